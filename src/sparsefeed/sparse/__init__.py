@@ -1,0 +1,1 @@
+"""The container, its conversions and the row view."""
