@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sparsefeed.errors import ParseError as ParseError
+    from sparsefeed.sparse.container import Sparse as Sparse
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
 _HOMES = {
     "ParseError": "errors",
+    "Sparse": "sparse.container",
 }
 __all__ = sorted(_HOMES)
 
