@@ -87,7 +87,9 @@ def _cache_folders() -> list[Path]:
     for source in sorted(here.glob("*.py")):
         digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    roots = [numba.config.CACHE_DIR] if numba.config.CACHE_DIR else [here / "__pycache__", user_cache]
+    roots: list[Any] = (
+        [numba.config.CACHE_DIR] if numba.config.CACHE_DIR else [here / "__pycache__", user_cache]
+    )
     return [Path(root, f"sparsefeed-{digest.hexdigest()[:16]}") for root in roots]
 
 

@@ -1,0 +1,110 @@
+"""Every kind of column that users bring, as Arrow."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.errors import ParseError
+
+Shape = tuple[int, ...]
+
+_LISTS = (list, tuple, np.ndarray)
+
+
+def as_arrow(column: Any) -> tuple[pa.ChunkedArray, Shape]:
+    """The column's cells in row-major order, and its shape. Arrow-backed input is not copied."""
+    cells, shape = flat_cells(column)
+    return flat_cells(from_objects(cells))[0] if isinstance(cells, list) else cells, shape
+
+
+def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
+    """As `as_arrow`, but Python objects stay in a list, since there are quicker ways to read their text."""
+    if isinstance(column, list | tuple | range):
+        return column if type(column) is list else list(column), (len(column),)
+    if isinstance(column, pa.Array):
+        column = pa.chunked_array([column])
+    elif _is_pandas(column, "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
+        if column.dtype == object:
+            return column.tolist(), (len(column),)
+        return flat_cells(pa.array(column, from_pandas=True))
+    elif hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
+        return flat_cells(np.asarray(column))
+    elif hasattr(column, "__arrow_c_stream__") and not isinstance(column, pa.ChunkedArray):
+        if str(getattr(column, "dtype", None)) == "Object":  # Polars would export the objects' addresses
+            return flat_cells(column.to_list())
+        column = pa.chunked_array(column)
+    elif hasattr(column, "__arrow_c_array__"):
+        column = pa.chunked_array([pa.array(column)])
+    if isinstance(column, pa.ChunkedArray):
+        return column, (len(column),)
+    if not hasattr(column, "__array__"):
+        raise TypeError(
+            f"a column is a list, a NumPy or Arrow array, or a pandas or Polars series, not a "
+            f"{type(column).__name__}; put a single cell in a list"
+        )
+    array = column if np.ma.isMaskedArray(column) else np.asarray(column)
+    flat = array.reshape(-1)
+    if array.dtype.kind in "OUST":  # PyArrow would cut NumPy's text at the first NUL
+        return flat.tolist(), array.shape
+    native = flat.astype(flat.dtype.newbyteorder("="), copy=False)
+    return pa.chunked_array([pa.array(native, from_pandas=True)]), array.shape
+
+
+def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
+    """Python objects as Arrow, with NaN as null. Where text, integers and lists mix, all become text."""
+    if not any(isinstance(cell, Mapping) for cell in cells[:1]):
+        try:
+            array = pa.array(cells, from_pandas=True)
+            if not pa.types.is_struct(array.type):
+                return array
+        except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+            pass
+    if any(isinstance(cell, Mapping) for cell in cells):
+        raise TypeError("a dict is not text; only parse_kv reads dicts, and then every cell must be one")
+    if any(isinstance(cell, _LISTS) for cell in cells):
+        texts = [list(_texts(cell, row)) for row, cell in enumerate(cells)]
+        return pa.array(texts, pa.large_list(pa.large_binary()))
+    return pa.array([next(_texts(cell, row)) for row, cell in enumerate(cells)], pa.large_binary())
+
+
+def is_missing(cell: Any) -> bool:
+    if isinstance(cell, float | np.floating):
+        return bool(cell != cell)
+    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def not_text(what: Any) -> str:
+    """Why floats, booleans and dates are refused, and the remedy."""
+    return (
+        f"{what} has no one spelling as text (7.0 would not hash as 7); convert the column to text or "
+        f"integers first, in pandas with .astype('Int64') for ids that became floats"
+    )
+
+
+def _texts(cell: Any, row: int) -> Any:
+    """The bytes of a cell, or of each item in it."""
+    if isinstance(cell, _LISTS):
+        for item in cell:
+            yield from _texts(item, row)
+    elif isinstance(cell, str):
+        try:
+            yield cell.encode()
+        except UnicodeEncodeError:
+            reason = "this text holds a lone surrogate; decode its source with the right encoding"
+            raise ParseError(reason, row=row, token=cell) from None
+    elif isinstance(cell, bytes | bytearray):
+        yield bytes(cell)
+    elif isinstance(cell, int | np.integer) and not isinstance(cell, bool):
+        yield b"%d" % cell
+    elif is_missing(cell):
+        yield None
+    else:
+        raise ParseError(not_text(f"a {type(cell).__name__}"), row=row, token=str(cell))
+
+
+def _is_pandas(column: Any, *kinds: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(column, tuple(getattr(pandas, kind) for kind in kinds))
