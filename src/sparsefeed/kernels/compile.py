@@ -21,6 +21,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
 # Kernels fill arrays that Python allocated, so they need no reference counts (`_nrt`).
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CHECKSUM_BYTES = 32

@@ -9,10 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Vector = Any  # for annotations
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 8 if "+avx512bw" in _FEATURES else 4  # 64-bit lanes to work on at once
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

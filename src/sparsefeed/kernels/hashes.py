@@ -1,0 +1,165 @@
+"""Spans to hashes, and hashes to buckets.
+
+The hash is Fingerprint64 of Google's FarmHash (Geoff Pike), which TensorFlow uses. It treats each class of
+lengths differently, so each class has its own loop here, and no branch depends on the next token.
+"""
+
+import numpy as np
+
+from sparsefeed.kernels.compile import Array, inline, kernel, wide
+from sparsefeed.kernels.memory import empty, index_dtype
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.vectors import (
+    LANES,
+    Vector,
+    bits,
+    convert,
+    gather,
+    load,
+    load_word,
+    multiply_high,
+    store,
+    trailing_zeros,
+    where,
+)
+
+Word = Vector  # a uint64, or a vector of them
+
+UINT64 = np.dtype(np.uint64)
+_K0, _K1, _K2 = np.array([0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F], np.uint64)
+_ONE = np.uint64(1)
+
+
+def fingerprints(tokens: Spans) -> Array:
+    hashes = empty(tokens.size, UINT64)
+    fill_fingerprints(*tokens, hashes)
+    return hashes
+
+
+def buckets(hashes: Array, num_buckets: int) -> Array:
+    """`hashes % num_buckets`, in the type of indices."""
+    ids = empty(len(hashes), index_dtype(num_buckets))
+    fill_buckets(hashes, num_buckets, ids)
+    return ids
+
+
+@kernel
+def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
+    divisor = np.uint64(num_buckets)
+    inverse = ~np.uint64(0) // divisor  # multiplying by it gives the quotient or one less (Barrett, 1986)
+    for i in range(len(hashes)):
+        rest = hashes[i] - multiply_high(hashes[i], inverse) * divisor
+        ids[i] = min(rest, rest - divisor)
+
+
+@kernel
+def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
+    for group in range(0, len(starts), 64):
+        size = min(64, len(starts) - group)
+        over_16 = over_32 = np.uint64(0)
+        for lane in range(0, size, LANES):
+            start, end = load(starts, group + lane, LANES), load(ends, group + lane, LANES)
+            over_16 |= bits(end - start > 16) << lane
+            over_32 |= bits(end - start > 32) << lane
+            if bits(end - start <= 16):
+                store(hashes, group + lane, _up_to_16(text, start, end))
+
+        present = ~np.uint64(0) >> 64 - size
+        left = over_16 & ~over_32 & present
+        while left:
+            i = np.uint64(group + trailing_zeros(left))
+            hashes[i] = _up_to_32(text, wide(starts[i]), wide(ends[i]), _K1)[0]
+            left &= left - _ONE
+        left = over_32 & present
+        while left:
+            i = np.uint64(group + trailing_zeros(left))
+            first, last = wide(starts[i]), wide(ends[i])
+            hashes[i] = _up_to_64(text, first, last) if last - first <= 64 else _over_64(text, first, last)
+            left &= left - _ONE
+
+
+@inline
+def _word(text: Array, at: int) -> Word:
+    return load_word(text, at, np.uint64)
+
+
+@inline
+def _rotated(word: Word, places: int) -> Word:
+    return word >> places | word << 64 - places
+
+
+@inline
+def shift_mix(word: Word) -> Word:
+    return word ^ word >> 47
+
+
+@inline
+def _joined(u: Word, v: Word, factor: Word) -> Word:
+    return shift_mix((v ^ shift_mix((u ^ v) * factor)) * factor) * factor
+
+
+@inline
+def _up_to_16(text: Array, start: Vector, end: Vector) -> Vector:
+    length = convert(end - start, np.uint64)
+    head, tail = gather(text, start, np.uint64), gather(text, end - 8, np.uint64)
+    factor, long, tiny = length + length + _K2, end - start >= 8, end - start < 4
+
+    # Lanes of under 4 and of 8 or more bytes both multiply twice at this point, so they share the work.
+    a = head + _K2
+    ends_of_tiny = length + (tail >> 56 << 2)
+    front_of_tiny = head & 0xFF | where(length > 1, head & 0xFF00, (head & 0xFF) << 8)
+    c = where(tiny, front_of_tiny, tail >> 37 | tail << 27) * where(tiny, _K2, factor)
+    d = where(tiny, ends_of_tiny, (a >> 25 | a << 39) + tail) * where(tiny, _K0, factor)
+
+    u, v = where(long, c + a, length + ((head & 0xFFFFFFFF) << 3)), where(long, d, tail >> 32)
+    mixed = where(tiny, c ^ d, (v ^ shift_mix((u ^ v) * factor)) * factor)
+    return where(length == 0, _K2, shift_mix(mixed) * where(tiny, _K2, factor))
+
+
+@inline
+def _up_to_32(text: Array, start: int, end: int, k: Word) -> tuple[Word, Word, Word, Word]:
+    """The hash, and three of its terms that `_up_to_64` goes on with."""
+    factor = _K2 + np.uint64(2 * (end - start))
+    a, b = _word(text, start) * k, _word(text, start + 8)
+    c, d = _word(text, end - 8) * factor, _word(text, end - 16) * _K2
+    y = _rotated(a + b, 43) + _rotated(c, 30) + d
+    return _joined(y, a + _rotated(b + _K2, 18) + c, factor), y, a, factor
+
+
+@inline
+def _up_to_64(text: Array, start: int, end: int) -> Word:
+    z, y, a, factor = _up_to_32(text, start, end, _K2)
+    e, f = _word(text, start + 16) * factor, _word(text, start + 24)
+    g, h = (y + _word(text, end - 32)) * factor, (z + _word(text, end - 24)) * factor
+    return _joined(_rotated(e + f, 43) + _rotated(g, 30) + h, e + _rotated(f + a, 18) + g, factor)
+
+
+@inline
+def _weak_hash(text: Array, at: int, a: Word, b: Word) -> tuple[Word, Word]:
+    last = _word(text, at + 24)
+    a += _word(text, at)
+    total = a + _word(text, at + 8) + _word(text, at + 16)
+    return total + last, _rotated(b + a + last, 21) + _rotated(total, 44) + a
+
+
+@inline
+def _over_64(text: Array, start: int, end: int) -> Word:
+    seed, offset = np.uint64(81), np.uint64(113)
+    x, y = seed * _K2 + _word(text, start), seed * _K1 + offset
+    z = shift_mix(y * _K2 + offset) * _K2
+    v0 = v1 = w0 = w1 = np.uint64(0)
+    factor, weight = _K1, _ONE
+    for at in range(start, end, 64):
+        if at + 64 >= end:  # the last round takes the last 64 bytes, with other constants
+            factor, weight = _K1 + ((z & np.uint64(0xFF)) << 1), np.uint64(9)
+            w0 += np.uint64(end - at - 1)
+            v0 += w0
+            w0 += v0
+            at = end - 64
+        x = _rotated(x + y + v0 + _word(text, at + 8), 37) * factor ^ w1 * weight
+        y = _rotated(y + v1 + _word(text, at + 48), 42) * factor + v0 * weight + _word(text, at + 40)
+        z = _rotated(z + w0, 33) * factor
+        v0, v1 = _weak_hash(text, at, v1 * factor, x + w0)
+        w0, w1 = _weak_hash(text, at + 32, z + w1, y + _word(text, at + 16))
+        x, z = z, x
+    return _joined(_joined(v0, w0, factor) + shift_mix(y) * _K0 + z, _joined(v1, w1, factor) + x, factor)
