@@ -1,7 +1,7 @@
 """Every kind of column that users bring, as Arrow."""
 
+import contextlib
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -55,15 +55,13 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
 
 def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
     """Python objects as Arrow, with NaN as null. Where text, integers and lists mix, all become text."""
-    if not any(isinstance(cell, Mapping) for cell in cells[:1]):
-        try:
-            array = pa.array(cells, from_pandas=True)
-            if not pa.types.is_struct(array.type):
-                return array
-        except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
-            pass
-    if any(isinstance(cell, Mapping) for cell in cells):
-        raise TypeError("a dict is not text; only parse_kv reads dicts, and then every cell must be one")
+    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        return pa.array(cells, from_pandas=True)
+    return objects_as_text(cells)
+
+
+def objects_as_text(cells: list[Any]) -> pa.Array:
+    """Text, integers and lists of them as bytes, or as lists of bytes if any cell is a list."""
     if any(isinstance(cell, _LISTS) for cell in cells):
         texts = [list(_texts(cell, row)) for row, cell in enumerate(cells)]
         return pa.array(texts, pa.large_list(pa.large_binary()))
@@ -108,3 +106,14 @@ def _texts(cell: Any, row: int) -> Any:
 def _is_pandas(column: Any, *kinds: str) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(column, tuple(getattr(pandas, kind) for kind in kinds))
+
+
+def nested_lists_as_axes(column: Any) -> Any:
+    """For operations whose cells are single texts: equally long Python lists of them are a further axis."""
+    if isinstance(column, list | tuple) and column and isinstance(column[0], list):
+        item = column[0]
+        while isinstance(item, list) and item:
+            item = item[0]
+        if not isinstance(item, tuple):  # a list of pairs is a map
+            return np.array(column, dtype=object)
+    return column

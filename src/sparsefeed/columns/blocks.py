@@ -1,0 +1,66 @@
+"""Cuts a column into blocks that fit a core's cache, and works through them on threads."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from sparsefeed.columns.text import Block, TooMuchText, text_bytes
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
+from sparsefeed.kernels.threads import in_order
+
+Cells: TypeAlias = list[Any] | pa.ChunkedArray  # as `flat_cells` gives them
+Result = TypeVar("Result")
+
+_SAMPLES = 8
+_ROW_BYTES = 8  # what even an empty row costs
+
+
+def map_blocks(
+    work: Callable[[Block], Result], cells: Cells, threads: int | None
+) -> Iterator[tuple[Result, float]]:
+    """The result of each block, with the share of all rows done so far. There is at least one block."""
+    total = len(cells)
+
+    def run(start: int, stop: int) -> list[tuple[Result, float]]:
+        try:
+            return [(work(_block(cells, start, stop)), stop / total if total else 1)]
+        except ParseError as error:
+            error.row = start + (error.row or 0)
+            raise
+        except TooMuchText:
+            if stop - start == 1:
+                reason = f"the cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
+                raise ParseError(reason, row=start) from None
+        middle = (start + stop) // 2
+        return run(start, middle) + run(middle, stop)
+
+    step = max(1, int(BLOCK_BYTES / (_mean_bytes(cells) + _ROW_BYTES))) if total > 1 else 1
+    starts = range(0, max(total, 1), step)
+    for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
+        yield from results
+
+
+def _mean_bytes(cells: Cells) -> float:
+    if isinstance(cells, list):
+        sample = cells[:: len(cells) // _SAMPLES + 1]
+        return sum(len(cell) for cell in sample if isinstance(cell, str | bytes)) / len(sample)
+    chunks = [cells.chunk(i) for i in range(0, cells.num_chunks, cells.num_chunks // _SAMPLES + 1)]
+    return sum(map(text_bytes, chunks)) / max(1, sum(map(len, chunks)))
+
+
+def _block(cells: Cells, start: int, stop: int) -> Block:
+    if isinstance(cells, list):
+        return cells[start:stop]
+    chunks = (cells if stop - start == len(cells) else cells.slice(start, stop - start)).chunks
+    if len(chunks) == 1:
+        return chunks[0]
+    if pa.types.is_dictionary(cells.type):  # or the whole dictionaries would be merged
+        chunks = [chunk.dictionary_decode() for chunk in chunks]
+    try:
+        return pa.concat_arrays(chunks) if chunks else pa.nulls(0)
+    except pa.ArrowInvalid:
+        if sum(map(text_bytes, chunks)) > MAX_SPAN_BYTES:
+            raise TooMuchText from None
+        raise

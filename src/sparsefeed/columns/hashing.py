@@ -1,0 +1,85 @@
+"""Tags to hashed ids."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparsefeed.columns.arguments import literal
+from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.text import Block, cell_spans, item_spans
+from sparsefeed.errors import check_integer
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.hashes import buckets, fingerprints
+from sparsefeed.kernels.pile import Pile
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.tokens import Delimiters, delimiters, split
+from sparsefeed.sparse.builder import build, matrix
+from sparsefeed.sparse.container import Sparse
+
+Delimiter = str | bytes | Sequence[str | bytes] | None
+
+
+def hash_tokens(
+    column: Any,
+    num_buckets: int,
+    delimiter: Delimiter = "|",
+    *,
+    strip: bool = False,
+    threads: int | None = None,
+) -> Sparse:
+    """Split each cell, and give each token the id that `tf.strings.to_hash_bucket_fast` gives it.
+
+    `delimiter` is a literal of any length, or a list of them; `""` splits into bytes and `None` not at
+    all. Empty tokens are skipped, and `strip` trims ASCII white space. A cell may be a list, and integers
+    count as their decimal text.
+
+    >>> tags = sf.hash_tokens(["drama|comedy", "", "noir"], num_buckets=1000)
+    >>> tags.shape, tags.offsets.tolist()
+    ((3, 1000), [0, 2, 2, 3])
+    """
+    num_buckets = check_integer("num_buckets", num_buckets)
+    at = as_delimiters(delimiter)
+
+    def hash_block(block: Block) -> Sparse:
+        offsets, tokens = tokenize(block, at, strip)
+        return matrix(offsets, buckets(fingerprints(tokens), num_buckets), None, num_buckets)
+
+    cells, shape = flat_cells(column)
+    return build(map_blocks(hash_block, cells, threads), shape)
+
+
+def fingerprint64(column: Any, *, threads: int | None = None) -> Array:
+    """FarmHash's Fingerprint64 of each whole cell, as uint64 in the column's shape. Missing counts as `""`.
+
+    >>> sf.fingerprint64([""]).tolist()
+    [11160318154034397263]
+    """
+    cells, shape = flat_cells(column)
+    pile = Pile()
+    for hashes, share in map_blocks(
+        lambda block: fingerprints(cell_spans(block, "fingerprint64")), cells, threads
+    ):
+        pile.add(hashes, share)
+    return pile.finish().reshape(shape)
+
+
+def as_delimiters(delimiter: Delimiter) -> Delimiters | None:
+    if delimiter is None:
+        return None
+    several = delimiter if isinstance(delimiter, list | tuple | set | frozenset) else [delimiter]
+    return delimiters(*[literal("delimiter", one) for one in several])
+
+
+def tokenize(block: Block, at: Delimiters | None, strip: bool = False) -> tuple[Array, Spans]:
+    """The tokens of a block, less empty ones, and the offsets of each row's."""
+    offsets, tokens = item_spans(block)
+    if at is not None:
+        offsets, tokens = _within(offsets, *split(tokens, at))
+    if strip or at is None:
+        offsets, tokens = _within(offsets, *(tokens.trimmed() if strip else tokens).without_empty())
+    assert offsets is not None
+    return offsets, tokens
+
+
+def _within(rows: Array | None, offsets: Array, tokens: Spans) -> tuple[Array, Spans]:
+    return offsets if rows is None else offsets.take(rows), tokens

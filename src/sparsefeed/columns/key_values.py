@@ -1,0 +1,172 @@
+"""Key-value cells: `3:0.5,17:1`, or maps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from sparsefeed.columns.arguments import literal, number_type
+from sparsefeed.columns.arrow import flat_cells, is_missing, nested_lists_as_axes
+from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.faults import INTEGER, index_fault, number_fault
+from sparsefeed.columns.numbers import cell_numbers
+from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, list_items, plain, row_of
+from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.hashes import buckets, fingerprints
+from sparsefeed.kernels.memory import index_dtype
+from sparsefeed.kernels.numbers import read_indices, read_numbers
+from sparsefeed.kernels.pairs import cut_pairs
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.tokens import BLANKS, contains, delimiters, split
+from sparsefeed.sparse.builder import build, matrix
+from sparsefeed.sparse.container import Sparse
+
+
+def parse_kv(
+    column: Any,
+    num_features: int,
+    pair_delimiter: str | bytes = ",",
+    key_value_delimiter: str | bytes = ":",
+    *,
+    dtype: DTypeLike = "float32",
+    keys: str = "index",
+    index_base: int = 0,
+    threads: int | None = None,
+) -> Sparse:
+    """Read cells of key-value pairs, or a column of maps or dicts.
+
+    Delimiters are literals of any length. White space around a key or value and empty pairs are ignored.
+    With `keys="hash"`, keys are text and are hashed as by `hash_tokens`.
+
+    >>> sf.parse_kv(["0:1.5,3:2", "2:0.25"], num_features=4).to_dense().tolist()
+    [[1.5, 0.0, 0.0, 2.0], [0.0, 0.0, 0.25, 0.0]]
+    """
+    reader = PairReader(num_features, pair_delimiter, key_value_delimiter, dtype, keys, index_base)
+    cells, shape = flat_cells(nested_lists_as_axes(column))
+    return build(map_blocks(reader.read, cells, threads), shape)
+
+
+class PairReader:
+    """The checked arguments of `parse_kv`, and the reading of one block."""
+
+    def __init__(
+        self,
+        num_features: int,
+        pair_delimiter: str | bytes,
+        key_value_delimiter: str | bytes,
+        dtype: DTypeLike,
+        keys: str,
+        index_base: int,
+    ) -> None:
+        self.width = check_integer("num_features", num_features)
+        self.between = literal("pair_delimiter", pair_delimiter)
+        self.within = literal("key_value_delimiter", key_value_delimiter)
+        self.dtype = number_type("dtype", dtype)
+        self.hashed = check_choice("keys", keys, ("index", "hash")) == "hash"
+        self.base = check_integer("index_base", index_base, 0, 1)
+        if not self.within or self.between in self.within:
+            raise ValueError(
+                "pair_delimiter and key_value_delimiter must not be empty, nor the first part of the second, "
+                f"got {pair_delimiter!r} and {key_value_delimiter!r}"
+            )
+        if self.hashed and self.base:
+            raise ValueError('index_base applies to indices only; leave it out with keys="hash"')
+
+    def read(self, block: Block) -> Sparse:
+        entries = _map_entries(block)
+        return self._read_text(block) if entries is None else self._read_maps(*entries)
+
+    def _read_text(self, block: Block) -> Sparse:
+        lists, cells = item_spans(block)
+        offsets, pairs = split(cells, delimiters(self.between))
+        if lists is not None:
+            offsets = offsets.take(lists)
+        padded = contains(pairs.text, BLANKS)
+        if padded:
+            ranks, pairs = pairs.trimmed().without_empty()
+            offsets = ranks.take(offsets)
+        keys, texts = cut_pairs(pairs, self.within, last=self.hashed)
+        if padded:
+            keys, texts = keys.trimmed(), texts.trimmed()
+        indices, bad_keys = self._read_keys(keys)
+        values, bad_values = read_numbers(texts, self.dtype)
+        if len(bad_keys) or len(bad_values):
+            first = min([*bad_keys[:1], *bad_values[:1]])
+            if self.within not in pairs.bytes_at(first):
+                reason = f"the pair has no {quoted(self.within.decode('latin-1'))}; check key_value_delimiter"
+            elif first in bad_keys[:1]:
+                reason = self._key_fault(keys.text_at(first))
+            else:
+                reason = number_fault(texts.text_at(first), self.dtype)
+                if self.within in texts.bytes_at(first):
+                    reason += ", or set pair_delimiter if this is several pairs"
+            raise ParseError(reason, row=row_of(offsets, first), token=pairs.text_at(first))
+        return matrix(offsets, indices, values, self.width)
+
+    def _read_maps(self, offsets: Array, key_items: Block, value_items: Block) -> Sparse:
+        try:
+            keys = cell_spans(key_items, "a map's key").trimmed()
+            values, present, bad_values = cell_numbers(value_items, self.dtype)
+        except ParseError as error:
+            error.row = row_of(offsets, error.row or 0)
+            raise
+        indices, bad_keys = self._read_keys(keys)
+        if len(bad_keys) or len(bad_values):
+            first = min([*bad_keys[:1], *bad_values[:1]])
+            key, value = keys.text_at(first), str(value_items[first])
+            reason = self._key_fault(key) if first in bad_keys[:1] else number_fault(value, self.dtype)
+            raise ParseError(reason, row=row_of(offsets, first), token=f"{key}:{value}")
+        if present is not None:
+            offsets = np.concatenate([[0], np.cumsum(present)])[offsets]
+            indices, values = indices[present], values[present]
+        return matrix(offsets, indices, values, self.width)
+
+    def _read_keys(self, keys: Spans) -> tuple[Array, Array]:
+        if self.hashed:
+            return buckets(fingerprints(keys), self.width), (keys.starts == keys.ends).nonzero()[0]
+        return read_indices(keys, index_dtype(self.width), self.width, self.base)
+
+    def _key_fault(self, key: str) -> str:
+        if not key:
+            return "the key is missing; complete the pair or remove it"
+        reason = index_fault(key, self.width, self.base)
+        return reason if INTEGER.fullmatch(key) else f'{reason}, or pass keys="hash" if keys are text'
+
+
+def _map_entries(block: Block) -> tuple[Array, Block, Block] | None:
+    """Offsets, keys and values, if the cells are maps: dicts, or lists of pairs as in pandas and Polars."""
+    if isinstance(block, list):
+        first = next((cell for cell in block if not is_missing(cell) and not _is_empty(cell)), None)
+        if not _is_map(first) and not (first is None and any(isinstance(cell, Mapping) for cell in block)):
+            return None
+        maps = [_pairs_of(cell, row) for row, cell in enumerate(block)]
+        pairs = [pair for pairs in maps for pair in pairs]
+        return np.cumsum([0, *map(len, maps)]), [key for key, _ in pairs], [value for _, value in pairs]
+    array = plain(block) if isinstance(block, pa.ExtensionArray) else block
+    if is_list(array.type) and pa.types.is_struct(array.values.type) and array.values.type.num_fields == 2:
+        offsets, items = list_items(array)
+        keys, values = items.flatten()
+        return offsets, keys, values
+    return None
+
+
+def _is_empty(cell: Any) -> bool:
+    return hasattr(cell, "__len__") and not len(cell)
+
+
+def _is_map(cell: Any) -> bool:
+    return isinstance(cell, Mapping) or (isinstance(cell, list | np.ndarray) and isinstance(cell[0], tuple))
+
+
+def _pairs_of(cell: Any, row: int) -> list[tuple[Any, Any]]:
+    if is_missing(cell) or _is_empty(cell):
+        return []
+    pairs: list[Any] = list(cell.items() if isinstance(cell, Mapping) else cell) if _is_map(cell) else [None]
+    if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
+        raise ParseError(
+            "other cells are maps, and this one is not; give all one form", row=row, token=str(cell)
+        )
+    return pairs

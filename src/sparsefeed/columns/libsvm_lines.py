@@ -1,0 +1,198 @@
+"""Parses a block of lines in any LIBSVM dialect. Files and columns both come here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.faults import Faults, index_fault, number_fault
+from sparsefeed.columns.libsvm_hints import entry_hint, label_hint
+from sparsefeed.errors import INT64_MAX
+from sparsefeed.kernels import lines as cutting
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import INT32, INT32_MAX, INT64, index_dtype
+from sparsefeed.kernels.numbers import read_indices, read_numbers
+from sparsefeed.kernels.pairs import cut_pairs
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.tokens import BLANKS, delimiters, split
+from sparsefeed.sparse.builder import matrix
+from sparsefeed.sparse.container import Sparse
+
+FLOAT64 = np.dtype(np.float64)
+_BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
+_NOT_UTF8 = 'this is not UTF-8; name the file\'s encoding, such as encoding="latin-1"'
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How lines are written and what to make of them: the checked options of `read_libsvm`."""
+
+    num_features: int | None
+    dtype: np.dtype
+    label_dtype: np.dtype
+    index_base: int = 0
+    labels: str = "number"
+    num_labels: int | None = None
+    entries: str = "pair"
+    qid: bool = False
+    comments: bool = False
+    width_names: tuple[str, str] = ("num_features", "num_labels")  # for messages: where the widths came from
+
+    @property
+    def label_form(self) -> int:
+        if self.labels == "multi":
+            return cutting.LABEL_LIST if self.entries == "index" else cutting.OPTIONAL_LABEL_LIST
+        return cutting.NO_LABEL if self.labels == "none" else cutting.ONE_LABEL
+
+
+class ParsedLines:
+    """One row for each line that holds data. The parts mean something only if there are no `faults`."""
+
+    def __init__(self, lines: Spans, dialect: Dialect) -> None:
+        self.lines, self.dialect = lines, dialect
+        self.parts = cutting.cut_lines(lines, dialect.label_form)
+        self.faults = Faults()
+        self.weights: Array | None = None
+        self.fields: Array | None = None
+        self.labels = self._read_labels()
+        self.qid = self._read_qids() if dialect.qid else None
+        self.features = self._read_entries()
+        self.comments = self._read_comments() if dialect.comments else None
+
+    def rows_with(self, flag: int) -> Array:
+        return self.parts.flags & flag != 0
+
+    def _line(self, row: int) -> str:
+        return self.lines.text_at(self.parts.numbers[row])
+
+    def _refuse_labels(self, bad: Array, explain: Any, tokens: Spans, offsets: Array | None = None) -> None:
+        def explain_label(number: int) -> str:
+            row = number if offsets is None else int(offsets.searchsorted(number, side="right")) - 1
+            label = self.parts.labels.text_at(row)
+            return label_hint(label, self._line(row), self.dialect.labels) or explain(number)
+
+        self.faults.add(bad, tokens, offsets, explain_label)
+
+    def _read_labels(self) -> Any:
+        dialect, tokens = self.dialect, self.parts.labels
+        touched = (self.parts.flags >= cutting.COMMENT_TOUCHES_LABEL).nonzero()[0]
+        if len(touched):
+            whole = tokens._replace(ends=self.parts.comments.ends)
+            reason = (
+                "a # touches the label, as in formats with # between fields; put a blank before a comment"
+            )
+            self.faults.add(touched, whole, None, lambda _: reason)
+        if dialect.labels == "none":
+            return None
+        if dialect.labels == "text":
+            reason = (
+                'the label reads as an entry; pass labels="none" if lines have none, or labels="weighted"'
+            )
+            self.faults.add(_like_entries(tokens), tokens, None, lambda _: reason)
+            return self._read_text(tokens, None)
+        if dialect.labels == "multi":
+            offsets, ids = split(tokens, _BETWEEN_LABELS)
+            labels, bad, width = _read_indices(ids, dialect.num_labels, 0)
+            limit, name = dialect.num_labels, dialect.width_names[1]
+            self._refuse_labels(
+                bad, lambda i: index_fault(ids.text_at(i), limit, 0, "label", name), ids, offsets
+            )
+            return matrix(offsets, labels, None, width)
+
+        texts, weights = cut_pairs(tokens) if dialect.labels == "weighted" else (tokens, None)
+        labels, bad = read_numbers(texts, dialect.label_dtype)
+        self._refuse_labels(
+            bad, lambda i: number_fault(texts.text_at(i), dialect.label_dtype, "label", "label_dtype"), tokens
+        )
+        if weights is not None:
+            self.weights, bad = read_numbers(weights, FLOAT64)
+            self._refuse_labels(bad, lambda i: number_fault(weights.text_at(i), FLOAT64, "weight"), tokens)
+        return labels
+
+    def _read_qids(self) -> Array | None:
+        present, texts = self.rows_with(cutting.HAS_QID), self.parts.qids
+        if not np.count_nonzero(present):
+            return None
+        qids, bad = read_numbers(texts, INT64)
+        if len(bad):
+            self.faults.add(
+                bad[present[bad]],
+                self.qid_tokens(),
+                None,
+                lambda i: number_fault(texts.text_at(i), INT64, "qid", None) + ", or pass qid=False",
+            )
+        return qids
+
+    def qid_tokens(self) -> Spans:
+        """Each row's `qid:7`, or its label if it has none."""
+        present, qids, labels = self.rows_with(cutting.HAS_QID), self.parts.qids, self.parts.labels
+        starts = np.where(present, qids.starts - len("qid:"), labels.starts)
+        return Spans(qids.text, starts, np.where(present, qids.ends, labels.ends))
+
+    def _read_entries(self) -> Sparse:
+        dialect = self.dialect
+        offsets, entries = split(self.parts.entries, BLANKS)
+
+        def refuse(bad: Array, explain: Any) -> None:
+            def explain_entry(number: int) -> str:
+                line = self._line(int(offsets.searchsorted(number, side="right")) - 1)
+                return entry_hint(entries.text_at(number), line, dialect.entries) or explain(number)
+
+            self.faults.add(bad, entries, offsets, explain_entry)
+
+        keys, values = entries, None
+        if dialect.entries == "ffm":
+            fields, keys = cut_pairs(entries)
+            self.fields, bad = read_indices(fields, INT32, INT32_MAX)
+            refuse(bad, lambda _: f"the field must be a whole number from 0 to {INT32_MAX - 1}")
+        if dialect.entries != "index":
+            keys, texts = cut_pairs(keys)
+        indices, bad, width = _read_indices(keys, dialect.num_features, dialect.index_base)
+        limit, name = dialect.num_features, dialect.width_names[0]
+        refuse(bad, lambda i: index_fault(keys.text_at(i), limit, dialect.index_base, "index", name))
+        if dialect.entries != "index":
+            values, bad = read_numbers(texts, dialect.dtype)
+            refuse(bad, lambda i: number_fault(texts.text_at(i), dialect.dtype))
+        return matrix(offsets, indices, values, width)
+
+    def _read_comments(self) -> pa.Array:
+        return self._read_text(self.parts.comments.trimmed(), self.rows_with(cutting.HAS_COMMENT))
+
+    def _read_text(self, spans: Spans, present: Array | None) -> pa.Array:
+        texts = spans.to_arrow(present).view(pa.large_string())
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            raw = map(spans.bytes_at, range(spans.size))
+            bad = np.flatnonzero([text.decode(errors="ignore").encode() != text for text in raw])
+            self.faults.add(bad, spans, None, lambda _: _NOT_UTF8)
+        return texts
+
+
+def _read_indices(keys: Spans, width: int | None, base: int) -> tuple[Array, Array, int]:
+    """The indices, the faults, and the width: as given, or else just enough."""
+    if width is not None:
+        return *read_indices(keys, index_dtype(width), width, base), width
+    long = keys.size and keys.ends[-1] - keys.starts[-1] > 9
+    indices, bad = (None, None) if long else read_indices(keys, INT32, INT32_MAX, base)
+    if indices is None or bad is None or len(bad):
+        indices, bad = read_indices(keys, INT64, INT64_MAX, base)
+    return indices, bad, int(indices.max(initial=-1)) + 1
+
+
+def _like_entries(labels: Spans) -> Array:
+    """The text labels that start with an index or `qid`, and end with a colon and a number."""
+    heads, rests = cut_pairs(labels)
+    rows = (rests.starts < rests.ends).nonzero()[0]
+    if not len(rows):
+        return rows
+    heads = heads.take(rows)
+    alike = np.ones(len(rows), bool)
+    alike[read_indices(heads, INT64, INT64_MAX)[1]] = False
+    is_qid = heads.ends - heads.starts == 3
+    for place, byte in enumerate(b"qid"):
+        is_qid &= heads.text[heads.starts + place] | 0x20 == byte
+    alike |= is_qid
+    alike[read_numbers(cut_pairs(labels.take(rows), last=True)[1], FLOAT64)[1]] = False
+    return rows[alike]

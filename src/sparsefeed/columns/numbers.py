@@ -1,0 +1,72 @@
+"""A block of cells as numbers, whether it holds numbers or their text."""
+
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.text import Block, cell_spans, plain, validity
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.numbers import read_numbers
+
+
+class Numbers(NamedTuple):
+    values: Array
+    present: Array | None  # false for null, NaN and blank cells; `None` if there are none
+    bad: Array  # the rows that hold no number of the type
+
+
+def cell_numbers(block: Block, dtype: np.dtype) -> Numbers:
+    if isinstance(block, list):
+        if set(map(type, block)) <= {float}:
+            return _converted(np.array(block, np.float64), None, dtype)
+        return _parsed([_as_text(cell) for cell in block], dtype)
+    array = plain(block)
+    if pa.types.is_boolean(array.type):
+        array = array.cast(pa.int8())
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string())
+    if not len(array) or not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return _parsed(array, dtype)
+    stored = np.dtype(array.type.to_pandas_dtype())
+    values = np.frombuffer(array.buffers()[1], stored, len(array), array.offset * stored.itemsize)
+    return _converted(values, validity(array) if array.null_count else None, dtype)
+
+
+def _as_text(cell: Any) -> str:
+    """Text that reads as the very same number."""
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, float | np.floating):
+        return str(Decimal(float(cell)))
+    if isinstance(cell, bool | np.bool_):
+        return str(int(cell))
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+
+
+def _parsed(block: Block, dtype: np.dtype) -> Numbers:
+    ranks, texts = cell_spans(block, "a number").trimmed().without_empty()
+    values, bad = read_numbers(texts, dtype)
+    if texts.size == len(block):
+        return Numbers(values, None, bad)
+    present = ranks[:-1] != ranks[1:]
+    rows, spread = present.nonzero()[0], np.zeros(len(block), dtype)
+    spread[rows] = values
+    return Numbers(spread, present, rows[bad])
+
+
+def _converted(stored: Array, present: Array | None, dtype: np.dtype) -> Numbers:
+    if stored.dtype.kind == "f" and (nan := np.isnan(stored)).any():
+        present = ~nan if present is None else present & ~nan
+    with np.errstate(all="ignore"):
+        values = stored.astype(dtype)
+        if dtype.kind == "f":
+            return Numbers(values, present, np.empty(0, int))
+        wrong = values != stored
+        if (
+            stored.dtype.kind == "f"
+        ):  # some processors convert 2**63 to the int64 below it, which compares equal
+            wrong |= stored >= np.float64(2**63)
+    return Numbers(values, present, (wrong if present is None else wrong & present).nonzero()[0])

@@ -1,0 +1,180 @@
+"""A block of cells as spans of text."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.arrow import from_objects, not_text, objects_as_text
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import readonly
+from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets
+from sparsefeed.kernels.tokens import split_lines
+
+Block: TypeAlias = list[Any] | pa.Array
+
+_OFFSET_TYPES = {
+    **{kind.id: np.int32 for kind in (pa.string(), pa.binary(), pa.list_(pa.null()))},
+    **{kind.id: np.int64 for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))},
+    pa.map_(pa.string(), pa.null()).id: np.int32,
+}
+_TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
+_VIEWS = {pa.string_view().id, pa.binary_view().id}
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
+_DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
+
+
+class TooMuchText(Exception):
+    """A block has more text than spans can address, and must be halved."""
+
+
+def cell_spans(block: Block, operation: str) -> Spans:
+    """One span per cell, empty where it is missing, for an operation that takes no lists."""
+    offsets, spans = item_spans(block)
+    if offsets is not None:
+        raise TypeError(f"{operation} takes one text per cell, not a list; flatten the column first")
+    return spans
+
+
+def item_spans(block: Block) -> tuple[Array | None, Spans]:
+    """A span per cell or, where cells are lists, the offsets of each cell's items and a span per item."""
+    if isinstance(block, list):
+        text = joined(block)
+        if text is not None:
+            spans = split_lines(np.frombuffer(text, np.uint8), 0, 0)
+            if spans.size == len(block):  # else a cell holds a NUL
+                return None, spans
+        try:
+            return item_spans(_one_array(from_objects(block)))
+        except ParseError:  # one float makes Arrow call them all floats, so look at the cells themselves
+            return item_spans(_one_array(objects_as_text(block)))
+    array = plain(block)
+    if not isinstance(array.type, _LISTS):
+        return None, _text_spans(array)
+    offsets, items = list_items(array)
+    try:
+        inner, spans = item_spans(items)
+    except ParseError as error:
+        error.row = row_of(offsets, error.row or 0)
+        raise
+    return offsets if inner is None else inner[offsets], spans
+
+
+def joined(cells: list[Any]) -> bytes | None:
+    """Python strings between margins, each ended by a NUL: far quicker than Arrow. `None` for other cells."""
+    try:
+        try:
+            text = "\0".join(cells)
+        except TypeError:
+            text = "\0".join(["" if cell is None else cell for cell in cells])
+        data = f"{_PADDING}{text}\0{_PADDING}".encode()
+    except (TypeError, UnicodeEncodeError):
+        return None
+    if len(data) > MAX_SPAN_BYTES + 2 * MARGIN + 1:
+        raise TooMuchText
+    return data
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The array without an extension type, a dictionary or run-length encoding."""
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        values = array.dictionary
+        return plain(
+            (values.cast(pa.large_binary()) if values.type.id in _VIEWS else values).take(array.indices)
+        )
+    if isinstance(array, pa.RunEndEncodedArray):
+        from pyarrow.compute import run_end_decode
+
+        return plain(run_end_decode(array))
+    return array
+
+
+def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
+    """The offsets of each list's items, and the items. A null list has none, whatever its slot holds."""
+    if array.type.id in _OFFSET_TYPES:
+        bounds, values = arrow_offsets(array), array.values
+        if bounds[0] < 0 or bounds[-1] > len(values) or (bounds[1:] < bounds[:-1]).any():
+            raise ValueError(_DAMAGED)
+        if not array.null_count or not np.diff(bounds)[~validity(array)].any():
+            return bounds - bounds[0], values.slice(bounds[0], bounds[-1] - bounds[0])
+    if isinstance(array.type, pa.MapType):
+        array = array.view(pa.list_(array.values.type))
+    lengths = array.value_lengths().fill_null(0).to_numpy()
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), array.flatten()
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LISTS)
+
+
+def row_of(offsets: Array, item: int) -> int:
+    return int(offsets.searchsorted(item, side="right")) - 1
+
+
+def text_bytes(array: pa.Array) -> int:
+    """About how much text the array holds."""
+    kind = array.type
+    if not len(array):
+        return 0
+    if kind.id in _OFFSET_TYPES:
+        bounds = arrow_offsets(array)
+        count = max(0, int(bounds[-1]) - int(bounds[0]))
+        return count if kind.id in _TEXTS else count * (1 + _mean_text_bytes(array.values))
+    if kind.id in _VIEWS:
+        lengths = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)[::4]
+        sample = lengths[:: len(array) // 1000 + 1]
+        return len(array) * max(0, int(sample.sum())) // len(sample)
+    return len(array) * (_mean_text_bytes(array.dictionary) if isinstance(array, pa.DictionaryArray) else 8)
+
+
+def _mean_text_bytes(array: pa.Array) -> int:
+    return text_bytes(array) // max(1, len(array))
+
+
+def _text_spans(array: pa.Array) -> Spans:
+    kind = array.type
+    if array.null_count == len(array):
+        nothing = np.full(len(array), MARGIN, np.int32)
+        return Spans(readonly(np.ones(2 * MARGIN, np.uint8)), nothing, nothing)
+    if pa.types.is_integer(kind):
+        array = array.cast(pa.large_string())
+    elif kind.id in _VIEWS or pa.types.is_fixed_size_binary(kind):
+        array = array.cast(pa.large_binary())
+    elif kind.id not in _TEXTS:
+        row = int(array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
+        if array[row:].is_null(nan_is_null=True)[0].as_py():
+            return _text_spans(pa.nulls(len(array)))
+        raise ParseError(not_text(f"a value of type {kind}"), row=row, token=str(array[row].as_py()))
+
+    offsets, data = arrow_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    if int(offsets[-1]) - int(offsets[0]) > MAX_SPAN_BYTES:
+        raise TooMuchText
+    spans = from_offsets(data, offsets)
+    if spans is None:
+        raise ValueError(_DAMAGED)
+    if array.null_count:  # a null's slot may hold bytes
+        return spans._replace(ends=np.where(validity(array), spans.ends, spans.starts))
+    return spans
+
+
+def arrow_offsets(array: pa.Array) -> Array:
+    dtype = np.dtype(_OFFSET_TYPES[array.type.id])
+    if not len(array):
+        return np.zeros(1, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
+
+
+def validity(array: pa.Array) -> Array:
+    skipped, first = array.offset % 8, array.offset // 8
+    bitmap = np.frombuffer(array.buffers()[0], np.uint8, (skipped + len(array) + 7) // 8, first)
+    return np.unpackbits(bitmap, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def _one_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(array, pa.ChunkedArray):  # Arrow cuts text at 2 GiB
+        raise TooMuchText
+    return array

@@ -1,0 +1,52 @@
+"""Builds one `Sparse` from blocks of rows, as they come."""
+
+from collections.abc import Iterable
+
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import INT32, index_dtype
+from sparsefeed.kernels.pile import Pile
+from sparsefeed.sparse.container import Sparse, assemble
+
+
+class SparseBuilder:
+    """Takes matrices with numeric values or none. The result is as wide as the widest."""
+
+    def __init__(self) -> None:
+        self.offsets, self.indices, self.values = Pile(), Pile(), Pile()
+        self.width, self.has_values = 0, False
+
+    def add(self, block: Sparse, share: float = 0) -> None:
+        """`share` is how much of the input has come so far, or 0 if unknown."""
+        self.width, self.has_values = max(self.width, block.shape[-1]), block.values is not None
+        offsets = block.offsets[1:] if self.offsets.size else block.offsets
+        dtype = index_dtype(self.width, self.indices.size + block.nnz)
+        self.offsets.add(offsets.astype(dtype, copy=False), share, shift=self.indices.size)
+        self.indices.add(block.indices, share)
+        if self.has_values:
+            self.values.add(block.values, share)
+
+    def finish(self) -> Sparse:
+        shape = self.offsets.size - 1, self.width
+        dtype = index_dtype(*shape, self.indices.size)
+        offsets, indices = self.offsets.finish(dtype), self.indices.finish(dtype)
+        return assemble(offsets, indices, self.values.finish() if self.has_values else None, shape)
+
+
+def matrix(offsets: Array, indices: Array, values: Array | None, width: int) -> Sparse:
+    """A block's arrays as a `Sparse`, with offsets and indices in the type that its width needs."""
+    dtype = index_dtype(width)
+    if dtype is not INT32 or offsets.dtype != dtype or indices.dtype != dtype:
+        offsets, indices = offsets.astype(dtype, copy=False), indices.astype(dtype, copy=False)
+    return assemble(offsets, indices, values, (len(offsets) - 1, width))
+
+
+def build(blocks: Iterable[tuple[Sparse, float]], shape: tuple[int, ...]) -> Sparse:
+    """The rows of all blocks, each given with its share, under the leading axes `shape`."""
+    builder = None
+    for block, share in blocks:
+        if builder is None and share == 1:
+            break
+        builder = builder or SparseBuilder()
+        builder.add(block, share)
+    whole = builder.finish() if builder else block
+    return assemble(whole.offsets, whole.indices, whole.values, (*shape, whole.shape[-1]))
