@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import contextlib
 import ctypes
 import json
 import mmap
@@ -79,3 +80,12 @@ def fenced(data, side="end"):
     copy = memory[start : start + len(data)]
     copy[:] = np.frombuffer(data, np.uint8)
     return copy
+
+
+@contextlib.contextmanager
+def block_bytes(size):
+    """Cut columns and files into blocks of this size, so that small inputs cross many boundaries."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in "columns.blocks", "files.line_blocks", "files.libsvm_pieces":
+            patch.setattr(f"sparsefeed.{module}.BLOCK_BYTES", size)
+        yield

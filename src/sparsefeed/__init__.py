@@ -4,11 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparsefeed.columns.hashing import fingerprint64 as fingerprint64
+    from sparsefeed.columns.hashing import hash_tokens as hash_tokens
+    from sparsefeed.columns.key_values import parse_kv as parse_kv
+    from sparsefeed.columns.libsvm import decode_libsvm as decode_libsvm
     from sparsefeed.errors import ParseError as ParseError
+    from sparsefeed.files.libsvm_data import LibsvmData as LibsvmData
+    from sparsefeed.files.libsvm_data import Skipped as Skipped
+    from sparsefeed.files.libsvm_reader import read_libsvm as read_libsvm
+    from sparsefeed.files.libsvm_reader import scan_libsvm as scan_libsvm
     from sparsefeed.sparse.container import Sparse as Sparse
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
 _HOMES = {
+    "hash_tokens": "columns.hashing",
+    "fingerprint64": "columns.hashing",
+    "parse_kv": "columns.key_values",
+    "decode_libsvm": "columns.libsvm",
+    "read_libsvm": "files.libsvm_reader",
+    "scan_libsvm": "files.libsvm_reader",
+    "LibsvmData": "files.libsvm_data",
+    "Skipped": "files.libsvm_data",
     "ParseError": "errors",
     "Sparse": "sparse.container",
 }

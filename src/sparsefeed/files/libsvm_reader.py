@@ -1,0 +1,200 @@
+"""Reads LIBSVM files and their dialects, whole or in batches."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsefeed.columns.arguments import number_type
+from sparsefeed.columns.libsvm_lines import Dialect
+from sparsefeed.errors import check_choice, check_integer
+from sparsefeed.files.libsvm_data import LibsvmData, Skipped, join
+from sparsefeed.files.libsvm_pieces import Piece, read_pieces
+from sparsefeed.files.line_blocks import check_encoding
+from sparsefeed.files.progress import Progress
+from sparsefeed.files.sources import find_sources
+from sparsefeed.kernels.threads import thread_count
+
+
+class Options(TypedDict, total=False):
+    """The options of `read_libsvm`."""
+
+    index_base: int
+    dtype: DTypeLike
+    label_dtype: DTypeLike
+    labels: str
+    num_labels: int | None
+    entries: str
+    qid: bool
+    comments: bool
+    on_error: str
+    encoding: str
+    threads: int | None
+    progress: Progress
+
+
+def read_libsvm(source: Any, num_features: int | None = None, **options: Unpack[Options]) -> LibsvmData:
+    """Read LIBSVM text from a path, glob, folder, URL, pipe or binary file object, or a list of them.
+
+    | Option | Meaning |
+    |---|---|
+    | `num_features=None` | The width; by default the largest index plus one |
+    | `index_base=0` | With 1, indices shift down. It is never guessed |
+    | `dtype="float32"`, `label_dtype="float64"` | Or `"int32"`, `"int64"` |
+    | `labels="number"` | Or `"multi"` (with `num_labels=`), `"weighted"`, `"text"`, `"none"` |
+    | `entries="pair"` | Or `"index"` for bare indices, `"ffm"` for `field:index:value` |
+    | `qid=True`, `comments=False` | Whether to keep query ids and the text after `#` |
+    | `on_error="raise"` | `"skip"` leaves bad lines out, and counts them in `.skipped` |
+    | `encoding="utf-8"`, `threads=None` | |
+    | `progress=False` | `True` for a bar on a terminal, or a function of bytes `(done, total)` |
+
+    >>> _ = open("train.svm", "w").write("1 0:0.5 7:1\\n-1 2:3\\n")
+    >>> data = sf.read_libsvm("train.svm")
+    >>> data.features.shape, data.labels.tolist()
+    ((2, 8), [1.0, -1.0])
+    """
+    skipped = Skipped()
+
+    def rows(pieces: Iterator[Piece]) -> Iterator[tuple[LibsvmData, float]]:
+        for piece in pieces:
+            if len(piece.skipped_at):
+                skipped.add(len(piece.skipped_at), piece.errors())
+            yield piece.data, piece.share
+
+    with contextlib.closing(open_libsvm(source, num_features, **options)) as pieces:
+        data = join(rows(pieces))
+    data.skipped = skipped
+    return data
+
+
+def scan_libsvm(
+    source: Any, num_features: int, batch_size: int = 65536, **options: Unpack[Options]
+) -> Generator[LibsvmData, None, None]:
+    """Read as `read_libsvm` does, in batches, with memory that stays flat however large the input is.
+
+    Every batch but the last has `batch_size` rows. With qids, a batch runs on to the end of its last
+    query. Each batch's `.skipped` tells of its own stretch of the input.
+
+    >>> _ = open("train.svm", "w").write("1 0:0.5\\n-1 2:3\\n1 1:2\\n")
+    >>> [len(batch) for batch in sf.scan_libsvm("train.svm", num_features=4, batch_size=2)]
+    [2, 1]
+    """
+    if num_features is None:
+        raise TypeError("scan_libsvm needs num_features, so that all batches are equally wide")
+    pieces = open_libsvm(source, num_features, **options)
+    needs_header = options.get("labels") == "multi" and options.get("num_labels") is None
+    return _batches(pieces, check_integer("batch_size", batch_size), needs_header)
+
+
+def open_libsvm(
+    source: Any,
+    num_features: int | None = None,
+    *,
+    index_base: int = 0,
+    dtype: DTypeLike = "float32",
+    label_dtype: DTypeLike = "float64",
+    labels: str = "number",
+    num_labels: int | None = None,
+    entries: str = "pair",
+    qid: bool = True,
+    comments: bool = False,
+    on_error: str = "raise",
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    progress: Progress = False,
+) -> Generator[Piece, None, None]:
+    """Check the options and find the files now; the pieces are read as they are asked for."""
+    dialect = Dialect(
+        num_features=None if num_features is None else check_integer("num_features", num_features),
+        dtype=number_type("dtype", dtype),
+        label_dtype=number_type("label_dtype", label_dtype),
+        index_base=check_integer("index_base", index_base, 0, 1),
+        labels=check_choice("labels", labels, ("number", "multi", "weighted", "text", "none")),
+        num_labels=None if num_labels is None else check_integer("num_labels", num_labels),
+        entries=check_choice("entries", entries, ("pair", "index", "ffm")),
+        qid=check_choice("qid", qid, (True, False)),
+        comments=check_choice("comments", comments, (True, False)),
+    )
+    if num_labels is not None and labels != "multi":
+        raise ValueError('num_labels applies only with labels="multi"')
+    policy = _raising if check_choice("on_error", on_error, ("raise", "skip")) == "raise" else _skipping
+    return policy(
+        read_pieces(find_sources(source), dialect, check_encoding(encoding), thread_count(threads), progress)
+    )
+
+
+def _raising(pieces: Generator[Piece, None, None]) -> Generator[Piece, None, None]:
+    """The rows before the first bad line still come, so that batches do not depend on where blocks end."""
+    with contextlib.closing(pieces):
+        for piece in pieces:
+            error = next(piece.errors(), None)
+            if error:
+                piece.data, piece.skipped_at = piece.data[: piece.skipped_at[0]], piece.skipped_at[:0]
+            yield piece
+            if error:
+                raise error
+
+
+def _skipping(pieces: Generator[Piece, None, None]) -> Generator[Piece, None, None]:
+    first, rows = None, 0
+    with contextlib.closing(pieces):
+        for piece in pieces:
+            first, rows = first or next(piece.errors(), None), rows + len(piece.data)
+            yield piece
+    if first and not rows:
+        first.reason += " (and no other line is good)"
+        raise first
+
+
+def _batches(
+    pieces: Generator[Piece, None, None], size: int, needs_header: bool
+) -> Generator[LibsvmData, None, None]:
+    """A batch ends when the next one's first row is seen; bad lines go with the good row before them."""
+    held: list[LibsvmData] = []
+    skipped, rows, label_widths = Skipped(), 0, set()
+
+    def batch() -> LibsvmData:
+        shares = (done / rows for done in itertools.accumulate(map(len, held)))
+        data = join(zip(held, shares, strict=True)) if len(held) > 1 else held[0]
+        data.skipped = skipped
+        return data
+
+    with contextlib.closing(pieces):
+        for piece in pieces:
+            data, start, told = piece.data, 0, 0
+            if needs_header and len(data):
+                label_widths.add(piece.num_labels)
+                if None in label_widths or len(label_widths) > 1:
+                    raise ValueError(
+                        "scan_libsvm needs num_labels, unless a header in each file gives the same"
+                    )
+            query_starts = _query_starts(data, held)
+            while True:
+                end = start + max(0, size - rows)
+                if query_starts is not None:
+                    end = int(query_starts[query_starts.searchsorted(min(end, len(data)))])
+                last = end >= len(data)
+                if len(piece.skipped_at):
+                    bad = int(piece.skipped_at.searchsorted(end, side="right"))
+                    skipped.add(bad - told, piece.errors(told, bad))
+                    told = bad
+                if start < min(end, len(data)):
+                    held.append(data[start:end])
+                    rows += len(held[-1])
+                if last:
+                    break
+                yield batch()
+                held, skipped, rows, start = [], Skipped(), 0, end
+    if held:
+        yield batch()
+
+
+def _query_starts(data: LibsvmData, held: list[LibsvmData]) -> Any:
+    """The rows where a query begins, and the end. `None` without qids."""
+    if data.qid is None or not len(data):
+        return None
+    begins = not held or held[-1].qid is None or held[-1].qid[-1] != data.qid[0]
+    return np.flatnonzero(np.concatenate([[begins], data.qid[1:] != data.qid[:-1], [True]]))

@@ -1,0 +1,280 @@
+"""Random input for each parser, checked against its reference. Each check takes a `random.Random`.
+
+The tests run a few seeds. `python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that long each.
+"""
+
+import io
+import random
+import struct
+import sys
+import time
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import reference
+from reference import Refused
+from support import assert_same_bits, block_bytes, fenced, rows_of
+
+import sparsefeed as sf
+from sparsefeed.columns.numbers import cell_numbers
+
+DTYPES = ["int32", "int64", "float32", "float64"]
+DAMAGE = [*(bytes([b]) for b in b"0159 \t:,.#eE+-_x\0\x0b\x1e\x7f\x80\xff/"), b"qid:", b"nan", b"9" * 20, b""]
+
+
+def digits(rng, most):
+    return "".join(rng.choices("0123456789", k=rng.randint(1, most)))
+
+
+def near_tie(rng):
+    """Halfway between two floats, or just beside that, in up to hundreds of digits."""
+    kind, code, size = rng.choice([(np.float32, "<f", 4), (np.float64, "<d", 8)])
+    low = struct.unpack(code, rng.randbytes(size))[0]
+    info = np.finfo(kind)
+    low = rng.choice([low, rng.random(), 2.0 ** rng.randint(15, 64) * rng.random(), info.tiny * rng.random()])
+    low = kind(rng.choice([low] * 20 + [0, info.max]))
+    if not np.isfinite(low):
+        return "inf"
+    with localcontext(prec=2000), np.errstate(all="ignore"):
+        step = Decimal(float(np.spacing(low) if low < info.max else low - np.nextafter(low, kind(0))))
+        tie = Decimal(float(low)) + (step if step.is_finite() else 0) / 2
+        if rng.random() < 0.5:
+            return f"{tie:.{rng.randint(6, 21)}{rng.choice('egf')}}"
+        return str(tie + rng.choice([-1, 0, 1]) * step / 10 ** rng.randint(1, 300))
+
+
+def number_text(rng, style=None):
+    style = rng.randrange(10) if style is None else style
+    value = rng.gauss(0, 1) * 10 ** rng.randint(-8, 8)
+    return [
+        lambda: digits(rng, 1),
+        lambda: rng.choice(["", "-", "+"]) + digits(rng, 9),
+        lambda: f"{rng.gauss(0, 1):.{rng.randint(0, 8)}f}",
+        lambda: repr(value),
+        lambda: f"{value:.{rng.randint(0, 19)}e}",
+        lambda: f"{digits(rng, 14)}.{digits(rng, 14)}"[rng.randint(0, 1) :],
+        lambda: f"{digits(rng, 21)}{rng.choice(['', '.', '.0'])}{rng.choice('eE')}{rng.randint(-350, 320)}",
+        lambda: str(rng.choice([1, -1]) * 2 ** rng.choice([24, 31, 53, 63, 64]) + rng.randint(-2, 2)),
+        lambda: rng.choice(
+            ["inf", "-Infinity", "NaN", "+nan", "-0", "-0.0", "0e999999", "5.", ".5", "00012"]
+        ),
+        lambda: near_tie(rng),
+    ][style]().encode()
+
+
+def damaged(rng, text, chance):
+    while rng.random() < chance:
+        at = rng.randint(0, len(text))
+        text = text[:at] + rng.choice(DAMAGE) + text[at + rng.randint(0, 1) :]
+    return text
+
+
+def as_column(rng, cells):
+    """The cells in some container; one has its text beside an unreadable page."""
+    choice = rng.randrange(4)
+    if choice == 0:
+        return [cell.decode() if cell.isascii() else cell for cell in cells]
+    if choice == 1:
+        cut = rng.randint(0, len(cells))
+        return pa.chunked_array([cells[:cut], cells[cut:]], rng.choice([pa.large_binary(), pa.binary_view()]))
+    offsets = np.cumsum([0, *map(len, cells)], dtype=np.int32)
+    buffers = offsets, fenced(b"".join(cells), rng.choice(["start", "end"]))
+    return pa.Array.from_buffers(pa.binary(), len(cells), [None, *map(pa.py_buffer, buffers)])
+
+
+def any_blocks(rng):
+    return block_bytes(rng.choice([16, 100, 1000, 1 << 20]))
+
+
+def same(actual, expected):
+    """Through `repr`, which tells -0.0 from 0.0 and lets NaN equal itself."""
+
+    def plain(item):
+        if isinstance(item, list | tuple):
+            return [plain(part) for part in item]
+        return item.item() if isinstance(item, np.generic) else item
+
+    assert repr(plain(actual)) == repr(plain(expected))
+
+
+def check_numbers(rng):
+    style, dtype, chance = rng.choice([None, *range(10)]), rng.choice(DTYPES), rng.choice([0, 0.3])
+    texts = [
+        damaged(rng, number_text(rng, style), chance).strip() or b"." for _ in range(rng.randint(1, 200))
+    ]
+    values, _, bad = cell_numbers(pa.array(texts), np.dtype(dtype))
+    for row, text in enumerate(texts):
+        try:
+            expected = reference.number(text, dtype)
+        except Refused:
+            assert row in bad, (text, dtype)
+        else:
+            assert row not in bad, (text, dtype)
+            same([text, values[row]], [text, expected])
+
+
+def check_tokens(rng):
+    pool = [b"|", b" ", b",", b"}", b"||", b", ", b"aba", b"ab", "、".encode(), b"\0", b"-" * 70]
+    delimiters = rng.choice([None, [b""], *(rng.sample(pool, k) for k in (1, 1, 1, 2, 4))])
+    longest, strip = rng.choice([3, 16, 40, 200]), rng.random() < 0.3
+
+    def piece():
+        return rng.choice(
+            [rng.randbytes(rng.randint(0, longest)), rng.choice(delimiters or pool), b"a", b" "]
+        )
+
+    cells = [b"".join(piece() for _ in range(rng.randint(0, 8))) for _ in range(rng.randint(0, 60))]
+    buckets = rng.choice([1, 7, 2**20, 2**31, 2**63 - 1, rng.randrange(1, 2**63)])
+    with any_blocks(rng):
+        x = sf.hash_tokens(as_column(rng, cells), buckets, delimiters, strip=strip, threads=rng.randint(1, 4))
+    assert rows_of(x) == [reference.ids(cell, buckets, delimiters, strip) for cell in cells]
+
+
+def check_key_values(rng):
+    between, within = rng.choice([(b",", b":"), (b" ", b"="), (b";;", b"=>"), (b",", b" "), (b"::", b":")])
+    keys, dtype, width = rng.choice(["index", "hash"]), rng.choice(DTYPES), rng.choice([100, 2**40])
+    base, chance, blank = rng.randint(0, keys == "index"), rng.choice([0, 0, 0.02]), rng.choice([b"", b"\t"])
+
+    def pair():
+        key = str(rng.randrange(1, width)).encode() + (within + b"x" * rng.randint(1, 70)) * (keys == "hash")
+        return blank + key + blank + within + blank + number_text(rng, 1 if "int" in dtype else None)
+
+    cells = [between.join(pair() for _ in range(rng.randint(0, 6))) for _ in range(rng.randint(0, 40))]
+    cells = [damaged(rng, cell, chance) for cell in cells]
+    options = {"dtype": dtype, "keys": keys, "index_base": base, "threads": rng.randint(1, 4)}
+    expected = []
+    with any_blocks(rng):
+        try:
+            expected.extend(reference.key_values(c, width, between, within, dtype, keys, base) for c in cells)
+        except Refused as refusal:
+            with pytest.raises(sf.ParseError) as caught:
+                sf.parse_kv(as_column(rng, cells), width, between, within, **options)
+            assert caught.value.row == len(expected)
+            assert caught.value.token == refusal.args[0].decode(errors="backslashreplace")
+        else:
+            same(rows_of(sf.parse_kv(as_column(rng, cells), width, between, within, **options)), expected)
+
+
+def libsvm_lines(rng, chance, labels="number", entries="pair", dtype="float32", label_dtype="float64", **_):
+    with_qids, style, width = rng.random() < 0.3, rng.choice([None, 0, 2, 3]), 10 ** rng.choice([2, 8, 18])
+
+    def number(kind):
+        return number_text(rng, 1 if "int" in kind else style)
+
+    def line(row):
+        label = {
+            "number": lambda: number(label_dtype),
+            "weighted": lambda: number(label_dtype) + b":" + number("float64"),
+            "multi": lambda: rng.choice([b",", b", "]).join(number_text(rng, 0) for _ in range(row % 4)),
+            "text": lambda: rng.choice([b"doc", "é:".encode(), b"1:x"]) + number_text(rng, 0),
+            "none": lambda: b"",
+        }[labels]()
+        words = [label] + [b"qid:%d" % (row // 3)] * with_qids
+        for _ in range(rng.choice([0, 1, 3, 12])):
+            field, value = b"3:" * (entries == "ffm"), (b":" + number(dtype)) * (entries != "index")
+            words.append(b"%s%d%s" % (field, rng.randrange(1, width), value))
+        text = rng.choice([b" ", b" ", b"\t", b"  "]).join(words) + rng.choice([b"", b"", b" ", b" # 1:2 #"])
+        return damaged(rng, text, chance)
+
+    return [line(row) for row in range(rng.randint(0, 40))]
+
+
+def check_libsvm_column(rng):
+    options = {"dtype": rng.choice(DTYPES), "label_dtype": rng.choice(DTYPES), "num_features": 10**18}
+    lines, rows = libsvm_lines(rng, rng.choice([0, 0.03]), **options), []
+    with any_blocks(rng):
+        try:
+            for line in lines:
+                if not (row := reference.libsvm_line(line, qid=False, **options)):
+                    raise Refused
+                rows.append(row)
+        except Refused:
+            with pytest.raises(sf.ParseError) as caught:
+                sf.decode_libsvm(as_column(rng, lines), threads=rng.randint(1, 4), **options)
+            assert caught.value.row == len(rows)
+        else:
+            features, labels = sf.decode_libsvm(as_column(rng, lines), threads=rng.randint(1, 4), **options)
+            same(rows_of(features), [row["entries"] for row in rows])
+            assert_same_bits(labels, np.array([row["label"] for row in rows], options["label_dtype"]))
+
+
+def check_libsvm_file(rng):
+    options = {
+        "labels": rng.choice(["number", "number", "multi", "weighted", "text", "none"]),
+        "entries": rng.choice(["pair", "pair", "index", "ffm"]),
+        "dtype": rng.choice(DTYPES),
+        "num_features": rng.choice([None, 10**18]),
+        "index_base": rng.randint(0, 1),
+        "qid": rng.random() < 0.8,
+        "comments": rng.random() < 0.5,
+    }
+    ends = rng.choice([[b"\n"], [b"\r\n"], [b"\r"], [b"\n", b"\r\n", b"\r", b"\n\n", b"\n# 5:5\n"]])
+    lines = libsvm_lines(rng, rng.choice([0, 0.1]), **options)
+    text = rng.choice([b"", b"\xef\xbb\xbf"]) + b"".join(line + rng.choice(ends) for line in lines)
+    text = text[: -1 if rng.random() < 0.3 else None]
+    rows, bad = reference.libsvm_file(text, **options)
+    run = {"threads": rng.randint(1, 4), "on_error": "skip"}
+    with any_blocks(rng):
+        if bad:
+            with pytest.raises(sf.ParseError) as caught:
+                sf.read_libsvm(io.BytesIO(text), **options, **run | {"on_error": "raise" if rows else "skip"})
+            assert caught.value.line == bad[0]
+        if bad and not rows:
+            return
+        data = sf.read_libsvm(io.BytesIO(text), **options, **run)
+        check_rows([data], rows, bad, options)
+        options["num_features"], run["num_labels"] = (
+            10**18,
+            2**63 - 1 if options["labels"] == "multi" else None,
+        )
+        rows, bad = reference.libsvm_file(text, **options)
+        if rows:
+            size = rng.randint(1, 12)
+            batches = list(sf.scan_libsvm(io.BytesIO(text), batch_size=size, **options, **run))
+            check_rows(batches, rows, bad, options)
+            check_batch_ends(batches, size, [row["qid"] for row in rows])
+
+
+def check_rows(batches, rows, bad, options):
+    def joined(name):
+        parts = [part for batch in batches if (part := getattr(batch, name)) is not None]
+        return [
+            item for part in parts for item in (rows_of(part) if type(part) is sf.Sparse else part.tolist())
+        ]
+
+    def expected(name):
+        return [row[name] for row in rows if row[name] is not None]
+
+    same(joined("features"), expected("entries"))
+    same([joined("labels"), joined("weights"), joined("qid")], [*map(expected, ["label", "weight", "qid"])])
+    assert joined("fields") == [field for row in rows for field in row["fields"]]
+    assert joined("comments") == [row["comment"] for row in rows if options["comments"]]
+    assert [error.line for batch in batches for error in batch.skipped.errors] == bad
+    assert sum(batch.skipped.count for batch in batches) == len(bad)
+
+
+def check_batch_ends(batches, size, qids):
+    start = 0
+    for batch in batches:
+        end = min(start + size, len(qids))
+        while end < len(qids) and qids[end] is not None and qids[end] == qids[end - 1]:
+            end += 1
+        assert len(batch) == end - start
+        start = end
+
+
+CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, check_libsvm_file]
+
+if __name__ == "__main__":
+    for check in [globals()[f"check_{name}"] for name in sys.argv[2:]] or CHECKS:
+        first = seed = random.randrange(10**12)
+        deadline = time.monotonic() + 60 * float(sys.argv[1])
+        while time.monotonic() < deadline:
+            try:
+                check(random.Random(seed := seed + 1))
+            except BaseException:
+                print(f"{check.__name__} failed with seed {seed}")
+                raise
+        print(f"{check.__name__}: {seed - first} inputs agree")
