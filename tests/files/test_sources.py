@@ -232,3 +232,10 @@ def test_http_errors_name_the_file_without_its_secrets(server):
     with pytest.raises(FileNotFoundError, match=r"gone\.svm") as caught:
         read(server.replace("//", "//me:secret@") + "gone.svm?signature=secret")
     assert "secret" not in str(caught.value)
+
+
+def test_two_streams_of_one_file_do_not_share_a_position(root):
+    put(root + "a", TEXT)
+    [source] = find_sources(root + "a")
+    with source.open() as first, source.open() as second:
+        assert first.read(5) + second.read() + first.read() == TEXT[:5] + TEXT + TEXT[5:]

@@ -19,9 +19,9 @@ class Codec(NamedTuple):
 
 def split_extension(name: str) -> tuple[str, Codec | None]:
     """The lower-case extension of a file's format, and its compression: `.svm` and gzip for `a.SVM.gz`."""
-    extensions = [f".{part}" for part in name.replace("\\", "/").rpartition("/")[2].lower().split(".")[1:]]
+    extensions = name.replace("\\", "/").rpartition("/")[2].lower().split(".")[1:]
     codec = _CODECS[extensions.pop()] if extensions and extensions[-1] in _CODECS else None
-    return extensions[-1] if extensions else "", codec
+    return f".{extensions[-1]}" if extensions else "", codec
 
 
 class _GzipReader:
@@ -118,8 +118,8 @@ def _zstd_compressor() -> Any:
 
 
 _CODECS = {
-    **dict.fromkeys([".gz", ".gzip"], Codec("gzip", _GzipReader, _gzip_compressor)),
-    **dict.fromkeys([".bz2", ".bzip2"], Codec("bzip2", _bzip2_reader, _bzip2_compressor)),
-    **dict.fromkeys([".xz"], Codec("xz", _xz_reader, _xz_compressor)),
-    **dict.fromkeys([".zst", ".zstd"], Codec("zstd", _zstd_reader, _zstd_compressor)),
+    **dict.fromkeys(["gz", "gzip"], Codec("gzip", _GzipReader, _gzip_compressor)),
+    **dict.fromkeys(["bz2", "bzip2"], Codec("bzip2", _bzip2_reader, _bzip2_compressor)),
+    **dict.fromkeys(["xz"], Codec("xz", _xz_reader, _xz_compressor)),
+    **dict.fromkeys(["zst", "zstd"], Codec("zstd", _zstd_reader, _zstd_compressor)),
 }

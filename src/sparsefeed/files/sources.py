@@ -1,6 +1,5 @@
 """Where data comes from: paths, globs, folders, URLs, pipes and file objects, as a list of sources."""
 
-import contextlib
 import errno
 import fnmatch
 import glob
@@ -34,21 +33,18 @@ class Source:
     def __init__(self, name: str, size: int | None, *, as_stored: bool = True) -> None:
         self.name, self.size = name, size
         self.suffix, codec = split_extension(name)
-        self.compressed = as_stored and codec is not None
+        self._codec = codec if as_stored else None
+        self.compressed = self._codec is not None
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Stream]:
-        """The decompressed bytes. A plain file of known size is seekable."""
-        with self._open_stored() as (file, size):
-            stored = StoredStream(file, self.name, size)
-            codec = split_extension(self.name)[1] if self.compressed else None
-            yield DecompressedStream(stored, codec) if codec else stored
+    def open(self) -> Stream:
+        """The decompressed bytes, for a `with` block. A plain file of known size is seekable."""
+        stored = self._open_stored()
+        return DecompressedStream(stored, self._codec) if self._codec else stored
 
-    def _open_stored(self) -> contextlib.AbstractContextManager[tuple[Any, int | None]]:
-        """A file object, and how many bytes it must give."""
+    def _open_stored(self) -> StoredStream:
         raise NotImplementedError
 
 
@@ -77,10 +73,9 @@ class _LocalFile(Source):
         super().__init__(name, _regular_size(os.stat(name)))
         self.path = os.path.join(folder, name)  # another process may have another working folder
 
-    @contextlib.contextmanager
-    def _open_stored(self) -> Iterator[tuple[Any, int | None]]:
-        with io.FileIO(self.path) as file:
-            yield file, _regular_size(os.fstat(file.fileno()))
+    def _open_stored(self) -> StoredStream:
+        file = io.FileIO(self.path)
+        return StoredStream(file, self.name, _regular_size(os.fstat(file.fileno())), owned=True)
 
 
 class _RemoteFile(Source):
@@ -88,16 +83,18 @@ class _RemoteFile(Source):
         super().__init__(public_url(name), size)
         self.url, self.path = url, path  # not the file system, whose connections do not survive a fork
 
-    @contextlib.contextmanager
-    def _open_stored(self) -> Iterator[tuple[Any, int | None]]:
+    def _open_stored(self) -> StoredStream:
         system = file_system(self.url)[0]
         if is_web(self.url) and self.suffix != ".parquet":
             # One request for the whole: many servers cannot give ranges.
-            with system.open(self.path, "rb", block_size=0) as file:
-                yield _Download(file), self.size
+            file = _Download(system.open(self.path, "rb", block_size=0))
         else:
-            with system.open(self.path, "rb") as file:
-                yield file, self.size
+            file = system.open(self.path, "rb")
+        if isinstance(file, io.BytesIO):  # the memory file system gives all readers the same object
+            file = io.BytesIO(file.getvalue())
+        stream = StoredStream(file, self.name, self.size, owned=True)
+        stream.file_system = system
+        return stream
 
 
 class _Download:
@@ -108,6 +105,9 @@ class _Download:
 
     def seekable(self) -> bool:
         return False
+
+    def close(self) -> None:
+        self.response.close()
 
     def read(self, count: int) -> bytes:
         from aiohttp import ClientPayloadError
@@ -125,8 +125,8 @@ class _FileObject(Source):
         self.file = file
         super().__init__(file_name(file), self._bytes_left(), as_stored=is_os_file(file))
 
-    def _open_stored(self) -> contextlib.AbstractContextManager[tuple[Any, int | None]]:
-        return contextlib.nullcontext((self.file, self._bytes_left()))
+    def _open_stored(self) -> StoredStream:
+        return StoredStream(self.file, self.name, self._bytes_left(), owned=False)
 
     def _bytes_left(self) -> int | None:
         if is_os_file(self.file):

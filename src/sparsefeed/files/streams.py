@@ -31,12 +31,19 @@ class Stream(io.RawIOBase):
 
 
 class StoredStream(Stream):
-    """The bytes of `file` from where it stands, of which there must be at least `size`. Never closes it."""
+    """The bytes of `file` from where it stands, of which there must be at least `size`."""
 
-    def __init__(self, file: Any, name: str, size: int | None) -> None:
-        self.file, self.name, self.size = file, name, size
+    file_system: Any = None  # an archive's closes its files once nothing refers to it
+
+    def __init__(self, file: Any, name: str, size: int | None, *, owned: bool) -> None:
+        self.file, self.name, self.size, self.owned = file, name, size, owned
         self.stored_position = 0
         self.ended = False  # a terminal would wait for a second end of input
+
+    def close(self) -> None:
+        if self.owned:
+            self.file.close()
+        super().close()
 
     def seekable(self) -> bool:
         return self.size is not None and self.file.seekable()
@@ -86,6 +93,10 @@ class DecompressedStream(Stream):
     @property
     def stored_position(self) -> int:  # type: ignore[override]
         return self.stored.stored_position
+
+    def close(self) -> None:
+        self.stored.close()
+        super().close()
 
     def tell(self) -> int:
         return self.position
