@@ -87,7 +87,7 @@ class _RemoteFile(Source):
         system = file_system(self.url)[0]
         if is_web(self.url) and self.suffix != ".parquet":
             # One request for the whole: many servers cannot give ranges.
-            file = _Download(system.open(self.path, "rb", block_size=0))
+            file: Any = _Download(system.open(self.path, "rb", block_size=0))
         else:
             file = system.open(self.path, "rb")
         if isinstance(file, io.BytesIO):  # the memory file system gives all readers the same object
