@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sparsefeed.files.libsvm_data import Skipped as Skipped
     from sparsefeed.files.libsvm_reader import read_libsvm as read_libsvm
     from sparsefeed.files.libsvm_reader import scan_libsvm as scan_libsvm
+    from sparsefeed.files.tables.csv_layout import Csv as Csv
     from sparsefeed.sparse.container import Sparse as Sparse
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
@@ -25,6 +26,7 @@ _HOMES = {
     "scan_libsvm": "files.libsvm_reader",
     "LibsvmData": "files.libsvm_data",
     "Skipped": "files.libsvm_data",
+    "Csv": "files.tables.csv_layout",
     "ParseError": "errors",
     "Sparse": "sparse.container",
 }

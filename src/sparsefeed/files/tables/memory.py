@@ -1,0 +1,157 @@
+"""Tables in memory: dicts, data frames, and Arrow tables and streams."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.blocks import Cells
+from sparsefeed.errors import ParseError
+from sparsefeed.files.tables.block import TableBlock, Wanted
+
+STREAM_ROWS = 1 << 16
+
+_SCALARS = (str, bytes, int, float, np.generic, type(None))
+
+
+def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
+    """The blocks of a table, or `None` if `source` is not one."""
+    if isinstance(source, list | tuple):
+        if source and not isinstance(source[0], dict | Mapping):
+            return None
+        block = _from_records(source, wanted)
+    elif isinstance(source, dict | Mapping):
+        block = _from_dict(source, wanted)
+    elif isinstance(source, pa.Table | pa.RecordBatch):
+        block = _from_frame(source, source.schema.names, wanted)
+    elif _is(source, "polars", "DataFrame"):
+        block = _from_frame(source, source.columns, wanted)
+    elif _is(source, "pandas", "DataFrame"):
+        block = _from_pandas(source, wanted)
+    elif isinstance(source, np.ndarray) and source.dtype.names:
+        block = _from_frame(source, source.dtype.names, wanted)
+    else:
+        return _stream_blocks(source, wanted)
+    return (block if wanted.shard[1] == 1 else _own_part(block, wanted),)
+
+
+def _is(value: Any, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
+    try:
+        names = wanted.required
+        if names is None:
+            names = list({name: None for record in records for name in record})
+        columns: dict[str, Cells] = {name: [record.get(name) for record in records] for name in names}
+        for name in wanted.optional:
+            if any(name in record for record in records):
+                columns[name] = [record.get(name) for record in records]
+    except (AttributeError, TypeError):
+        for row, record in enumerate(records):
+            if not isinstance(record, Mapping):
+                raise ParseError(f"each row must be a dict, got {type(record).__name__}", row=row) from None
+        raise
+    return TableBlock(columns, len(records))
+
+
+def _from_dict(table: Mapping[str, Any], wanted: Wanted) -> TableBlock:
+    if table and all(isinstance(value, _SCALARS) for value in table.values()):
+        return _from_records([table], wanted)
+    names = wanted.among(list(table))
+    for name in names:
+        if isinstance(table[name], (*_SCALARS, Mapping)):
+            raise TypeError(
+                f"source[{name!r}] is a single {type(table[name]).__name__}, but other values look like "
+                f"columns; write one row as [{{...}}], or give every column as a list"
+            )
+    return _from_columns({name: table[name] for name in names}, 0)
+
+
+def _from_frame(frame: Any, found: Sequence[str], wanted: Wanted) -> TableBlock:
+    return _from_columns({name: frame[name] for name in wanted.among(found)}, len(frame))
+
+
+def _from_pandas(frame: Any, wanted: Wanted) -> TableBlock:
+    """A named index counts as a column, as it does once the frame is saved."""
+    labels = frame.columns.tolist()
+    found = [str(label) for label in labels]
+    levels = [name for name in frame.index.names if isinstance(name, str) and name not in found]
+    by_name = dict(zip(found, labels, strict=True))
+    columns = {
+        name: frame[by_name[name]] if name in by_name else frame.index.get_level_values(name)
+        for name in wanted.among(found + levels)
+    }
+    return _from_columns(columns, len(frame))
+
+
+def _from_columns(columns: dict[str, Any], rows: int) -> TableBlock:
+    cells = {name: _cells(column) for name, column in columns.items()}
+    first = next(iter(cells), None)
+    rows = rows if first is None else len(cells[first])
+    for name, column in cells.items():
+        if len(column) != rows:
+            raise ValueError(f"column {name!r} has {len(column)} rows, but {first!r} has {rows}")
+    return TableBlock(cells, rows)
+
+
+def _cells(column: Any) -> Cells:
+    """One cell per row: the further axes of an array become a list."""
+    if type(column) is list:
+        return column
+    cells, shape = flat_cells(column)
+    if len(shape) < 2:
+        return cells
+    size = len(cells) // max(shape[0], 1)
+    if isinstance(cells, list) or not size:
+        return [cells[row * size : (row + 1) * size] if size else [] for row in range(shape[0])]
+    return pa.chunked_array([pa.FixedSizeListArray.from_arrays(cells.chunk(0), size)])
+
+
+def _own_part(block: TableBlock, wanted: Wanted, turn: int = 0) -> TableBlock:
+    start, stop = wanted.part(len(block), turn)
+    part = TableBlock({name: cells[start:stop] for name, cells in block.columns.items()}, stop - start)
+    part.first_row = start
+    return part
+
+
+def _stream_blocks(source: Any, wanted: Wanted) -> Iterator[TableBlock] | None:
+    if _is(source, "polars", "LazyFrame"):
+        source = source.select(wanted.among(source.collect_schema().names()))
+        source = source.collect_batches() if hasattr(source, "collect_batches") else source.collect()
+    elif _is(source, "pyarrow.dataset", "Dataset"):
+        source = source.scanner(columns=wanted.among(source.schema.names)).to_reader()
+    elif _is(source, "pyarrow.dataset", "Scanner"):
+        source = source.to_reader()
+    if not hasattr(source, "__arrow_c_stream__"):
+        return None
+    if not isinstance(source, pa.RecordBatchReader):
+        source = pa.RecordBatchReader.from_stream(source)
+    return _read_stream(source, wanted)
+
+
+def _read_stream(stream: pa.RecordBatchReader, wanted: Wanted) -> Iterator[TableBlock]:
+    names = wanted.among(stream.schema.names)
+    for turn, table in enumerate(_even_tables(stream, names)):
+        block = _own_part(_from_frame(table, names, wanted), wanted, turn)
+        block.first_row += turn * STREAM_ROWS
+        block.share = 0
+        yield block
+
+
+def _even_tables(stream: pa.RecordBatchReader, names: list[str]) -> Iterator[pa.Table]:
+    """The same cuts for every reader, wherever the producer cuts. The last table may be empty."""
+    schema = pa.schema([stream.schema.field(name) for name in names])
+    waiting, rows = [], 0
+    for batch in stream:
+        waiting.append(batch.select(names))
+        rows += len(batch)
+        while rows >= STREAM_ROWS:
+            table = pa.Table.from_batches(waiting, schema)
+            yield table.slice(0, STREAM_ROWS)
+            waiting, rows = table.slice(STREAM_ROWS).to_batches(), rows - STREAM_ROWS
+    yield pa.Table.from_batches(waiting, schema)
