@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparsefeed.columns.dense import from_dense as from_dense
     from sparsefeed.columns.hashing import fingerprint64 as fingerprint64
     from sparsefeed.columns.hashing import hash_tokens as hash_tokens
     from sparsefeed.columns.key_values import parse_kv as parse_kv
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from sparsefeed.files.libsvm_reader import scan_libsvm as scan_libsvm
     from sparsefeed.files.tables.csv_layout import Csv as Csv
     from sparsefeed.sparse.container import Sparse as Sparse
+    from sparsefeed.sparse.container import concatenate as concatenate
+    from sparsefeed.sparse.examples import Example as Example
+    from sparsefeed.sparse.examples import Examples as Examples
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
 _HOMES = {
@@ -29,6 +33,10 @@ _HOMES = {
     "Csv": "files.tables.csv_layout",
     "ParseError": "errors",
     "Sparse": "sparse.container",
+    "from_dense": "columns.dense",
+    "Example": "sparse.examples",
+    "Examples": "sparse.examples",
+    "concatenate": "sparse.container",
 }
 __all__ = sorted(_HOMES)
 

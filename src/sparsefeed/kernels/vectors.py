@@ -196,6 +196,18 @@ def gather(code: _Code, array: _Value, positions: _Value, _: _Value) -> Any:
     return result
 
 
+@_operation(lambda array, at: types.none)
+def prefetch(code: _Code, array: _Value, at: _Value) -> Any:
+    """`prefetch(array, at)`: start to bring this item into the cache. Harmless outside the array."""
+    builder = code.builder
+    data = code.context.make_array(array.type)(code.context, builder, array.ir).data
+    address = builder.bitcast(builder.gep(data, [code.scalar(at)]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into all caches, as data
+    return code.context.get_dummy_value()
+
+
 # Lanes
 
 

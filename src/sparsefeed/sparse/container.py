@@ -1,104 +1,220 @@
 """The container that every operation returns."""
 
-import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from sparsefeed.errors import check_choice, check_integer
+from sparsefeed.errors import ParseError, check_integer
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import index_dtype
+from sparsefeed.kernels.memory import INT64, index_dtype
+from sparsefeed.sparse import exports, imports, rows
+from sparsefeed.sparse.checks import check_ids, checked, converted, fitted, parts, row_of
+from sparsefeed.sparse.order import canonical_parts
+from sparsefeed.sparse.values import Values, is_text, number_type
+from sparsefeed.sparse.work import MAX_BYTES, copied, ones
 
 
 class Sparse:
-    """A sparse tensor: row `r` owns entries `offsets[r]:offsets[r + 1]`.
+    """A sparse tensor, in which row `r` owns the entries `offsets[r]:offsets[r + 1]`.
 
-    >>> sf.Sparse([0, 2], [3, 1], None, (1, 4)).to_dense().tolist()
-    [[0.0, 1.0, 0.0, 1.0]]
+    `shape[-1]` is the width, and the axes before it are flattened into rows. Entries keep their order,
+    duplicates and zeros. `values` holds numbers, text as an Arrow array, or is `None` for all ones.
+    Arrays that already have the right type are shared, not copied.
+
+    >>> x = sf.Sparse(offsets=[0, 2, 2, 3], indices=[3, 1, 0], values=[0.5, 2.0, 1.0], shape=(3, 4))
+    >>> x
+    Sparse(shape=(3, 4), nnz=3, values=float64)
+    >>> x[[2, 0]].to_dense().tolist()
+    [[1.0, 0.0, 0.0, 0.0], [0.0, 2.0, 0.0, 0.5]]
     """
 
     __slots__ = ("indices", "offsets", "shape", "values")
     offsets: Array
     indices: Array
-    values: Any
+    values: Values
     shape: tuple[int, ...]
 
-    def __init__(self, offsets: Any, indices: Any, values: Any, shape: Any) -> None:
-        self.shape = tuple(check_integer("shape", size, 0) for size in shape)
-        offsets, indices = np.asarray(offsets, np.int64), np.asarray(indices, np.int64)
-        rows = math.prod(self.shape[:-1])
-        if len(offsets) != rows + 1 or offsets[0] or offsets[-1] != len(indices):
-            raise ValueError("offsets must run from 0 to the number of entries, one per row and one more")
-        if (np.diff(offsets) < 0).any() or ((indices < 0) | (indices >= self.shape[-1])).any():
-            raise ValueError("offsets must not fall, and indices must be below the width")
-        dtype = index_dtype(rows, self.shape[-1], len(indices))
-        self.offsets, self.indices = offsets.astype(dtype), indices.astype(dtype)
-        self.values = None if values is None else np.asarray(values)
+    def __init__(self, offsets: Any, indices: Any, values: Any, shape: Iterable[int]) -> None:
+        self.offsets, self.indices, self.values, self.shape = converted(offsets, indices, values, shape)
+
+    @staticmethod
+    def from_coo(indices: Any, values: Any, dense_shape: Iterable[int]) -> "Sparse":
+        """From coordinates `[nnz, rank]`. Rows may come in any order; the order within a row is kept.
+
+        >>> sf.Sparse.from_coo([[1, 2], [0, 3], [1, 0]], [7, 8, 9], (2, 4)).values.tolist()
+        [8, 7, 9]
+        """
+        return assemble(*imports.from_coo(indices, values, dense_shape))
+
+    @staticmethod
+    def from_scipy(matrix: Any) -> "Sparse":
+        """From a SciPy matrix or array of any format, with its duplicates and stored zeros.
+
+        >>> from scipy.sparse import eye
+        >>> sf.Sparse.from_scipy(eye(2)).indices.tolist()
+        [0, 1]
+        """
+        return assemble(*imports.from_scipy(matrix))
 
     @property
     def nnz(self) -> int:
+        """The number of entries.
+
+        >>> sf.Sparse([0, 2], [1, 1], None, (1, 4)).nnz
+        2
+        """
         return len(self.indices)
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: slice) -> "Sparse":
-        kept, inner = range(len(self))[key], math.prod(self.shape[1:-1])
-        offsets = self.offsets[kept.start * inner : (kept.start + len(kept)) * inner + 1]
-        entries = slice(offsets[0], offsets[-1])
-        values = None if self.values is None else self.values[entries]
-        return assemble(offsets - offsets[0], self.indices[entries], values, (len(kept), *self.shape[1:]))
+    def __getitem__(self, key: Any) -> "Sparse":
+        return assemble(*rows.select(parts(self), key))
 
-    def _rows(self) -> Array:
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+    def __repr__(self) -> str:
+        kind = self.values.type if is_text(self.values) else getattr(self.values, "dtype", None)
+        return f"Sparse(shape={self.shape}, nnz={self.nnz}, values={kind})"
 
-    def _weights(self) -> Array:
-        return np.ones(self.nnz, np.float32) if self.values is None else self.values
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sparse, (self.offsets, self.indices, self.values, self.shape)
 
-    def to_coo(self) -> tuple[Array, Any, Array]:
-        leading = np.unravel_index(self._rows(), self.shape[:-1]) if len(self.shape) > 1 else ()
-        coordinates = np.stack([*leading, self.indices.astype(np.int64)], axis=1)
-        return coordinates, self._weights(), np.array(self.shape, np.int64)
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a Sparse is not a NumPy array; convert it with to_dense() or to_scipy()")
 
-    def to_id_coo(self) -> tuple[Array, Array, Array]:
-        coordinates, _, shape = self.to_coo()
-        coordinates[:, -1] = np.arange(self.nnz) - self.offsets[self._rows()]
-        shape[-1] = np.diff(self.offsets).max(initial=0)
-        return coordinates, self.indices.astype(np.int64), shape
+    def astype(self, dtype: DTypeLike) -> "Sparse":
+        """With the values cast as NumPy does. A tensor without values gets ones.
 
-    def to_scipy(self, duplicates: str = "sum") -> Any:
-        from scipy.sparse import csr_matrix
+        >>> sf.Sparse([0, 2], [3, 1], None, (1, 4)).astype("int8").values
+        array([1, 1], dtype=int8)
+        """
+        offsets, indices, values, shape = parts(self)
+        if is_text(values):
+            raise TypeError(
+                "text values cannot be cast; hash text with hash_tokens, or parse it with parse_kv"
+            )
+        dtype = number_type("dtype", dtype)
+        values = ones(len(indices), dtype) if values is None else copied(values, dtype)
+        return assemble(offsets, indices, values, shape)
 
-        x = canonical(self, duplicates)
-        return csr_matrix((x._weights(), x.indices, x.offsets), (len(x.offsets) - 1, x.shape[-1]))
+    def as_ids(self, num_buckets: int) -> "Sparse":
+        """With the integer values as ids, which must be from 0 to `num_buckets - 1`.
 
-    def to_dense(self, duplicates: str = "sum", fill: Any = 0) -> Array:
-        x = canonical(self, duplicates)
-        dense = np.full((len(x.offsets) - 1, x.shape[-1]), fill, x._weights().dtype)
-        dense[x._rows(), x.indices] = x._weights()
-        return dense.reshape(x.shape)
+        >>> sf.from_dense([[4, -1], [0, 9]]).as_ids(10).indices.tolist()
+        [4, 0, 9]
+        """
+        num_buckets = check_integer("num_buckets", num_buckets)
+        offsets, _, values, shape = parts(self)
+        if values is None or is_text(values) or values.dtype.kind not in "iu":
+            raise TypeError(f"as_ids needs integer values, got {self!r}")
+        if len(values) and not 0 <= int(values.min()) <= int(values.max()) < num_buckets:
+            entry = int(np.argmax((values < 0) | (values >= num_buckets)))
+            raise ParseError(
+                f"an id must be from 0 to {num_buckets - 1}; raise num_buckets, or drop it with ignore_value",
+                row=row_of(offsets, entry),
+                token=str(values[entry]),
+            )
+        ids = copied(values, index_dtype(len(offsets) - 1, num_buckets, len(values)))
+        return assemble(*fitted(offsets, ids, None, (*shape[:-1], num_buckets)))
+
+    def to_coo(self, *, threads: int | None = None) -> tuple[Array, Values, Array]:
+        """TensorFlow's triple, in stored order: int64 coordinates `[nnz, rank]`, values and dense shape.
+
+        >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_coo()]
+        [[[1, 3], [1, 1]], [1.0, 1.0], [2, 4]]
+        """
+        x = checked(self, threads)
+        values = ones(len(x.indices), threads=threads) if x.values is None else x.values
+        return exports.coordinates(x, False, threads), values, np.array(x.shape, INT64)
+
+    def to_id_coo(self, *, threads: int | None = None) -> tuple[Array, Array, Array]:
+        """TensorFlow's triple for id lists: coordinates `[row, position]`, int64 ids and dense shape.
+
+        >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_id_coo()]
+        [[[1, 0], [1, 1]], [3, 1], [2, 2]]
+        """
+        x = checked(self, threads)
+        check_ids("to_id_coo", x.values)
+        shape = np.array((*x.shape[:-1], x.longest), INT64)
+        return exports.coordinates(x, True, threads), copied(x.indices, INT64, threads), shape
+
+    def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> Any:
+        """A `csr_matrix` of `[rows, width]`, sorted and unique. It shares arrays that are so already.
+
+        `duplicates` is `"sum"`, `"first"`, `"last"` or `"error"`.
+
+        >>> sf.Sparse([0, 3], [3, 1, 3], None, (1, 4)).to_scipy().data.tolist()
+        [1.0, 2.0]
+        """
+        return exports.to_scipy(checked(self, threads), duplicates, threads)
+
+    def to_dense(
+        self,
+        duplicates: str = "sum",
+        fill: Any = 0,
+        *,
+        max_bytes: int = MAX_BYTES,
+        threads: int | None = None,
+    ) -> Array:
+        """A NumPy array of this shape, with `fill` where there is no entry. Ids give a count per bucket.
+
+        >>> sf.Sparse([0, 3], [3, 1, 3], None, (1, 4)).to_dense().tolist()
+        [[0.0, 1.0, 0.0, 2.0]]
+        """
+        return exports.to_dense(checked(self, threads), duplicates, fill, max_bytes, threads)
+
+    def to_padded(
+        self,
+        length: int | None = None,
+        *,
+        pad: int = 0,
+        keep: str = "first",
+        side: str = "right",
+        max_bytes: int = MAX_BYTES,
+        threads: int | None = None,
+    ) -> tuple[Array, Array]:
+        """Ids and weights, both `[rows, length]`. Padding goes on one `side`, with id `pad` and weight 0.
+
+        `length` defaults to the longest row's. Longer rows `keep` their `"first"` or `"last"` entries.
+
+        >>> ids, weights = sf.Sparse([0, 1, 3], [2, 3, 1], None, (2, 4)).to_padded()
+        >>> ids.tolist(), weights.tolist()
+        ([[2, 0], [3, 1]], [[1.0, 0.0], [1.0, 1.0]])
+        """
+        return exports.to_padded(checked(self, threads), length, pad, keep, side, max_bytes, threads)
+
+    def to_arrow(self) -> Any:
+        """One list of indices per row, or with values a struct of the lists `indices` and `values`.
+
+        >>> sf.Sparse([0, 1, 3], [2, 3, 1], None, (2, 4)).to_arrow().to_pylist()
+        [[2], [3, 1]]
+        """
+        return exports.to_arrow(checked(self))
 
 
-def assemble(offsets: Array, indices: Array, values: Any, shape: tuple[int, ...]) -> Sparse:
+def assemble(offsets: Array, indices: Array, values: Values, shape: tuple[int, ...]) -> Sparse:
     """A `Sparse` of arrays that are right by construction: nothing is checked or converted."""
     x = object.__new__(Sparse)
     x.offsets, x.indices, x.values, x.shape = offsets, indices, values, shape
     return x
 
 
-def canonical(x: Sparse, duplicates: str = "sum") -> Sparse:
-    """`x` with each row's indices sorted and unique. Zeros stay."""
-    check_choice("duplicates", duplicates, ("sum", "first", "last", "error"))
-    rows = x._rows()
-    order = np.lexsort((x.indices, rows))
-    indices, values = x.indices[order], x._weights()[order]
-    starts = np.flatnonzero((np.diff(rows, prepend=-1) != 0) | (np.diff(indices, prepend=-1) != 0))
-    if len(starts) < x.nnz:
-        if duplicates == "error":
-            raise ValueError("an index is repeated within a row")
-        picked = starts if duplicates == "first" else np.append(starts[1:], x.nnz) - 1
-        values = (
-            np.add.reduceat(values, starts, dtype=values.dtype) if duplicates == "sum" else values[picked]
-        )
-    offsets = np.searchsorted(starts, x.offsets).astype(x.offsets.dtype)
-    return assemble(offsets, indices[starts], values, x.shape)
+def canonical(x: Sparse, duplicates: str = "sum", threads: int | None = None) -> Sparse:
+    """`x`, checked, with each row's indices sorted and unique. Zeros stay, and `values` may be `None`."""
+    return assemble(*canonical_parts(checked(x, threads), duplicates, threads))
+
+
+def concatenate(tensors: Iterable[Sparse], *, threads: int | None = None) -> Sparse:
+    """Tensors joined along their first axis. The other axes must match.
+
+    >>> x = sf.Sparse([0, 2], [3, 1], None, (1, 4))
+    >>> sf.concatenate([x, x])
+    Sparse(shape=(2, 4), nnz=4, values=None)
+    """
+    listed = [] if isinstance(tensors, Sparse) else list(tensors)
+    if not listed:
+        raise ValueError("tensors must be a list of at least one Sparse")
+    if others := [type(x).__name__ for x in listed if not isinstance(x, Sparse)]:
+        raise TypeError(f"tensors must all be Sparse, got {others[0]}")
+    return assemble(*rows.join([parts(x) for x in listed], threads))

@@ -1,0 +1,151 @@
+"""Making sure of a tensor's arrays. Anyone can change them, so each call that relies on them checks anew."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsefeed.errors import check_integer
+from sparsefeed.kernels import rows as kernels
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import INT32, INT64, index_dtype, readonly
+from sparsefeed.sparse.values import NUMBER_TYPES, TEXT_TYPES, Values, as_values, is_text
+from sparsefeed.sparse.work import copied, cuts, each
+
+Shape = tuple[int, ...]
+Parts = tuple[Array, Array, Values, Shape]  # offsets, indices, values, shape
+
+BAD_OFFSETS = "offsets must rise from 0 to the number of entries, and never fall"
+
+
+class Checked(NamedTuple):
+    """Parts that kernels can trust, and what checking them showed."""
+
+    offsets: Array
+    indices: Array
+    values: Values
+    shape: Shape
+    is_canonical: bool
+    longest: int
+
+
+def as_shape(name: str, shape: Any) -> Shape:
+    if not np.iterable(shape):
+        raise TypeError(f"{name} must be a sequence of sizes, such as (rows, width), got {shape!r}")
+    sizes = tuple(check_integer(f"each size in {name}", size, 0) for size in shape)
+    if not sizes:
+        raise ValueError(f"{name} must have at least one axis")
+    return sizes
+
+
+def as_integers(name: str, integers: Any) -> Array:
+    """A contiguous int32 or int64 array. Unsigned numbers past that become negative, and so out of range."""
+    array = np.asarray(integers)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must be integers of up to 64 bits, got {array.dtype}")
+    return np.require(array, INT32 if array.dtype == INT32 else INT64, "CA")
+
+
+def converted(offsets: Any, indices: Any, values: Any, shape: Any) -> Parts:
+    """A user's parts, checked in full and in the types that the container stores."""
+    shape, values = as_shape("shape", shape), as_values(values)
+    offsets, indices = as_integers("offsets", offsets), as_integers("indices", indices)
+    rows = math.prod(shape[:-1])
+    if offsets.shape != (rows + 1,):
+        raise ValueError(
+            f"shape {shape} needs {rows + 1} offsets, one per row and one more, got {offsets.shape}"
+        )
+    if indices.ndim != 1:
+        raise ValueError(
+            f"indices must have one axis, got shape {indices.shape}; for coordinates use from_coo"
+        )
+    if values is not None and len(values) != len(indices):
+        raise ValueError(f"there are {len(indices)} indices but {len(values)} values")
+    if offsets[0] != 0 or offsets[-1] != len(indices):
+        raise ValueError(f"{BAD_OFFSETS}; got {offsets[0]} to {offsets[-1]} for {len(indices)} entries")
+    _survey(offsets.astype(np.promote_types(offsets.dtype, indices.dtype), copy=False), indices, shape, None)
+    return fitted(offsets, indices, values, shape)
+
+
+def fitted(offsets: Array, indices: Array, values: Values, shape: Shape) -> Parts:
+    """Parts with offsets and indices in the type that their sizes call for."""
+    dtype = index_dtype(len(offsets) - 1, shape[-1], len(indices))
+    offsets = offsets if offsets.dtype == dtype else copied(offsets, dtype)
+    return offsets, indices if indices.dtype == dtype else copied(indices, dtype), values, shape
+
+
+def parts(x: Any) -> Parts:
+    """The parts of `x`, with the right types and lengths. This takes constant time: contents are not read."""
+    offsets, indices, values, shape = found = x.offsets, x.indices, x.values, x.shape
+    if (
+        type(shape) is tuple
+        and _is_plain(shape)
+        and type(offsets) is type(indices) is np.ndarray
+        and offsets.ndim == indices.ndim == 1
+        and len(offsets) == math.prod(shape[:-1]) + 1
+        and offsets.dtype == indices.dtype == index_dtype(len(offsets) - 1, shape[-1], len(indices))
+        and offsets.flags.c_contiguous
+        and indices.flags.c_contiguous
+        and offsets.item(0) == 0
+        and offsets.item(-1) == len(indices)
+        and (values is None or _suits(values, indices))
+    ):
+        return found
+    return converted(*found)
+
+
+def _is_plain(shape: tuple[Any, ...]) -> bool:
+    for size in shape:
+        if type(size) is not int or not 0 <= size < 2**63:
+            return False
+    return bool(shape)
+
+
+def _suits(values: Any, indices: Array) -> bool:
+    if type(values) is np.ndarray:
+        return values.shape == indices.shape and values.dtype in NUMBER_TYPES and values.flags.c_contiguous
+    return (
+        is_text(values)
+        and len(values) == len(indices)
+        and values.type in TEXT_TYPES
+        and not values.null_count
+    )
+
+
+def checked(x: Any, threads: int | None = None) -> Checked:
+    """The parts of `x`, with every offset and index in range."""
+    offsets, indices, values, shape = parts(x)
+    return Checked(offsets, indices, values, shape, *_survey(offsets, indices, shape, threads))
+
+
+def _survey(offsets: Array, indices: Array, shape: Shape, threads: int | None) -> tuple[bool, int]:
+    offsets, indices, width = readonly(offsets), readonly(indices), shape[-1]
+    bounds = cuts(len(offsets) - 1, indices.nbytes // 2 + 4 * offsets.nbytes, threads, offsets)
+    found = each(
+        lambda start, stop: kernels.survey(offsets[start : stop + 1], indices, width), bounds, threads
+    )
+    state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))
+    if state <= kernels.DISORDERED:
+        return state == kernels.CANONICAL, longest
+    if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
+        row = falls[0]
+        raise ValueError(f"{BAD_OFFSETS}; row {row} runs from {offsets[row]} to {offsets[row + 1]}")
+    entry = int(np.argmax((indices < 0) | (indices >= width)))
+    raise ValueError(
+        f"row {row_of(offsets, entry)} has index {indices[entry]}, "
+        f"but indices must be at least 0 and below the width, {width}"
+    )
+
+
+def row_of(offsets: Array, entry: int) -> int:
+    return int(offsets.searchsorted(entry, "right")) - 1
+
+
+def check_ids(caller: str, values: Values) -> None:
+    """Refuse values that might themselves be the ids, before `caller` reads the indices as ids."""
+    if values is not None and (is_text(values) or values.dtype.kind in "iuc"):
+        raise TypeError(
+            f"{caller} reads indices as ids and values as weights, but these values are "
+            f"{'text' if is_text(values) else values.dtype}. If they are ids, call as_ids(num_buckets) first "
+            "(hash text with hash_tokens); if they are weights, call astype('float32')"
+        )
