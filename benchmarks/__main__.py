@@ -6,6 +6,9 @@ from importlib import import_module
 # Each is a module whose `rows()` yields the rows of the table.
 GROUPS = [
     "libsvm",
+    "dense",
+    "examples",
+    "conversions",
 ]
 
 

@@ -63,7 +63,7 @@ def _from_numpy(array: Array, threads: int | None) -> Grid:
 
 def _from_lists(lists: Any, threads: int | None) -> Grid:
     first = lists
-    while isinstance(first, _LISTS) and getattr(first, "ndim", 1) and len(first):
+    while isinstance(first, _LISTS) and getattr(first, "shape", None) != () and len(first):
         first = first[0]
     try:
         array = np.array(lists, object if isinstance(first, str | bytes) else None)

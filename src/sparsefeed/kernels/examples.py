@@ -168,7 +168,10 @@ def _advance(context: Any, builder: Any, signature: Any, arguments: Any, result:
 
 @overload(len, **_INLINED)
 def _len(examples: Any) -> Any:
-    return (lambda examples: examples._stop - examples._start) if isinstance(examples, ExamplesType) else None
+    def length(examples: Any) -> Any:
+        return examples._stop - examples._start
+
+    return length if isinstance(examples, ExamplesType) else None
 
 
 @intrinsic

@@ -43,7 +43,7 @@ def as_integers(name: str, integers: Any) -> Array:
     array = np.asarray(integers)
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} must be integers of up to 64 bits, got {array.dtype}")
-    return np.require(array, INT32 if array.dtype == INT32 else INT64, "CA")
+    return np.require(array, INT32 if array.dtype == INT32 else INT64, ["C", "A"])
 
 
 def converted(offsets: Any, indices: Any, values: Any, shape: Any) -> Parts:

@@ -48,7 +48,7 @@ def as_values(values: Any) -> Values:
         if array.ndim != 1:
             raise ValueError(f"values must have one axis, got shape {array.shape}")
         if array.dtype.kind not in "OSTU":
-            return np.require(array, number_type("values", array.dtype), "CA")
+            return np.require(array, number_type("values", array.dtype), ["C", "A"])
         values = pa.array(array.tolist(), None if len(array) else pa.string())
     values.validate(full=True)
     if values.null_count:
