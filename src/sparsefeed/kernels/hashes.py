@@ -14,12 +14,13 @@ from sparsefeed.kernels.vectors import (
     Vector,
     bits,
     convert,
-    gather,
+    gather_words,
     load,
     load_word,
     multiply_high,
     store,
     trailing_zeros,
+    view,
     where,
 )
 
@@ -62,7 +63,11 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
             over_16 |= bits(end - start > 16) << lane
             over_32 |= bits(end - start > 32) << lane
             if bits(end - start <= 16):
-                store(hashes, group + lane, _up_to_16(text, start, end))
+                head, tail = (
+                    gather_words(text, starts, group + lane, 0),
+                    gather_words(text, ends, group + lane, -8),
+                )
+                store(hashes, group + lane, _up_to_16(head, tail, convert(end - start, np.int64)))
 
         present = ~np.uint64(0) >> 64 - size
         left = over_16 & ~over_32 & present
@@ -84,7 +89,7 @@ def _word(text: Array, at: int) -> Word:
 
 
 @inline
-def _rotated(word: Word, places: int) -> Word:
+def rotated(word: Word, places: int) -> Word:
     return word >> places | word << 64 - places
 
 
@@ -99,15 +104,15 @@ def _joined(u: Word, v: Word, factor: Word) -> Word:
 
 
 @inline
-def _up_to_16(text: Array, start: Vector, end: Vector) -> Vector:
-    length = convert(end - start, np.uint64)
-    head, tail = gather(text, start, np.uint64), gather(text, end - 8, np.uint64)
-    factor, long, tiny = length + length + _K2, end - start >= 8, end - start < 4
+def _up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
+    """From the eight bytes at each token's start, and the eight before its end."""
+    length = view(size, np.uint64)
+    factor, long, tiny = length + length + _K2, size > 7, size < 4
 
     # Lanes of under 4 and of 8 or more bytes both multiply twice at this point, so they share the work.
     a = head + _K2
     ends_of_tiny = length + (tail >> 56 << 2)
-    front_of_tiny = head & 0xFF | where(length > 1, head & 0xFF00, (head & 0xFF) << 8)
+    front_of_tiny = head & 0xFF | where(size > 1, head & 0xFF00, (head & 0xFF) << 8)
     c = where(tiny, front_of_tiny, tail >> 37 | tail << 27) * where(tiny, _K2, factor)
     d = where(tiny, ends_of_tiny, (a >> 25 | a << 39) + tail) * where(tiny, _K0, factor)
 
@@ -122,8 +127,8 @@ def _up_to_32(text: Array, start: int, end: int, k: Word) -> tuple[Word, Word, W
     factor = _K2 + np.uint64(2 * (end - start))
     a, b = _word(text, start) * k, _word(text, start + 8)
     c, d = _word(text, end - 8) * factor, _word(text, end - 16) * _K2
-    y = _rotated(a + b, 43) + _rotated(c, 30) + d
-    return _joined(y, a + _rotated(b + _K2, 18) + c, factor), y, a, factor
+    y = rotated(a + b, 43) + rotated(c, 30) + d
+    return _joined(y, a + rotated(b + _K2, 18) + c, factor), y, a, factor
 
 
 @inline
@@ -131,7 +136,7 @@ def _up_to_64(text: Array, start: int, end: int) -> Word:
     z, y, a, factor = _up_to_32(text, start, end, _K2)
     e, f = _word(text, start + 16) * factor, _word(text, start + 24)
     g, h = (y + _word(text, end - 32)) * factor, (z + _word(text, end - 24)) * factor
-    return _joined(_rotated(e + f, 43) + _rotated(g, 30) + h, e + _rotated(f + a, 18) + g, factor)
+    return _joined(rotated(e + f, 43) + rotated(g, 30) + h, e + rotated(f + a, 18) + g, factor)
 
 
 @inline
@@ -139,7 +144,7 @@ def _weak_hash(text: Array, at: int, a: Word, b: Word) -> tuple[Word, Word]:
     last = _word(text, at + 24)
     a += _word(text, at)
     total = a + _word(text, at + 8) + _word(text, at + 16)
-    return total + last, _rotated(b + a + last, 21) + _rotated(total, 44) + a
+    return total + last, rotated(b + a + last, 21) + rotated(total, 44) + a
 
 
 @inline
@@ -156,9 +161,9 @@ def _over_64(text: Array, start: int, end: int) -> Word:
             v0 += w0
             w0 += v0
             at = end - 64
-        x = _rotated(x + y + v0 + _word(text, at + 8), 37) * factor ^ w1 * weight
-        y = _rotated(y + v1 + _word(text, at + 48), 42) * factor + v0 * weight + _word(text, at + 40)
-        z = _rotated(z + w0, 33) * factor
+        x = rotated(x + y + v0 + _word(text, at + 8), 37) * factor ^ w1 * weight
+        y = rotated(y + v1 + _word(text, at + 48), 42) * factor + v0 * weight + _word(text, at + 40)
+        z = rotated(z + w0, 33) * factor
         v0, v1 = _weak_hash(text, at, v1 * factor, x + w0)
         w0, w1 = _weak_hash(text, at + 32, z + w1, y + _word(text, at + 16))
         x, z = z, x

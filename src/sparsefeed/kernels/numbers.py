@@ -16,8 +16,8 @@ from sparsefeed.kernels.vectors import (
     Vector,
     bits,
     convert,
-    count_ones,
     gather,
+    gather_words,
     load,
     multiply_add,
     store,
@@ -30,6 +30,7 @@ _WORDS = 3  # the longest number that lanes read, less its sign and exponent
 _EACH_BYTE = 0x0101010101010101
 _ZEROS = ord("0") * _EACH_BYTE
 _DOT = ord(".") ^ ord("0")
+_NO_EXPONENT = int.from_bytes(b"+00", "little")
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _LIMITS = {np.dtype(f"int{size}"): (-(2 ** (size - 1)), 2 ** (size - 1) - 1) for size in (32, 64)}
 
@@ -88,24 +89,30 @@ def _note_odd(lanes: np.uint64, first: int, size: int, odd: Array, count: int) -
     return count
 
 
+@inline
+def _signed(text: Array, starts: Array, first: int, tail: Vector, length: Vector) -> tuple[Vector, Vector]:
+    """Each number's first byte, and its length without a sign. `tail` holds its last eight bytes."""
+    short = not bits(length > 8)
+    head = tail >> (64 - (length << 3) & 63) if short else gather_words(text, starts, first, 0)
+    head &= 0xFF
+    return head, length + convert((head == MINUS) | (head == PLUS), np.int64)
+
+
 @kernel
 def _integers_in_lanes(
     text: Array, starts: Array, ends: Array, low: int, high: int, base: int, values: Array, odd: Array
 ) -> int:
     count = wide(0)
     for first in range(0, len(starts), LANES):
-        start, end = load(starts, first, LANES), load(ends, first, LANES)
-        length = convert(end - start, np.int64)
-        sign = length & 0
-        if low < 0:
-            sign = gather(text, start, np.int64) & 0xFF
-            length = where((sign == MINUS) | (sign == PLUS), length - 1, length)
-        digits = _last_digits(gather(text, end - 8, np.uint64), length)
+        length = convert(load(ends, first, LANES) - load(starts, first, LANES), np.int64)
+        tail = gather_words(text, ends, first, -8)
+        sign, length = _signed(text, starts, first, tail, length) if low < 0 else (tail & 0, length)
+        digits = _last_digits(tail, length)
         wrong, number = _not_digits(digits), _value_of(digits)
         for word in range(1, _WORDS):
             if not bits(length > 8 * word):
                 break
-            digits = _last_digits(gather(text, end - 8 * word - 8, np.uint64), length - 8 * word)
+            digits = _last_digits(gather_words(text, ends, first, -8 * word - 8), length - 8 * word)
             wrong |= _not_digits(digits)
             number += _value_of(digits) * (10**8 if word == 1 else 10**16)
         size = view(number, np.int64)
@@ -120,70 +127,85 @@ def _integers_in_lanes(
 def _floats_in_lanes(text: Array, starts: Array, ends: Array, values: Array, odd: Array) -> int:
     count = wide(0)
     for first in range(0, len(starts), LANES):
-        start, end = load(starts, first, LANES), load(ends, first, LANES)
-        length = convert(end - start, np.int64)
-        sign = gather(text, start, np.int64) & 0xFF
-        if not bits((length != 1) | (sign < ord("0")) | (sign > ord("9"))):  # clicks and counts
-            store(values, first, convert(sign & 0xF, np.int32))
+        end = load(ends, first, LANES)
+        length = convert(end - load(starts, first, LANES), np.int64)
+        tail = gather_words(text, ends, first, -8)
+        if not bits(length != 1) and not bits(view(tail >> 56 ^ ord("0"), np.int64) > 9):  # clicks and counts
+            store(values, first, convert(tail >> 56 & 0xF, np.int32))
             continue
-        length = where((sign == MINUS) | (sign == PLUS), length - 1, length)
-        mantissa, exponent, wrong = _decimal(text, end, length)
-        value, unsure = _rounded(mantissa, exponent, values.itemsize)
+        sign, length = _signed(text, starts, first, tail, length)
+
+        scientific = ((tail >> 32 & 0xDF) == ord("E")) & (length > 4)  # as printf writes it: e-05
+        if bits(scientific):
+            suffix = where(scientific, 4, 0)
+            exponent, wrong = _exponent(where(scientific, tail >> 40, _NO_EXPONENT))
+            tail, end, length = gather(text, end - suffix - 8, np.uint64), end - suffix, length - suffix
+        else:
+            exponent, wrong = length & 0, tail & 0
+
+        mantissa, scale = tail & 0, convert(tail & 0, np.float64)
+        for word in range(2 if bits(length > 16) else 1 if bits(length > 8) else 0, 0, -1):
+            words = gather(text, end - 8 * word - 8, np.uint64)
+            mantissa, scale, wrong = _with_digits(
+                _last_digits(words, length - 8 * word), mantissa, scale, wrong
+            )
+        mantissa, scale, wrong = _with_digits(_last_digits(tail, length), mantissa, scale, wrong)
+        wrong |= convert((length <= where(scale == 0, 0, 1)) | (length > 8 * _WORDS), np.uint64)
+
+        value, unsure = _rounded(mantissa, where(scale == 0, 1, scale), exponent, values.itemsize)
         store(values, first, where(sign == MINUS, value * -1.0, value))
-        count = _note_odd(bits(wrong | unsure), first, len(starts), odd, count)
+        count = _note_odd(bits(wrong | unsure != 0), first, len(starts), odd, count)
     return count
 
 
 @inline
-def _decimal(text: Array, end: Vector, length: Vector) -> tuple[Vector, Vector, Vector]:
-    """Unsigned numbers as `mantissa * 10**exponent`, and which lanes hold something else."""
-    tail = gather(text, end - 8, np.uint64)
-    wrong = mantissa = dot_bits = tail & 0  # dot_bits counts the bits from the dot to the end
-    exponent = length & 0
-
-    scientific = ((tail >> 32 & 0xDF) == ord("E")) & (length > 4)  # as printf writes it: e-05
-    if bits(scientific):
-        sign, digits = tail >> 40 & 0xFF, where(scientific, (tail ^ _ZEROS) >> 48, 0)
-        wrong = _not_digits(digits) | convert(scientific & (sign != MINUS) & (sign != PLUS), np.uint64)
-        exponent += (digits & 0xFF) * 10 + (digits >> 8)
-        exponent = where(sign == MINUS, 0 - exponent, exponent)
-        end, length = end - where(scientific, 4, 0), length - where(scientific, 4, 0)
-        tail = gather(text, end - 8, np.uint64)
-
-    for word in range(2 if bits(length > 16) else 1 if bits(length > 8) else 0, -1, -1):
-        words = gather(text, end - 8 * word - 8, np.uint64) if word else tail
-        digits = _last_digits(words, length - 8 * word)
-        dots = where(dot_bits == 0, view(convert(view(digits, np.uint8) == _DOT, np.uint8), np.uint64), 0)
-        from_dot = dots | (0 - dots)
-        digits = where(dots == 0, digits, (digits & ~from_dot) << 8 | digits & from_dot << 8)
-        dot_bits = where(dot_bits == 0, count_ones(from_dot), dot_bits + 64)
-        wrong |= _not_digits(digits) | mantissa >> 37  # any more would overflow
-        mantissa = mantissa * where(dots == 0, 10**8, 10**7) + _value_of(digits)
-
-    exponent -= where(dot_bits == 0, 0, (dot_bits >> 3) - 1)
-    no_digits = length <= where(dot_bits == 0, 0, 1)
-    return mantissa, exponent, (wrong != 0) | no_digits | (length > 8 * _WORDS)
+def _exponent(characters: Vector) -> tuple[Vector, Vector]:
+    """From a sign and two digits; and non-zero where they are something else."""
+    sign, digits = characters & 0xFF, characters >> 8 ^ _ZEROS >> 48
+    size = view((digits & 0xFF) * 10 + (digits >> 8), np.int64)
+    wrong = _not_digits(digits) | convert((sign != MINUS) & (sign != PLUS), np.uint64)
+    return where(sign == MINUS, 0 - size, size), wrong
 
 
 @inline
-def _rounded(mantissa: Vector, exponent: Vector, itemsize: int) -> tuple[Vector, Vector]:
-    """The nearest float64, or one that narrows to the nearest float32; and where that is not sure."""
-    places = where(exponent < 0, 0 - exponent, exponent)
-    unsure = places >= len(_EXACT_POWERS)
-    power = gather(_EXACT_POWERS, where(unsure, 0, places), np.float64)
-    whole = convert(mantissa, np.float64)
-    value = whole / power  # exact operands give a correctly rounded result (Clinger, 1990)
-    if bits(exponent > 0):
-        value = where(exponent > 0, whole * power, value)
+def _with_digits(digits: Vector, mantissa: Vector, scale: Vector, wrong: Vector) -> tuple[Vector, ...]:
+    """Append a word's digits to `mantissa / scale`. The scale is 0 until the dot has come."""
+    wrong |= mantissa >> 37  # any more would overflow
+    if not bits(_not_digits(digits) != 0):
+        return mantissa * 10**8 + _value_of(digits), scale * 1e8, wrong
+    dots = view(convert(view(digits, np.uint8) == _DOT, np.uint8), np.uint64)
+    from_dot = dots | (0 - dots)
+    digits = where(dots == 0, digits, (digits & ~from_dot) << 8 | digits & from_dot << 8)
+    wrong |= _not_digits(digits) | where(scale == 0, 0, dots)
+    dot_as_one = convert(convert(_value_of(dots & _EACH_BYTE), np.int32), np.float64)
+    return mantissa * where(dots == 0, 10**8, 10**7) + _value_of(digits), scale * 1e8 + dot_as_one, wrong
+
+
+@inline
+def _rounded(mantissa: Vector, scale: Vector, exponent: Vector, itemsize: int) -> tuple[Vector, Vector]:
+    """The float64 nearest to `mantissa / scale * 10**exponent`, or one that narrows to the nearest float32.
+
+    The second result is non-zero where that is not sure.
+    """
+    whole, unsure = convert(mantissa, np.float64), convert(scale > 1e22, np.uint64)
+    if bits(exponent != 0):
+        places = where(exponent < 0, 0 - exponent, exponent)
+        power = gather(_EXACT_POWERS, where(places > 22, 0, places), np.float64)
+        grows = (exponent > 0) & (power > scale)
+        whole = where(grows, whole * (power / scale), whole)
+        scale = where(grows, 1, where(exponent > 0, scale / power, scale * power))
+        unsure |= convert((places > 22) | (scale > 1e22), np.uint64) | where(grows, mantissa >> 53, 0)
+    value = whole / scale  # one operation on exact operands is correctly rounded (Clinger, 1990)
     if itemsize == 4:  # an error of a few last bits matters only beside a tie between two float32s
-        return value, unsure | ((view(value, np.int64) + (4 - (1 << 28))) & ((1 << 29) - 8) == 0)
+        beside_tie = (view(value, np.int64) + (4 - (1 << 28))) & ((1 << 29) - 8) == 0
+        return value, unsure | convert(beside_tie, np.uint64)
 
     long = mantissa >> 53 != 0
     if bits(long):  # divide the upper 53 bits, and correct with their exact remainder and the lower bits
         upper, lower = convert(mantissa & ~0x7FF, np.float64), convert(mantissa & 0x7FF, np.float64)
-        quotient = upper / power
-        correction = (multiply_add(quotient * -1.0, power, upper) + lower) / power
+        quotient = upper / scale
+        correction = (multiply_add(quotient * -1.0, scale, upper) + lower) / scale
         above, below = quotient + correction * (1 + 2.0**-40), quotient + correction * (1 - 2.0**-40)
         value = where(long, above, value)
-        unsure |= long & ((above != below) | (exponent > 0))
+        unsure |= convert(long & (above != below), np.uint64)
     return value, unsure

@@ -2,56 +2,87 @@
 
 import numpy as np
 
-from sparsefeed.kernels.compile import Array, kernel, wide
+from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.spans import Spans, new_spans
-from sparsefeed.kernels.tokens import ONE, matches_at
-from sparsefeed.kernels.vectors import bits, leading_zeros, load_unchecked, trailing_zeros
+from sparsefeed.kernels.tokens import matches_at
+from sparsefeed.kernels.vectors import (
+    LANES,
+    Vector,
+    bits,
+    convert,
+    count_ones,
+    gather_words,
+    load,
+    store,
+    view,
+    where,
+)
+
+_REACH = 32  # how far into a pair the quick look goes
 
 
 def cut_pairs(pairs: Spans, delimiter: bytes = b":", *, last: bool = False) -> tuple[Spans, Spans]:
     """Keys and values, cut at each pair's first or last delimiter. Without one, the value is empty."""
     text, key_ends, value_starts = new_spans(pairs.text, pairs.size)
-    cut = _cut_at_last if last else _cut_at_first
-    cut(*pairs, np.frombuffer(delimiter, np.uint8), key_ends, value_starts)
+    found = _cut_nearby(*pairs, delimiter[0], last, key_ends, value_starts)
+    if not found or len(delimiter) > 1:
+        _cut_anywhere(*pairs, np.frombuffer(delimiter, np.uint8), last, key_ends, value_starts)
     return Spans(text, pairs.starts, key_ends), Spans(text, value_starts, pairs.ends)
 
 
 @kernel
-def _cut_at_first(
-    text: Array, starts: Array, ends: Array, delimiter: Array, key_ends: Array, value_starts: Array
-) -> None:
-    head, size = delimiter[0], len(delimiter)
-    for i in range(len(starts)):
-        at, end = wide(starts[i]), wide(ends[i])
-        while True:
-            distance = trailing_zeros(bits(load_unchecked(text, at, 32) == head) | ONE << 32)
-            at += distance
-            if at + size > end:
-                key_ends[i] = value_starts[i] = end
+def _cut_nearby(
+    text: Array, starts: Array, ends: Array, byte: int, last: bool, key_ends: Array, value_starts: Array
+) -> bool:
+    """Cut at this byte where it is within reach, and tell whether that settled every pair."""
+    settled = True
+    for first in range(0, len(starts), LANES):
+        start, end = load(starts, first, LANES), load(ends, first, LANES)
+        distance = start & 0  # from the pair's edge to the byte
+        for seen in range(0, _REACH, 8):
+            words = (
+                gather_words(text, ends, first, -8 - seen)
+                if last
+                else gather_words(text, starts, first, seen)
+            )
+            found = view(convert(view(words, np.uint8) == byte, np.uint8), np.uint64)
+            beyond = _spread_down(found) if last else found | (0 - found)
+            distance += where(distance == seen, convert(count_ones(~beyond) >> 3, np.int32), 0)
+            if not bits((distance == seen + 8) & (distance < end - start)):
                 break
-            if distance < 32:
-                if size == 1 or matches_at(text, at, delimiter, wide(0), size):
-                    key_ends[i], value_starts[i] = at, at + size
-                    break
-                at += 1
+        else:
+            settled = False
+        at, cuts = (
+            end - 1 - distance if last else start + distance,
+            (distance < end - start) & (distance < _REACH),
+        )
+        store(key_ends, first, where(cuts, at, end))
+        store(value_starts, first, where(cuts, at + 1, end))
+    return settled
+
+
+@inline
+def _spread_down(found: Vector) -> Vector:
+    found |= found >> 8
+    found |= found >> 16
+    return found | found >> 32
 
 
 @kernel
-def _cut_at_last(
-    text: Array, starts: Array, ends: Array, delimiter: Array, key_ends: Array, value_starts: Array
+def _cut_anywhere(
+    text: Array,
+    starts: Array,
+    ends: Array,
+    delimiter: Array,
+    last: bool,
+    key_ends: Array,
+    value_starts: Array,
 ) -> None:
-    size = len(delimiter)
-    tail = delimiter[size - 1]
+    """Search on from where the delimiter's first byte was found, or through the whole pair."""
+    size, step = len(delimiter), -1 if last else 1
     for i in range(len(starts)):
-        start, at = wide(starts[i]), wide(ends[i])
-        while True:
-            distance = leading_zeros(bits(load_unchecked(text, at - 32, 32) == tail)) - 32
-            at -= distance
-            if at - size < start:
-                key_ends[i] = value_starts[i] = ends[i]
-                break
-            if distance < 32:
-                if size == 1 or matches_at(text, at - size, delimiter, wide(0), size):
-                    key_ends[i], value_starts[i] = at - size, at
-                    break
-                at -= 1
+        start, at, end = wide(starts[i]), wide(key_ends[i]), wide(ends[i])
+        at = min(at, end - size) if last else at if at < end else start
+        while start <= at <= end - size and not matches_at(text, at, delimiter, wide(0), size):
+            at += step
+        key_ends[i], value_starts[i] = (at, at + size) if start <= at <= end - size else (end, end)

@@ -10,7 +10,7 @@ from sparsefeed.kernels.memory import INT32, empty, readonly
 from sparsefeed.kernels.vectors import load_unchecked, store
 
 MARGIN = 128  # bytes of a block's text before its first span and after its last, for wide loads to land in
-BLOCK_BYTES = 1 << 20  # about what a core's cache holds, and enough to dwarf Python's share of the work
+BLOCK_BYTES = 2 << 20  # small enough to stay in the caches, large enough to dwarf Python's share of the work
 MAX_SPAN_BYTES = 1 << 30  # the longest line or cell; positions in a block are int32
 SPACE, TAB, LF, CR = b" \t\n\r"
 

@@ -12,7 +12,17 @@ import numpy as np
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
 from sparsefeed.kernels.spans import CR, LF, MARGIN, Spans
-from sparsefeed.kernels.vectors import bits, count_ones, load_unchecked, trailing_zeros
+from sparsefeed.kernels.vectors import (
+    CAN_COMPRESS_BYTES,
+    bits,
+    convert,
+    count_ones,
+    first_lanes,
+    load_unchecked,
+    set_bit_places,
+    store,
+    trailing_zeros,
+)
 
 ONE = np.uint64(1)
 SLACK = 64  # spare items that `list_bits` may write behind its result
@@ -109,10 +119,16 @@ def list_bits(marks: Array, count: int, positions: Array) -> None:
     for word in range(len(marks)):
         left = marks[word]
         found = count_ones(left)
-        for group in range(listed, listed + max(found, usual), 4):
-            for i in range(4):
-                positions[np.uint64(group + i)] = 64 * word + trailing_zeros(left)
-                left &= left - ONE
+        if CAN_COMPRESS_BYTES:
+            places = set_bit_places(left)
+            store(positions, listed, convert(first_lanes(places, 16), np.int32) + 64 * word)
+            if max(found, usual) > 16:
+                store(positions, listed, convert(places, np.int32) + 64 * word)
+        else:
+            for group in range(listed, listed + max(found, usual), 4):
+                for i in range(4):
+                    positions[np.uint64(group + i)] = 64 * word + trailing_zeros(left)
+                    left &= left - ONE
         listed += found
 
 
@@ -170,15 +186,13 @@ def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: A
     for cell in range(len(starts)):
         start, end = wide(starts[cell]), wide(ends[cell])
         firsts[np.uint64(start >> 6)] |= _bit(start)
-        lasts[np.uint64(start >> 6)] ^= _bit(start)
-        lasts[np.uint64(end >> 6)] ^= _bit(end)
+        lasts[np.uint64(start >> 6)] -= _bit(start)
+        lasts[np.uint64(end >> 6)] += _bit(end)
 
     count = 0
     in_cell = in_token = np.uint64(0)
     for word in range(len(firsts)):
-        in_cell = lasts[word] ^ (in_cell >> 63)
-        for doubling in range(6):  # a running XOR of the edges is one inside a cell
-            in_cell ^= in_cell << (1 << doubling)
+        in_cell = lasts[word] - (in_cell >> 63)  # 2**end - 2**start has the bits between them set
         after_token = in_token >> 63
         in_token = in_cell & ~separators[word]
         after_token |= in_token << 1

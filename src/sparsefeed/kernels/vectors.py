@@ -15,7 +15,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Vector = Any  # for annotations
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 8 if "+avx512bw" in _FEATURES else 4  # 64-bit lanes to work on at once
+CAN_COMPRESS_BYTES = "+avx512vbmi2" in _FEATURES and "+avx512bw" in _FEATURES
+LANES = 8  # numbers to work on at once
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -118,10 +119,55 @@ class _Code:
             self.context.make_array(array.type)(self.context, self.builder, array.ir).nitems, at
         )
 
+    def window(self, array: _Value, at: _Value, count: int) -> Any:
+        """The address of `array[at : at + count]` or, at the end, of a copy padded with the last item."""
+        builder, first, kind = self.builder, self.scalar(at), VectorType(array.type.dtype, count).llvm
+        left = self.items_from(array, first)
+        address = cgutils.alloca_once(builder, kind.element.as_pointer())
+        with builder.if_else(builder.icmp_signed(">=", left, _I64(count)), likely=True) as (whole, part):
+            with whole:
+                builder.store(self.pointer(array, first, kind.element, count), address)
+            with part:
+                copy = self.spill(kind)[1]
+                builder.call(
+                    _padder(builder.module, kind), [self.pointer(array, first, kind.element, 1), left, copy]
+                )
+                builder.store(copy, address)
+        return builder.load(address)
+
+    def gather(self, array: _Value, positions: list[Any]) -> Any:
+        """By single loads, which beat gather instructions on most processors."""
+        builder, kind = self.builder, self.result.llvm
+        result, items = kind(None), self.result.lane.bitwidth // array.type.dtype.bitwidth
+        for lane, at in enumerate(positions):
+            item = builder.load(self.pointer(array, at, kind.element, items), align=1)
+            result = builder.insert_element(result, item, _I32(lane))
+        return result
+
     def spill(self, kind: Any) -> tuple[Any, Any]:
         """Stack space for a vector, as pointers to the whole and to its first lane."""
         whole = cgutils.alloca_once(self.builder, kind)
         return whole, self.builder.bitcast(whole, kind.element.as_pointer())
+
+
+def _padder(module: Any, kind: Any) -> Any:
+    """`pad(items, count, lanes)`. It is a function of its own, or LLVM moves its work into the hot loop."""
+    address = kind.element.as_pointer()
+    name = f"sparsefeed.pad.{kind.count}.{kind.element.intrinsic_name}"
+    pad = cgutils.get_or_insert_function(
+        module, ir.FunctionType(ir.VoidType(), [address, _I64, address]), name
+    )
+    if pad.is_declaration:
+        pad.linkage = "internal"
+        pad.attributes.add("cold")
+        pad.attributes.add("noinline")
+        builder, (items, count, lanes) = ir.IRBuilder(pad.append_basic_block()), pad.args
+        with cgutils.for_range(builder, _I64(kind.count)) as loop:
+            inside = builder.icmp_signed("<", loop.index, count)
+            item = builder.gep(items, [builder.select(inside, loop.index, builder.sub(count, _I64(1)))])
+            builder.store(builder.load(item, align=1), builder.gep(lanes, [loop.index]))
+        builder.ret_void()
+    return pad
 
 
 # Memory
@@ -134,20 +180,10 @@ def _loaded(array: Any, _: Any, count: Any) -> Any:
 @_operation(_loaded)
 def load(code: _Code, array: _Value, at: _Value, _: _Value) -> Any:
     """`load(array, at, count)`: `array[at : at + count]`. Lanes past the array's end repeat its last item."""
-    builder, kind, first = code.builder, code.result.llvm, code.scalar(at)
-    left = code.items_from(array, first)
-    result = cgutils.alloca_once(builder, kind)
-    with builder.if_else(builder.icmp_signed(">=", left, _I64(kind.count)), likely=True) as (whole, part):
-        with whole:
-            builder.store(builder.load(code.pointer(array, first, kind, kind.count), align=1), result)
-        with part:
-            spilled, lanes = code.spill(kind)
-            with cgutils.for_range(builder, _I64(kind.count)) as loop:
-                index = builder.add(first, code.call("smin", loop.index, builder.sub(left, _I64(1))))
-                item = builder.load(code.pointer(array, index, kind.element, 1), align=1)
-                builder.store(item, builder.gep(lanes, [loop.index])).volatile = True
-            builder.store(builder.load(spilled), result)
-    return builder.load(result)
+    kind = code.result.llvm
+    return code.builder.load(
+        code.builder.bitcast(code.window(array, at, kind.count), kind.as_pointer()), align=1
+    )
 
 
 @_operation(_loaded)
@@ -186,14 +222,16 @@ def load_word(code: _Code, text: _Value, at: _Value, _: _Value) -> Any:
 @_operation(lambda array, positions, dtype: VectorType(dtype.instance_type, positions.count))
 def gather(code: _Code, array: _Value, positions: _Value, _: _Value) -> Any:
     """`gather(array, positions, dtype)`: in each lane, the `dtype` that starts at `array[position]`."""
-    builder, kind = code.builder, code.result.llvm
-    items = code.result.lane.bitwidth // array.type.dtype.bitwidth
-    result = kind(None)
-    for lane in map(_I32, range(kind.count)):  # single loads beat gather instructions on most processors
-        at = code.scalar(_Value(positions.type.lane, builder.extract_element(positions.ir, lane)))
-        item = builder.load(code.pointer(array, at, kind.element, items), align=1)
-        result = builder.insert_element(result, item, lane)
-    return result
+    lanes = (code.builder.extract_element(positions.ir, _I32(i)) for i in range(positions.type.count))
+    return code.gather(array, [code.scalar(_Value(positions.type.lane, lane)) for lane in lanes])
+
+
+@_operation(lambda text, positions, at, shift: VectorType(types.uint64, LANES))
+def gather_words(code: _Code, text: _Value, positions: _Value, at: _Value, shift: _Value) -> Any:
+    """`gather(text, load(positions, at, LANES) + shift, np.uint64)`, without a detour through a vector."""
+    builder, window = code.builder, code.window(positions, at, LANES)
+    lanes = (_Value(positions.type.dtype, builder.load(builder.gep(window, [_I32(i)]))) for i in range(LANES))
+    return code.gather(text, [builder.add(code.scalar(lane), code.scalar(shift)) for lane in lanes])
 
 
 @_operation(lambda array, at: types.none)
@@ -250,6 +288,23 @@ def shuffle(code: _Code, vector: _Value, order: _Value) -> Any:
         item = builder.extract_element(vector.ir, builder.extract_element(order.ir, lane))
         result = builder.insert_element(result, item, lane)
     return result
+
+
+@_operation(lambda chosen: VectorType(types.uint8, 64))
+def set_bit_places(code: _Code, chosen: _Value) -> Any:
+    """`set_bit_places(word)`: the places of its set bits, in the first lanes. Needs `CAN_COMPRESS_BYTES`."""
+    places = code.result.llvm(list(range(64)))
+    if not CAN_COMPRESS_BYTES:  # the call is dead code, but still has to compile
+        return places
+    mask = code.builder.bitcast(chosen.ir, ir.VectorType(ir.IntType(1), 64))
+    return code.call("x86.avx512.mask.compress", places, places, mask)
+
+
+@_operation(lambda vector, count: VectorType(vector.lane, count.literal_value))
+def first_lanes(code: _Code, vector: _Value, _: _Value) -> Any:
+    """`first_lanes(vector, count)`: `vector[:count]`."""
+    order = ir.VectorType(_I32, code.result.count)(list(range(code.result.count)))
+    return code.builder.shuffle_vector(vector.ir, vector.ir, order)
 
 
 @_operation(lambda a, b, c: a)
