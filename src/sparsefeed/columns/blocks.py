@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.text import Block, TooMuchText, text_bytes
+from sparsefeed.columns.text import Block, TooMuchText, stored_numbers, text_bytes, validity
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.kernels.threads import in_order
+from sparsefeed.sparse.container import Sparse, assemble
 
 Cells: TypeAlias = list[Any] | pa.ChunkedArray  # as `flat_cells` gives them
 Result = TypeVar("Result")
@@ -40,6 +42,45 @@ def map_blocks(
     starts = range(0, max(total, 1), step)
     for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
         yield from results
+
+
+def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
+    """`work`, done once for each value of a dictionary array if that has fewer values than rows."""
+    known: dict[str, Any] = {}  # the last dictionary and its result, which the next block most likely shares
+
+    def run(block: Block) -> Sparse:
+        if not isinstance(block, pa.DictionaryArray):
+            return work(block)
+        values = block.dictionary
+        place = values.offset, len(values), [buffer and buffer.address for buffer in values.buffers()]
+        last_place, _, result = known.get("last", (None, None, None))
+        if place != last_place or values.type.num_fields:
+            if len(values) > len(block):
+                return work(block)
+            try:
+                result = work(values)
+            except ParseError:  # only the rows can tell whether that value is used, and where
+                return work(block)
+            known["last"] = place, values, result
+        return _rows_at(result, block.indices)
+
+    return run
+
+
+def _rows_at(x: Sparse, codes: pa.Array) -> Sparse:
+    """`x[codes]`, with an empty row for a null."""
+    numbers, present = stored_numbers(codes), validity(codes) if codes.null_count else None
+    if present is not None:
+        numbers = numbers[present]
+    if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
+        offsets, rows = np.arange(len(numbers) + 1, dtype=x.offsets.dtype), x
+        indices, values = x.indices.take(numbers), None
+    else:
+        rows = x[numbers]
+        offsets, indices, values = rows.offsets, rows.indices, rows.values
+    if present is not None:
+        offsets = offsets[np.concatenate([[0], np.cumsum(present)])]
+    return assemble(offsets, indices, values, (len(codes), rows.shape[-1]))
 
 
 def _mean_bytes(cells: Cells) -> float:

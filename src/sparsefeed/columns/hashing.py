@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from sparsefeed.columns.arguments import literal
 from sparsefeed.columns.arrow import flat_cells
-from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.blocks import by_dictionary, map_blocks
 from sparsefeed.columns.text import Block, cell_spans, item_spans
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
 from sparsefeed.kernels.pile import Pile
+from sparsefeed.kernels.siphash import salted_hashes
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import Delimiters, delimiters, split
 from sparsefeed.sparse.builder import build, matrix
@@ -25,27 +28,28 @@ def hash_tokens(
     delimiter: Delimiter = "|",
     *,
     strip: bool = False,
+    salt: Sequence[int] | None = None,
     threads: int | None = None,
 ) -> Sparse:
     """Split each cell, and give each token the id that `tf.strings.to_hash_bucket_fast` gives it.
 
     `delimiter` is a literal of any length, or a list of them; `""` splits into bytes and `None` not at
     all. Empty tokens are skipped, and `strip` trims ASCII white space. A cell may be a list, and integers
-    count as their decimal text.
+    count as their decimal text. `salt=(k0, k1)` gives the ids of `to_hash_bucket_strong` with that key.
 
     >>> tags = sf.hash_tokens(["drama|comedy", "", "noir"], num_buckets=1000)
     >>> tags.shape, tags.offsets.tolist()
     ((3, 1000), [0, 2, 2, 3])
     """
     num_buckets = check_integer("num_buckets", num_buckets)
-    at = as_delimiters(delimiter)
+    at, key = as_delimiters(delimiter), check_salt(salt)
 
     def hash_block(block: Block) -> Sparse:
         offsets, tokens = tokenize(block, at, strip)
-        return matrix(offsets, buckets(fingerprints(tokens), num_buckets), None, num_buckets)
+        return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
     cells, shape = flat_cells(column)
-    return build(map_blocks(hash_block, cells, threads), shape)
+    return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
 
 
 def fingerprint64(column: Any, *, threads: int | None = None) -> Array:
@@ -61,6 +65,19 @@ def fingerprint64(column: Any, *, threads: int | None = None) -> Array:
     ):
         pile.add(hashes, share)
     return pile.finish().reshape(shape)
+
+
+def check_salt(salt: Sequence[int] | None) -> tuple[int, int] | None:
+    """SipHash's key as two signed integers, as TensorFlow takes it."""
+    if salt is None:
+        return None
+    if not isinstance(salt, list | tuple | np.ndarray) or len(salt) != 2:
+        raise TypeError(f"salt must be two integers (k0, k1), got {salt!r}")
+    return check_integer("salt", salt[0], -(2**63)), check_integer("salt", salt[1], -(2**63))
+
+
+def hash_spans(tokens: Spans, salt: tuple[int, int] | None = None) -> Array:
+    return fingerprints(tokens) if salt is None else salted_hashes(tokens, salt)
 
 
 def as_delimiters(delimiter: Delimiter) -> Delimiters | None:

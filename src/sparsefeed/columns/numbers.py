@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.arrow import is_missing
-from sparsefeed.columns.text import Block, cell_spans, plain, validity
+from sparsefeed.columns.text import Block, cell_spans, plain, stored_numbers, validity
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.numbers import read_numbers
 
@@ -28,11 +28,9 @@ def cell_numbers(block: Block, dtype: np.dtype) -> Numbers:
         array = array.cast(pa.int8())
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.string())
-    if not len(array) or not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
         return _parsed(array, dtype)
-    stored = np.dtype(array.type.to_pandas_dtype())
-    values = np.frombuffer(array.buffers()[1], stored, len(array), array.offset * stored.itemsize)
-    return _converted(values, validity(array) if array.null_count else None, dtype)
+    return _converted(stored_numbers(array), validity(array) if array.null_count else None, dtype)
 
 
 def _as_text(cell: Any) -> str:

@@ -168,6 +168,13 @@ def arrow_offsets(array: pa.Array) -> Array:
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 
+def stored_numbers(array: pa.Array) -> Array:
+    """The integers or floats of an array, without a copy. A null's slot may hold anything."""
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    size = array.type.byte_width
+    return np.frombuffer(array.buffers()[1] or b"", f"{kind}{size}", len(array), array.offset * size)
+
+
 def validity(array: pa.Array) -> Array:
     skipped, first = array.offset % 8, array.offset // 8
     bitmap = np.frombuffer(array.buffers()[0], np.uint8, (skipped + len(array) + 7) // 8, first)
