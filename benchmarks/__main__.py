@@ -9,6 +9,7 @@ GROUPS = [
     "dense",
     "examples",
     "conversions",
+    "columns",
 ]
 
 
