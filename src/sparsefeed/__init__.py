@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sparsefeed.files.libsvm_data import Skipped as Skipped
     from sparsefeed.files.libsvm_reader import read_libsvm as read_libsvm
     from sparsefeed.files.libsvm_reader import scan_libsvm as scan_libsvm
+    from sparsefeed.files.libsvm_writer import write_libsvm as write_libsvm
     from sparsefeed.files.tables.csv_layout import Csv as Csv
     from sparsefeed.sparse.container import Sparse as Sparse
     from sparsefeed.sparse.container import concatenate as concatenate
@@ -37,6 +38,7 @@ _HOMES = {
     "Example": "sparse.examples",
     "Examples": "sparse.examples",
     "concatenate": "sparse.container",
+    "write_libsvm": "files.libsvm_writer",
 }
 __all__ = sorted(_HOMES)
 
