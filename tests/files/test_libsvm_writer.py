@@ -166,7 +166,7 @@ def test_a_tensor_that_was_changed_later_is_checked(duplicates):
 
 
 def test_chunks_threads_and_batches_do_not_change_the_text():
-    lengths = np.array([0] * 20_000 + [140_000] + [5] * 30_000)
+    lengths = np.array([0] * 70_000 + [140_000] + [5] * 30_000)
     offsets, rows = np.r_[0, lengths.cumsum()], np.arange(len(lengths))
     indices = np.concatenate([np.arange(length) for length in lengths])
     x = sf.Sparse(offsets, indices, indices + 0.5, (len(rows), 140_000))

@@ -50,6 +50,12 @@ def test_the_forms():
     assert spelled(np.array([-np.nan, 1e15, 5e-324])) == ["nan", "1000000000000000", "5e-324"]
 
 
+@pytest.mark.parametrize("last", ["7", "-0", "-1", "0.5", "99999990", "1e20", "inf", "nan"])
+def test_one_float_after_many_counts(last):
+    forms = [*map(str, range(20)), last]
+    assert spelled(np.array(forms, np.float32)) == forms
+
+
 def test_the_float32_that_rounding_twice_would_change():
     number = np.array([0x15AE43FD], np.uint32).view(np.float32)
     assert np.float32(float(str(number[0]))) != number[0]
@@ -74,5 +80,5 @@ def test_adding_one_may_add_a_digit_or_pass_32_bits():
 @pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64"])
 def test_input_may_end_at_an_unreadable_page(dtype):
     for count in range(40):
-        numbers = np.arange(count, dtype=dtype)
-        assert spelled(fenced(numbers.tobytes()).view(dtype)) == list(map(str, range(count)))
+        numbers = np.arange(-1, count, dtype=dtype)
+        assert spelled(fenced(numbers.tobytes()).view(dtype)) == list(map(str, range(-1, count)))

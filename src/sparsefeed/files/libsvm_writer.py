@@ -22,7 +22,7 @@ from sparsefeed.kernels.threads import in_order, thread_count
 from sparsefeed.sparse.container import Sparse
 
 _CHUNK_ENTRIES = 1 << 17
-_CHUNK_ROWS = 1 << 14
+_CHUNK_ROWS = 1 << 16
 
 
 def write_libsvm(

@@ -48,6 +48,8 @@ _INFINITE, _NAN = 1000, 1001  # in place of an exponent
 
 def spell(numbers: Array, plus: int = 0) -> Spelled:
     """Integers plus `plus`, or floats in the fewest digits that read back to the same bits."""
+    if numbers.dtype.kind == "f" and _are_counts(numbers[:8]) and _are_counts(numbers):
+        numbers = numbers.astype(np.int32)
     narrowest = np.float32 if numbers.dtype.kind == "f" else np.int32
     dtype = np.int64 if numbers.dtype.kind == "u" else np.promote_types(numbers.dtype, narrowest)
     count, numbers = len(numbers), readonly(np.require(numbers, dtype, ["C", "A"]))
@@ -62,6 +64,13 @@ def spell(numbers: Array, plus: int = 0) -> Spelled:
         if not _spell_short_integers(numbers, plus, text.view(np.uint64), spans):
             _spell_integers(readonly(numbers.astype(np.int64, copy=False)), plus, text.view(np.uint64), spans)
     return text, spans
+
+
+def _are_counts(floats: Array) -> bool:
+    """Whether they read the same as integers, which are quicker to spell. Most labels do."""
+    exact = 2 ** min(np.finfo(floats.dtype).nmant, 24)
+    with np.errstate(invalid="ignore"):
+        return bool(((np.floor(floats) == floats) & (floats < exact) & ~np.signbit(floats)).all())
 
 
 @kernel
