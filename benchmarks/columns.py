@@ -35,7 +35,7 @@ def hashing_row(name, cells, delimiter="|", target=2, column=None):
     hashed = pl.col("cells").str.split(delimiter).list.eval(pl.element().hash()) % BUCKETS
     peers = {
         "Polars": lambda: frame.lazy().select(hashed).collect(engine="streaming").to_series(),
-        "DuckDB": lambda: database.execute(query, [delimiter]).to_arrow_table()["ids"],
+        "DuckDB": lambda: database.sql(query, params=[delimiter]).to_arrow_table()["ids"],
     }
 
     def check(ours, theirs):  # their hashes are others, so ours are checked against pyfarmhash
@@ -61,7 +61,7 @@ def key_value_row(values, dtype="float32", target=8):
         text = io.BytesIO()
         frame.write_csv(text, include_header=False, quote_style="never", line_terminator=",")
         pairs = pl.read_csv(
-            text, has_header=False, separator=":", eol_char=",", quote_char=None, schema=schema
+            text.getvalue(), has_header=False, separator=":", eol_char=",", quote_char=None, schema=schema
         )
         return frame["cells"].str.count_matches(",", literal=True) + 1, pairs
 

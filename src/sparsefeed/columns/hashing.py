@@ -8,18 +8,22 @@ import numpy as np
 from sparsefeed.columns.arguments import literal
 from sparsefeed.columns.arrow import flat_cells
 from sparsefeed.columns.blocks import by_dictionary, map_blocks
-from sparsefeed.columns.text import Block, cell_spans, item_spans
+from sparsefeed.columns.text import Block, TooMuchText, cell_spans, item_spans, joined
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
+from sparsefeed.kernels.memory import INT32_MAX
 from sparsefeed.kernels.pile import Pile
+from sparsefeed.kernels.short_lists import MAX_BYTES, hash_joined
 from sparsefeed.kernels.siphash import salted_hashes
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import Delimiters, delimiters, split
 from sparsefeed.sparse.builder import build, matrix
-from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.container import Sparse, assemble
 
 Delimiter = str | bytes | Sequence[str | bytes] | None
+
+_SHORT_LIST = 512
 
 
 def hash_tokens(
@@ -43,6 +47,12 @@ def hash_tokens(
     """
     num_buckets = check_integer("num_buckets", num_buckets)
     at, key = as_delimiters(delimiter), check_salt(salt)
+    if type(column) is list and not strip and key is None:
+        if threads is not None:
+            check_integer("threads", threads)
+        short = _hash_short_list(column, at, num_buckets)
+        if short is not None:
+            return short
 
     def hash_block(block: Block) -> Sparse:
         offsets, tokens = tokenize(block, at, strip)
@@ -50,6 +60,19 @@ def hash_tokens(
 
     cells, shape = flat_cells(column)
     return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
+
+
+def _hash_short_list(cells: list[Any], at: Delimiters | None, num_buckets: int) -> Sparse | None:
+    """The way of a request in serving. `None` where the general way has to be taken."""
+    at = at or delimiters()
+    if not 0 < len(cells) <= _SHORT_LIST or at.every_byte or len(at.long) or num_buckets > INT32_MAX:
+        return None
+    try:
+        text = joined(cells)
+    except TooMuchText:
+        return None
+    arrays = text and len(text) <= MAX_BYTES and hash_joined(text, len(cells), at.ranges, num_buckets)
+    return assemble(*arrays, None, (len(cells), num_buckets)) if arrays else None
 
 
 def fingerprint64(column: Any, *, threads: int | None = None) -> Array:
@@ -83,6 +106,8 @@ def hash_spans(tokens: Spans, salt: tuple[int, int] | None = None) -> Array:
 def as_delimiters(delimiter: Delimiter) -> Delimiters | None:
     if delimiter is None:
         return None
+    if type(delimiter) is str:
+        return delimiters(delimiter.encode())
     several = delimiter if isinstance(delimiter, list | tuple | set | frozenset) else [delimiter]
     return delimiters(*[literal("delimiter", one) for one in several])
 

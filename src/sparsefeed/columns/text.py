@@ -9,7 +9,7 @@ from sparsefeed.columns.arrow import from_objects, not_text, objects_as_text
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import readonly
-from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets
+from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets, from_views
 from sparsefeed.kernels.tokens import split_lines
 
 Block: TypeAlias = list[Any] | pa.Array
@@ -140,6 +140,17 @@ def _text_spans(array: pa.Array) -> Spans:
     if array.null_count == len(array):
         nothing = np.full(len(array), MARGIN, np.int32)
         return Spans(readonly(np.ones(2 * MARGIN, np.uint8)), nothing, nothing)
+    spans = None
+    if kind.id in _VIEWS and 16 * len(array) <= MAX_SPAN_BYTES:
+        spans = from_views(np.frombuffer(array.buffers()[1], np.uint8), array.offset, len(array))
+    spans = spans or _stored_spans(array)
+    if array.null_count:  # a null's slot may hold bytes
+        return spans._replace(ends=np.where(validity(array), spans.ends, spans.starts))
+    return spans
+
+
+def _stored_spans(array: pa.Array) -> Spans:
+    kind = array.type
     if pa.types.is_integer(kind):
         array = array.cast(pa.large_string())
     elif kind.id in _VIEWS or pa.types.is_fixed_size_binary(kind):
@@ -156,8 +167,6 @@ def _text_spans(array: pa.Array) -> Spans:
     spans = from_offsets(data, offsets)
     if spans is None:
         raise ValueError(_DAMAGED)
-    if array.null_count:  # a null's slot may hold bytes
-        return spans._replace(ends=np.where(validity(array), spans.ends, spans.starts))
     return spans
 
 

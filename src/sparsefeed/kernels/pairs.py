@@ -4,7 +4,6 @@ import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.spans import Spans, new_spans
-from sparsefeed.kernels.tokens import matches_at
 from sparsefeed.kernels.vectors import (
     LANES,
     Vector,
@@ -68,6 +67,14 @@ def _spread_down(found: Vector) -> Vector:
     return found | found >> 32
 
 
+@inline
+def _matches_at(text: Array, at: int, literal: Array) -> bool:
+    same = 0
+    while same < len(literal) and text[at + same] == literal[same]:
+        same += 1
+    return same == len(literal)
+
+
 @kernel
 def _cut_anywhere(
     text: Array,
@@ -83,6 +90,6 @@ def _cut_anywhere(
     for i in range(len(starts)):
         start, at, end = wide(starts[i]), wide(key_ends[i]), wide(ends[i])
         at = min(at, end - size) if last else at if at < end else start
-        while start <= at <= end - size and not matches_at(text, at, delimiter, wide(0), size):
+        while start <= at <= end - size and not _matches_at(text, at, delimiter):
             at += step
         key_ends[i], value_starts[i] = (at, at + size) if start <= at <= end - size else (end, end)

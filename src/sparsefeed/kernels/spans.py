@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
-from sparsefeed.kernels.vectors import load_unchecked, store
+from sparsefeed.kernels.vectors import load_unchecked, load_word, store
 
 MARGIN = 128  # bytes of a block's text before its first span and after its last, for wide loads to land in
 BLOCK_BYTES = 2 << 20  # small enough to stay in the caches, large enough to dwarf Python's share of the work
@@ -69,13 +69,33 @@ def from_offsets(data: Array, offsets: Array) -> Spans | None:
     bounds = empty(len(offsets), INT32)
     if not (0 <= first <= last <= len(data) and _rebase(readonly(offsets), bounds)):
         return None
-    if first >= MARGIN and last + MARGIN <= len(data):
-        text = data[first - MARGIN : last + MARGIN]
-    else:  # only a buffer's first and last block lack margins
-        text = empty(last - first + 2 * MARGIN, data.dtype)
-        text[:MARGIN] = text[-MARGIN:] = 1
-        text[MARGIN:-MARGIN] = data[first:last]
-    return Spans(readonly(text), bounds[:-1], bounds[1:])
+    return Spans(_with_margins(data, first, last), bounds[:-1], bounds[1:])
+
+
+def from_views(views: Array, first: int, count: int) -> Spans | None:
+    """The texts of Arrow's 16-byte string views, or `None` unless all are short enough to be in the view."""
+    spans = new_spans(_with_margins(views, 16 * first, 16 * (first + count)), count)
+    return spans if _locate_in_views(*spans) else None
+
+
+def _with_margins(data: Array, start: int, end: int) -> Array:
+    if start >= MARGIN and end + MARGIN <= len(data):
+        return readonly(data[start - MARGIN : end + MARGIN])
+    text = empty(end - start + 2 * MARGIN, data.dtype)  # only a buffer's first and last block get here
+    text[:MARGIN] = text[-MARGIN:] = 1
+    text[MARGIN:-MARGIN] = data[start:end]
+    return readonly(text)
+
+
+@kernel
+def _locate_in_views(text: Array, starts: Array, ends: Array) -> bool:
+    for i in range(len(starts)):
+        view = MARGIN + 16 * i
+        length = load_word(text, view, np.uint32)
+        if length > 12:
+            return False
+        starts[i], ends[i] = view + 4, view + 4 + length
+    return True
 
 
 @kernel

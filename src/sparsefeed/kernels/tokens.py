@@ -26,7 +26,7 @@ from sparsefeed.kernels.vectors import (
 
 ONE = np.uint64(1)
 SLACK = 64  # spare items that `list_bits` may write behind its result
-# The bitmaps of a block. FIRSTS and LASTS first hold where cells begin and where their edges are.
+# The bitmaps of a block. Until they get their final content, the last three hold the cells' edges.
 SEPARATORS, FIRSTS, LASTS, RANKS = range(4)
 
 
@@ -64,7 +64,9 @@ def split(cells: Spans, at: Delimiters) -> tuple[Array, Spans]:
     if at.every_byte:
         marks[FIRSTS] = ~np.uint64(0)
     if len(at.long):
-        _mark_long_delimiters(*cells, at.long, at.long_ends, marks[SEPARATORS])
+        _mark_long_delimiters(
+            *cells, at.long, at.long_ends, marks, np.empty(len(at.long_ends) - 1, np.uint64)
+        )
     offsets = empty(cells.size + 1, INT32)
     count = mark_tokens(*cells, at.ranges, marks, offsets)
     return offsets, Spans(cells.text, _positions(marks[FIRSTS], count), _positions(marks[LASTS], count))
@@ -101,14 +103,6 @@ def _positions(marks: Array, count: int) -> Array:
 @inline
 def _bit(position: int) -> np.uint64:
     return ONE << np.uint64(position & 63)
-
-
-@inline
-def matches_at(text: Array, at: int, literals: Array, start: int, end: int) -> bool:
-    """Whether `literals[start:end]` stands at `text[at]`."""
-    while start < end and text[at] == literals[start]:
-        at, start = at + 1, start + 1
-    return start == end
 
 
 @kernel
@@ -154,28 +148,49 @@ def _mark_bytes(text: Array, ranges: Array, marks: Array) -> None:
 
 @kernel
 def _mark_long_delimiters(
-    text: Array, starts: Array, ends: Array, literals: Array, literal_ends: Array, marks: Array
+    text: Array, starts: Array, ends: Array, literals: Array, literal_ends: Array, marks: Array, found: Array
 ) -> None:
-    cell, free = 0, 0  # a match lies within one cell, and after the match before it
-    for word in range(len(marks)):
-        chunk, following = load_unchecked(text, 64 * word, 64), load_unchecked(text, 64 * word + 1, 64)
-        likely = np.uint64(0)
-        for start in literal_ends[:-1]:
-            likely |= bits((chunk == literals[start]) & (following == literals[start + 1]))
-        while likely:
-            at = 64 * word + trailing_zeros(likely)
-            likely &= likely - ONE
-            while cell < len(ends) and ends[cell] <= at:
-                cell += 1
-            if cell == len(ends) or at < max(free, starts[cell]):
-                continue
-            for i in range(len(literal_ends) - 1):
-                start, end = literal_ends[i], literal_ends[i + 1]
-                if at + end - start <= ends[cell] and matches_at(text, at, literals, start, end):
-                    free = at + end - start
-                    for position in range(at, free):
-                        marks[np.uint64(position >> 6)] |= _bit(position)
-                    break
+    """`found` is room for a word per literal."""
+    separators, edges = marks[SEPARATORS], marks[RANKS]
+    for cell in range(len(starts)):
+        for edge in wide(starts[cell]), wide(ends[cell]):
+            edges[np.uint64(edge >> 6)] |= _bit(edge)
+
+    free = 0  # the end of the last match, counted from this word's start
+    for word in range(len(separators)):
+        left = np.uint64(0)
+        for i in range(len(found)):
+            found[i] = _whole_matches(text, word, literals[literal_ends[i] : literal_ends[i + 1]], edges)
+            left |= found[i]
+        covered = _bits_below(free)
+        left &= ~covered
+        while left:
+            at, i = trailing_zeros(left), 0
+            while not found[i] >> at & ONE:
+                i += 1
+            free = at + literal_ends[i + 1] - literal_ends[i]
+            covered |= _bits_below(free) ^ _bits_below(at)
+            left &= ~_bits_below(free)
+        separators[word], free = covered, max(free - 64, 0)
+
+
+@inline
+def _bits_below(count: int) -> np.uint64:
+    return _bit(count) - ONE if count < 64 else ~np.uint64(0)
+
+
+@inline
+def _whole_matches(text: Array, word: int, literal: Array, edges: Array) -> np.uint64:
+    """Where in this word's 64 bytes the literal starts, without running over the edge of a cell."""
+    matches = bits(load_unchecked(text, 64 * word, 64) == literal[0])
+    for i in range(1, len(literal)):
+        near, shift = word + (i >> 6), i & 63
+        if not matches or near >= len(edges):
+            return np.uint64(0)
+        beyond = edges[near + 1] if near + 1 < len(edges) else np.uint64(0)
+        crossed = edges[near] >> shift | beyond << 1 << 63 - shift
+        matches &= bits(load_unchecked(text, 64 * word + i, 64) == literal[i]) & ~crossed
+    return matches
 
 
 @kernel
