@@ -87,7 +87,7 @@ def rows():
     yield hashing_row("a pandas series", tags, column=pd.Series(tags, dtype=pd.ArrowDtype(tags.type)))
     chunks = pa.chunked_array([tags[start : start + 100] for start in range(0, len(tags), 100)])
     yield hashing_row("chunks of 100 cells", tags, column=chunks)
-    for count, target in (1, None), (32, 4), (10_000, 2), (1_000_000, 2):
+    for count, target in (1, None), (32, 4), (10_000, 2), (300_000, 2):
         cells = tags[:count].to_pylist()
         yield compare(
             f"`hash_tokens`, a Python list of {count:,}",

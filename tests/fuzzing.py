@@ -126,6 +126,8 @@ def check_tokens(rng):
         )
 
     cells = [b"".join(piece() for _ in range(rng.randint(0, 8))) for _ in range(rng.randint(0, 60))]
+    if rng.random() < 0.5:  # text, as in a request
+        cells = [bytes(byte & 127 or 1 for byte in cell) + b"\0" * (rng.random() < 0.01) for cell in cells]
     buckets = rng.choice([1, 7, 2**20, 2**31, 2**63 - 1, rng.randrange(1, 2**63)])
     with any_blocks(rng):
         x = sf.hash_tokens(as_column(rng, cells), buckets, delimiters, strip=strip, threads=rng.randint(1, 4))

@@ -57,13 +57,11 @@ def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
 def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
     for group in range(0, len(starts), 64):
         size = min(64, len(starts) - group)
-        over_16 = over_32 = over_64 = over_128 = np.uint64(0)
+        over_16 = over_32 = np.uint64(0)
         for lane in range(0, size, LANES):
             start, end = load(starts, group + lane, LANES), load(ends, group + lane, LANES)
             over_16 |= bits(end - start > 16) << lane
             over_32 |= bits(end - start > 32) << lane
-            over_64 |= bits(end - start > 64) << lane
-            over_128 |= bits(end - start > 128) << lane
             if bits(end - start <= 16):
                 head, tail = (
                     gather_words(text, starts, group + lane, 0),
@@ -77,16 +75,12 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
             i = np.uint64(group + trailing_zeros(left))
             hashes[i] = _up_to_32(text, wide(starts[i]), wide(ends[i]), _K1)[0]
             left &= left - _ONE
-        left = over_32 & ~over_64 & present
+        left = over_32 & present
         while left:
             i = np.uint64(group + trailing_zeros(left))
-            hashes[i] = _up_to_64(text, wide(starts[i]), wide(ends[i]))
+            first, last = wide(starts[i]), wide(ends[i])
+            hashes[i] = _up_to_64(text, first, last) if last - first <= 64 else _over_64(text, first, last)
             left &= left - _ONE
-        for left in over_64 & ~over_128 & present, over_128 & present:
-            while left:
-                i = np.uint64(group + trailing_zeros(left))
-                hashes[i] = _over_64(text, wide(starts[i]), wide(ends[i]))
-                left &= left - _ONE
 
 
 @inline

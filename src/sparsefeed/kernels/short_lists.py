@@ -1,13 +1,12 @@
 """Splitting and hashing in a single call. On a few dozen cells, a call for each stage is most of the time."""
 
 import numpy as np
-from numba import carray
 
 from sparsefeed.kernels.compile import Array, kernel, wide
 from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints
 from sparsefeed.kernels.memory import INT32
 from sparsefeed.kernels.spans import MARGIN
-from sparsefeed.kernels.tokens import FIRSTS, LASTS, SLACK, list_bits, mark_line_ends, mark_tokens
+from sparsefeed.kernels.tokens import SLACK, bitmaps_in, list_bits, mark_line_ends, mark_tokens
 
 MAX_BYTES = 1 << 15
 
@@ -31,8 +30,7 @@ def _hash_joined(
     size = (len(text) - MARGIN) // 64 + 1
     for word in range(5 * size):
         words[word] = 0
-    line_marks, hashes = words[4 * size : 5 * size], words[5 * size :]
-    marks = carray(words.ctypes, (4, size))
+    marks, line_marks, hashes = words[: 4 * size], words[4 * size : 5 * size], words[5 * size :]
     if mark_line_ends(text, wide(0), wide(0), line_marks) != cells:
         return 0
     starts, ends, rest = places[:cells], places[cells : 2 * cells], places[2 * cells :]
@@ -41,8 +39,9 @@ def _hash_joined(
         starts[cell] = ends[cell - 1] + 1 if cell else MARGIN
 
     count = mark_tokens(text, starts, ends, ranges, marks, result)
-    list_bits(marks[FIRSTS], count, rest)
-    list_bits(marks[LASTS], count, rest[count:])
+    _, firsts, lasts, _ = bitmaps_in(marks)
+    list_bits(firsts, count, rest)
+    list_bits(lasts, count, rest[count:])
     fill_fingerprints(text, rest[:count], rest[count : 2 * count], hashes)
     fill_buckets(hashes[:count], num_buckets, result[cells + 1 :])
     return cells + 1 + count

@@ -26,8 +26,6 @@ from sparsefeed.kernels.vectors import (
 
 ONE = np.uint64(1)
 SLACK = 64  # spare items that `list_bits` may write behind its result
-# The bitmaps of a block. Until they get their final content, the last three hold the cells' edges.
-SEPARATORS, FIRSTS, LASTS, RANKS = range(4)
 
 
 class Delimiters(NamedTuple):
@@ -61,20 +59,21 @@ BLANKS = delimiters(b" ", b"\t", b"\n", b"\v", b"\f", b"\r")
 def split(cells: Spans, at: Delimiters) -> tuple[Array, Spans]:
     """The tokens of cells that are in text order, less empty ones, and the offsets of each cell's."""
     marks = _bitmaps(cells.text, 4)
+    _, firsts, lasts, _ = marks.reshape(4, -1)
     if at.every_byte:
-        marks[FIRSTS] = ~np.uint64(0)
+        firsts[:] = ~np.uint64(0)
     if len(at.long):
         _mark_long_delimiters(
             *cells, at.long, at.long_ends, marks, np.empty(len(at.long_ends) - 1, np.uint64)
         )
     offsets = empty(cells.size + 1, INT32)
     count = mark_tokens(*cells, at.ranges, marks, offsets)
-    return offsets, Spans(cells.text, _positions(marks[FIRSTS], count), _positions(marks[LASTS], count))
+    return offsets, Spans(cells.text, _positions(firsts, count), _positions(lasts, count))
 
 
 def split_lines(text: Array, end: int = LF, other_end: int = CR) -> Spans:
     """The lines between the margins, empty ones too. Each ends in `end`, or in an `other_end` without one."""
-    marks = _bitmaps(text, 1)[0]
+    marks = _bitmaps(text, 1)
     ends = _positions(marks, mark_line_ends(text, end, other_end, marks))
     starts = empty(len(ends), INT32)
     starts[:1] = MARGIN
@@ -84,20 +83,30 @@ def split_lines(text: Array, end: int = LF, other_end: int = CR) -> Spans:
 
 def contains(text: Array, any_of: Delimiters) -> bool:
     """Whether one of these single bytes is in the block, or near it."""
-    marks = _bitmaps(text, 1)[0]
+    marks = _bitmaps(text, 1)
     _mark_bytes(text, any_of.ranges, marks)
     return bool(np.count_nonzero(marks))
 
 
 def _bitmaps(text: Array, count: int) -> Array:
     """A bit for each position up to the end of the last span, so 64-byte loads stay inside the margin."""
-    return np.zeros((count, (len(text) - MARGIN) // 64 + 1), np.uint64)
+    return np.zeros(count * ((len(text) - MARGIN) // 64 + 1), np.uint64)
 
 
 def _positions(marks: Array, count: int) -> Array:
     positions = empty(count + SLACK, INT32)
     list_bits(marks, count, positions)
     return positions[:count]
+
+
+@inline
+def bitmaps_in(marks: Array) -> tuple[Array, Array, Array, Array]:
+    """The separators, the tokens' starts, their ends, and the count of tokens before each word.
+
+    Until the last three get that content, they hold the edges of the cells.
+    """
+    size = len(marks) // 4
+    return marks[:size], marks[size : 2 * size], marks[2 * size : 3 * size], marks[3 * size :]
 
 
 @inline
@@ -151,7 +160,7 @@ def _mark_long_delimiters(
     text: Array, starts: Array, ends: Array, literals: Array, literal_ends: Array, marks: Array, found: Array
 ) -> None:
     """`found` is room for a word per literal."""
-    separators, edges = marks[SEPARATORS], marks[RANKS]
+    separators, _, _, edges = bitmaps_in(marks)
     for cell in range(len(starts)):
         for edge in wide(starts[cell]), wide(ends[cell]):
             edges[np.uint64(edge >> 6)] |= _bit(edge)
@@ -196,7 +205,7 @@ def _whole_matches(text: Array, word: int, literal: Array, edges: Array) -> np.u
 @kernel
 def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: Array, offsets: Array) -> int:
     """Mark where tokens start and end, fill `offsets`, and return the number of tokens."""
-    separators, firsts, lasts, ranks = marks[SEPARATORS], marks[FIRSTS], marks[LASTS], marks[RANKS]
+    separators, firsts, lasts, ranks = bitmaps_in(marks)
     _mark_bytes(text, ranges, separators)
     for cell in range(len(starts)):
         start, end = wide(starts[cell]), wide(ends[cell])
