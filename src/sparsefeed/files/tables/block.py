@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from sparsefeed.columns.blocks import Cells
 from sparsefeed.errors import ParseError, quoted
 
+BLOCK_BYTES = 4 << 20  # of a file: enough to dwarf the Python that runs for each of its columns
+
 _SHOWN_NAMES = 50
 
 
@@ -20,10 +22,11 @@ class TableBlock:
 
     errors: Sequence[ParseError] = ()
     layout: Any = None
-    source: str | None = None
-    lines: Any = None  # of each row, in text files
-    first_row = 0
     share = 1.0
+    source: str | None = None
+    first_row = 0
+    lines: Any = None  # in text, the line of each row from `first_row` on, malformed ones too
+    kept: Any = None  # which of those rows the block holds
 
     def __init__(self, columns: dict[str, Cells], rows: int) -> None:
         self.columns, self.rows = columns, rows
@@ -31,17 +34,26 @@ class TableBlock:
     def __len__(self) -> int:
         return self.rows
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
     def locate(self, row: int) -> tuple[str | None, int | None, int]:
         """The file, the line on which this row of the block starts, and its number in the whole input."""
-        return self.source, None if self.lines is None else int(self.lines[row]), self.first_row + row
+        if self.lines is None:
+            return self.source, None, self.first_row + row
+        row = int(self.kept[row])
+        return self.source, int(self.lines[row]), self.first_row + row
 
 
 class Wanted(NamedTuple):
-    """The columns to read, and of which rows."""
+    """The columns to read, and which of the rows: from `start / whole` of them to `stop / whole`."""
 
     required: Sequence[str] | None  # `None` for all
     optional: Sequence[str]
-    shard: tuple[int, int]
+    start: int = 0
+    stop: int = 1
+    whole: int = 1
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""
@@ -51,19 +63,16 @@ class Wanted(NamedTuple):
         else:
             if absent := [name for name in self.required if name not in present]:
                 raise missing_columns(absent, found, source)
-            names = [*self.required, *(name for name in self.optional if name in present)]
+            names = list(dict.fromkeys([*self.required, *filter(present.__contains__, self.optional)]))
         if len(present) < len(found):
             for name in names:
                 if found.count(name) > 1:
                     reason = f"{found.count(name)} columns are called {quoted(name)}; rename all but one"
-                    raise ParseError(reason, source=source, column=name)
+                    raise ParseError(reason, source=source)
         return names
 
-    def part(self, rows: int, turn: int = 0) -> tuple[int, int]:
-        """This reader's range of so many rows. The readers take turns, so that remainders even out."""
-        number, count = self.shard
-        number = (number + turn) % count
-        return rows * number // count, rows * (number + 1) // count
+    def part(self, rows: int) -> range:
+        return range(rows * self.start // self.whole, rows * self.stop // self.whole)
 
 
 def missing_columns(
@@ -73,7 +82,7 @@ def missing_columns(
 
     def described(name: str) -> str:
         near = difflib.get_close_matches(name.casefold(), names, 1)
-        near = near or [other for other in names if other.startswith(f"{name.casefold()}:")]
+        near = near or [other for other in names if other.startswith(name.casefold())]
         return quoted(name) + (f" (did you mean {quoted(names[near[0]])}?)" if near else "")
 
     shown = [quoted(str(name)) for name in found][:_SHOWN_NAMES] + ["..."] * (len(found) > _SHOWN_NAMES)

@@ -35,7 +35,7 @@ def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
         block = _from_frame(source, source.dtype.names, wanted)
     else:
         return _stream_blocks(source, wanted)
-    return (block if wanted.shard[1] == 1 else _own_part(block, wanted),)
+    return (block if wanted.whole == 1 else _own_part(block, wanted),)
 
 
 def _is(value: Any, module: str, kind: str) -> bool:
@@ -112,10 +112,10 @@ def _cells(column: Any) -> Cells:
     return pa.chunked_array([pa.FixedSizeListArray.from_arrays(cells.chunk(0), size)])
 
 
-def _own_part(block: TableBlock, wanted: Wanted, turn: int = 0) -> TableBlock:
-    start, stop = wanted.part(len(block), turn)
-    part = TableBlock({name: cells[start:stop] for name, cells in block.columns.items()}, stop - start)
-    part.first_row = start
+def _own_part(block: TableBlock, wanted: Wanted) -> TableBlock:
+    own = wanted.part(len(block))
+    part = TableBlock({name: cells[own.start : own.stop] for name, cells in block.columns.items()}, len(own))
+    part.first_row = own.start
     return part
 
 
@@ -136,9 +136,9 @@ def _stream_blocks(source: Any, wanted: Wanted) -> Iterator[TableBlock] | None:
 
 def _read_stream(stream: pa.RecordBatchReader, wanted: Wanted) -> Iterator[TableBlock]:
     names = wanted.among(stream.schema.names)
-    for turn, table in enumerate(_even_tables(stream, names)):
-        block = _own_part(_from_frame(table, names, wanted), wanted, turn)
-        block.first_row += turn * STREAM_ROWS
+    for number, table in enumerate(_even_tables(stream, names)):
+        block = _own_part(_from_frame(table, names, wanted), wanted)
+        block.first_row += number * STREAM_ROWS
         block.share = 0
         yield block
 

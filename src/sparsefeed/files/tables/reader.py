@@ -1,15 +1,13 @@
 """Any table source, as blocks."""
 
-import json
 from collections.abc import Generator, Sequence
 from typing import Any
 
-import pyarrow as pa
-
-from sparsefeed.files.progress import Progress
-from sparsefeed.files.sources import find_sources
+from sparsefeed.errors import check_choice, check_integer
+from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.tables.block import TableBlock, Wanted
 from sparsefeed.files.tables.csv_layout import Csv
+from sparsefeed.files.tables.files import file_blocks
 from sparsefeed.files.tables.memory import memory_blocks
 
 
@@ -24,33 +22,25 @@ def read_table(
     shard: tuple[int, int] = (0, 1),
     on_error: str = "raise",
 ) -> Generator[TableBlock, None, None]:
-    """At least one block, with `columns` (`None` for all) and those of `optional` that the table has."""
-    wanted = Wanted(columns, optional, shard)
-    blocks = memory_blocks(source, wanted)
-    if blocks is not None:
-        yield from blocks
-        return
-    from pyarrow import csv as arrow_csv
-    from pyarrow import parquet
+    """At least one block, with `columns` (`None` for all) and those of `optional` that the table has.
 
-    csv, rows = csv or Csv(), 0
-    for file in find_sources(source):
-        with file.open() as stream:
-            data = stream.read()
-        if file.suffix == ".parquet":
-            table = parquet.read_table(pa.BufferReader(data))
-        elif file.suffix == ".jsonl":
-            table = [json.loads(line) for line in data.splitlines()]
-        else:
-            separator = csv.separator or ("\t" if b"\t" in data[:1000] else ",")
-            names = csv.names or data[: data.index(b"\n")].decode().replace('"', "").split(separator)
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=csv.names),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-        for block in memory_blocks(table, wanted) or ():
-            block.source, block.first_row = file.name, rows
-            rows += len(block)
-            yield block
+    With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
+    blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
+    """
+    if on_error != "raise":
+        check_choice("on_error", on_error, ("raise", "skip"))
+    number, count = shard
+    if shard != (0, 1):
+        count = check_integer("the number of shards", count)
+        number = check_integer("shard", number, 0, count - 1)
+    wanted = Wanted(columns, optional, number, number + 1, count)
+    blocks = memory_blocks(source, wanted)
+    if blocks is None:
+        yield from file_blocks(source, wanted, csv or Csv(), threads, progress, on_error == "skip")
+    elif not progress:
+        yield from blocks
+    else:
+        with reporting(progress, "table") as report:
+            for block in blocks:
+                report(rows := block.first_row + len(block), rows if block.share else None)
+                yield block

@@ -1,0 +1,120 @@
+"""CSV, TSV and other delimited text. All cells stay text."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.blocks import Cells
+from sparsefeed.errors import ParseError
+from sparsefeed.files.line_blocks import check_encoding
+from sparsefeed.files.sources import Source
+from sparsefeed.files.tables.block import TableBlock, Wanted
+from sparsefeed.files.tables.csv_layout import NOT_UTF8, Csv, Layout, find_columns, find_layout
+from sparsefeed.files.tables.text import Chunks, shown, sound_rows
+from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Rows, split_rows
+from sparsefeed.kernels.compile import Array
+
+_QUOTE_FAULTS = {
+    UNCLOSED_QUOTE: "a quote opens a cell and is never closed; close it, or check that the file is complete",
+    TEXT_AFTER_QUOTE: 'a quoted cell does not end at its next quote; close it, and write a quote in it as ""',
+}
+
+
+class _Block(TableBlock):
+    """Rows must be found in order, which is quick. The thread that uses the columns gathers them."""
+
+    def __init__(self, found: Rows, firsts: Array, numbers: dict[str, int], kept: Array) -> None:
+        self.found, self.firsts, self.numbers, self.rows = found, firsts[kept], numbers, len(kept)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.numbers)
+
+    def __getattr__(self, attribute: str) -> dict[str, Cells]:
+        if attribute != "columns":  # in Python 3.11, a `cached_property` has one lock for all blocks
+            raise AttributeError(attribute)
+        arrays = self.found.columns(self.firsts, list(self.numbers.values()))
+        self.columns = {name: pa.chunked_array([a]) for name, a in zip(self.numbers, arrays, strict=True)}
+        return self.columns
+
+
+def delimited_blocks(
+    file: Any, source: Source, wanted: Wanted, csv: Csv, skip: bool
+) -> Iterator[tuple[TableBlock, int]]:
+    """Each block, and how many rows of the file have been passed."""
+    chunks, layout = Chunks(file, source.name, check_encoding(csv.encoding)), None
+    passed, header = 0, b""
+    for text in chunks:
+        if layout is None:
+            if (layout := find_layout(text, source, csv, wanted)) is None:
+                continue
+            numbers = find_columns(layout, source, csv, wanted)
+        separator, width = layout.separator.encode(), len(layout.names)
+        rows = split_rows(text, separator, padded=layout.padded, width=width, is_last=chunks.is_last)
+        lines = rows.lines + np.int64(chunks.line)
+        chunks.advance(rows.stop, rows.line_count)
+
+        is_data = (rows.filled > 0) | (rows.widths < 0) | (width == 1)
+        if layout.header_line and not header:
+            is_data &= lines > layout.header_line
+            header = b"".join(map(rows.raw, np.flatnonzero(lines == layout.header_line).tolist()))
+        if header and width > 1:  # as in files that were joined end to end
+            is_data[rows.equal_to(header)] = False
+        data = np.flatnonzero(is_data)
+        own = wanted.part(len(data))
+        chosen = data[own.start : own.stop]
+        faults = _not_utf8(rows, chosen, numbers) | _misshapen(rows, chosen, layout)
+
+        block_of = functools.partial(_Block, rows, rows.firsts[chosen], numbers)
+        block = sound_rows(block_of, lines[chosen], faults, skip)
+        block.layout, block.first_row = layout, passed + own.start
+        passed += len(data)
+        yield block, passed
+
+
+def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseError]:
+    """A row has a cell for each name. Separators at the end of the header or of every row do not count."""
+    widths, width = rows.widths[chosen], len(layout.names)
+    odd = np.flatnonzero(widths != width)
+    if not len(odd):
+        return {}
+    named = max((number + 1 for number, name in enumerate(layout.names) if name), default=width)
+    fits = (
+        (named <= widths[odd]) & (widths[odd] <= width + layout.spare) & (rows.filled[chosen[odd]] <= width)
+    )
+    faults = {}
+    for row in odd[~fits].tolist():
+        count = int(widths[row])
+        reason = _QUOTE_FAULTS.get(count) or (
+            f"the row has {count} cell{'s' * (count > 1)} instead of {named}; "
+            + (f"quote cells that hold {layout.separator!r}" if count > width else "write empty cells too")
+        )
+        faults[row] = ParseError(reason, token=shown(rows.raw(chosen[row])))
+    return faults
+
+
+def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int]) -> dict[int, ParseError]:
+    """Only the columns that are read need be text."""
+    if rows.is_ascii or not len(chosen) or _is_valid(rows.as_one_string(chosen[0], chosen[-1])):
+        return {}
+    faults: dict[int, ParseError] = {}
+    complete = np.flatnonzero(rows.widths[chosen] > max(numbers.values(), default=0))
+    columns = rows.columns(rows.firsts[chosen[complete]], list(numbers.values()))
+    for name, column in zip(numbers, columns, strict=True):
+        if _is_valid(column):
+            continue
+        for row, cell in zip(complete.tolist(), column.view(pa.binary()).to_pylist(), strict=True):
+            if row not in faults and cell.decode(errors="ignore").encode() != cell:
+                faults[row] = ParseError(NOT_UTF8, column=name, token=shown(cell))
+    return faults
+
+
+def _is_valid(strings: pa.Array) -> bool:
+    try:
+        strings.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

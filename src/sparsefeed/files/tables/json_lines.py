@@ -1,0 +1,149 @@
+"""JSON Lines. Values stay Python objects, so a field's type may change from line to line."""
+
+import contextlib
+import functools
+import json
+import operator
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sparsefeed.errors import ParseError, quoted
+from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns
+from sparsefeed.files.tables.text import Chunks, shown, sound_rows
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.spans import MARGIN
+
+_HEAD_ROWS = 1000  # an optional field that none of these has counts as absent
+_ONE_PER_LINE = "JSON Lines holds one whole object per line, as pandas writes with lines=True"
+
+
+class JsonLines:
+    """Reads the files of one input. A field may be absent from whole files, but not from all."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.required, self.optional = wanted.required, wanted.optional
+        self.seen: dict[str, None] = {}
+        self.names: list[str] | None = None
+
+    def unseen(self) -> list[str]:
+        return [] if self.names is None else [name for name in self.required or () if name not in self.seen]
+
+    def check_all_seen(self, source: str | None) -> None:
+        if absent := self.unseen():
+            raise missing_columns(absent, self.seen, source)
+
+    def blocks(self, file: Any, source: str, wanted: Wanted, skip: bool) -> Iterator[tuple[TableBlock, int]]:
+        """Each block, and how many rows of the file have been passed."""
+        chunks, passed = Chunks(file, source), 0
+        for text in chunks:
+            data = text[MARGIN:-MARGIN].tobytes()
+            texts = data.splitlines()
+            lines, line_count = np.arange(chunks.line, chunks.line + len(texts)), len(texts)
+            if not all(map(bytes.strip, texts)):
+                lines = lines[[bool(line.strip()) for line in texts]]
+                texts = list(filter(bytes.strip, texts))
+            chunks.advance(len(text) - MARGIN, line_count)
+            if not texts:
+                continue
+            names = self._learn_fields(data, texts, source, lines)
+            own = wanted.part(len(texts))
+            records, faults = _decode(texts[own.start : own.stop], tuple(names))
+            block_of = functools.partial(_block, names, records)
+            block = sound_rows(block_of, lines[own.start : own.stop], faults, skip)
+            block.first_row = passed + own.start
+            passed += len(texts)
+            yield block, passed
+
+    def _learn_fields(self, data: bytes, texts: list[bytes], source: str, lines: Array) -> list[str]:
+        if self.names is None or self.required is None:
+            for line in texts[: None if self.required is None else _HEAD_ROWS]:
+                self.seen |= _fields(line)
+            present = filter(self.seen.__contains__, self.optional)
+            self.names = list(
+                dict.fromkeys([*(self.seen if self.required is None else self.required), *present])
+            )
+        awaited = {name for name in (*self.unseen(), *self.optional) if name not in self.seen}
+        if b"\\" not in data:
+            awaited = {name for name in awaited if f'"{name}"'.encode() in data}
+        for row, line in enumerate(texts):
+            if not awaited:
+                break
+            fields = _fields(line)
+            for name in awaited.intersection(fields):
+                if name not in self.names:
+                    reason = (
+                        f"{quoted(name)} is here, but not in the first rows; give it in all rows or in none"
+                    )
+                    raise ParseError(reason, source=source, line=int(lines[row]))
+                awaited.remove(name)
+                self.seen[name] = None
+        return self.names
+
+
+def _block(names: list[str], records: list[Any], kept: Array) -> TableBlock:
+    records = records[: len(kept)]
+    fields = (operator.attrgetter(f"f{number}") for number in range(len(names)))
+    columns: dict[str, Any] = {
+        name: list(map(field, records)) for name, field in zip(names, fields, strict=True)
+    }
+    return TableBlock(columns, len(records))
+
+
+@functools.lru_cache(maxsize=16)
+def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """It passes over the other fields without making objects of them."""
+    renamed = {f"f{number}": name for number, name in enumerate(names)}
+    record = msgspec.defstruct("Record", [(field, Any, None) for field in renamed], rename=renamed, gc=False)
+    return msgspec.json.Decoder(record)
+
+
+def _decode(texts: list[bytes], names: tuple[str, ...]) -> tuple[list[Any], dict[int, ParseError]]:
+    """The records of the good lines, and the others' faults."""
+    try:
+        decode: Any = _decoder(names).decode
+    except ValueError:  # msgspec takes no name with a quote or backslash in it
+        decode = _refuse
+    records, faults = [], {}
+    for row, line in enumerate(texts):
+        try:
+            records.append(decode(line))
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            try:
+                found = _loads(line)
+                records.append(SimpleNamespace(**{f"f{i}": found.get(name) for i, name in enumerate(names)}))
+            except ParseError as fault:
+                faults[row] = fault.with_traceback(None)
+    return records, faults
+
+
+def _refuse(line: bytes) -> Any:
+    raise ValueError
+
+
+def _fields(line: bytes) -> dict[str, None]:
+    with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
+        return dict.fromkeys(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
+    with contextlib.suppress(ParseError):
+        return dict.fromkeys(_loads(line))
+    return {}
+
+
+def _loads(line: bytes) -> dict[str, Any]:
+    """Python's own parser is slower, but takes the `NaN` that Python writes, and says where a fault is."""
+    try:
+        if isinstance(value := json.loads(line.decode("utf-8-sig")), dict):
+            return value
+        reason = f"this is not a JSON object; {_ONE_PER_LINE}"
+    except UnicodeDecodeError:
+        reason = "this is not UTF-8, the only encoding of JSON; save the file as UTF-8"
+    except json.JSONDecodeError as error:
+        reason = (
+            f"this is not JSON ({error.msg.removesuffix(' at')} at character {error.colno}); {_ONE_PER_LINE}"
+        )
+    except (ValueError, RecursionError):
+        reason = "this holds a number too long or lists nested too deep to read"
+    raise ParseError(reason, token=shown(line))

@@ -1,0 +1,85 @@
+"""What delimited text and JSON Lines share: chunks of whole lines, and what to do about bad ones."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from sparsefeed.errors import ParseError
+from sparsefeed.files.line_blocks import MAX_LINE_BYTES, _Recoded
+from sparsefeed.files.tables.block import BLOCK_BYTES, TableBlock
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import empty
+from sparsefeed.kernels.spans import LF, MARGIN
+
+
+class Chunks:
+    """A file as UTF-8 lines between margins, without a byte-order mark.
+
+    The reader of a chunk calls `advance`. What it leaves comes again, with more behind it. Shards share
+    out the rows of each chunk, so the cuts must depend on nothing but the file.
+    """
+
+    def __init__(self, file: Any, name: str, encoding: str = "utf-8") -> None:
+        self.stream = file if encoding == "utf-8" else _Recoded(file, encoding, name)
+        self.name = name
+        self.line = 1  # the chunk's first
+        self.is_last = False
+        self._used = MARGIN
+
+    def advance(self, position: int, lines: int) -> None:
+        self._used, self.line = position, self.line + lines
+
+    def __iter__(self) -> Iterator[Array]:
+        rest = np.empty(len(codecs.BOM_UTF8), np.uint8)
+        rest = rest[: self.stream.readinto(rest)]
+        rest = rest[:0] if rest.tobytes() == codecs.BOM_UTF8 else rest
+        while not self.is_last:
+            if len(rest) > MAX_LINE_BYTES:
+                reason = (
+                    f"the row is over the limit of {MAX_LINE_BYTES >> 20} MiB; check the file's line ends"
+                )
+                raise ParseError(reason, source=self.name, line=self.line)
+            start = MARGIN + len(rest)
+            room = max(BLOCK_BYTES, min(len(rest), MAX_LINE_BYTES + 2 - len(rest)))
+            text = empty(start + room + MARGIN, np.uint8)
+            text[MARGIN:start] = rest
+            filled = start + self.stream.readinto(text[start:-MARGIN])
+            self.is_last = filled < start + room
+            if self.is_last and filled > MARGIN and text[filled - 1] != LF:
+                text[filled], filled = LF, filled + 1
+            self._used = MARGIN
+            if (stop := _whole_lines_end(text, filled)) > MARGIN:
+                yield text[: stop + MARGIN]
+            rest = text[self._used : filled]
+
+
+def sound_rows(
+    block_of: Callable[[Array], TableBlock], lines: Array, faults: dict[int, ParseError], skip: bool
+) -> TableBlock:
+    """The block of the rows without a fault or, unless faults are skipped, of those before the first."""
+    order = sorted(faults)
+    kept = (
+        np.delete(np.arange(len(lines)), order)
+        if faults and skip
+        else np.arange(min(order, default=len(lines)))
+    )
+    block = block_of(kept)
+    block.lines, block.kept, block.errors = lines, kept, [faults[row] for row in order]
+    for row, fault in faults.items():
+        fault.line, fault.row = int(lines[row]), row
+    return block
+
+
+def _whole_lines_end(text: Array, filled: int) -> int:
+    """A CR that is the very last byte does not count: an LF may follow."""
+    for start in max(MARGIN, filled - 4096), MARGIN:
+        window = text[start:filled].tobytes()
+        if (found := max(window.rfind(b"\n"), window.rfind(b"\r", 0, -1))) >= 0:
+            return start + found + 1
+    return MARGIN
+
+
+def shown(data: bytes) -> str:
+    return data[:400].decode(errors="backslashreplace")

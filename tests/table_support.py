@@ -1,0 +1,28 @@
+"""Reads whole tables, for the tests of their sources."""
+
+from sparsefeed.files.tables import parquet, read_table, text
+
+
+def cells(source, columns, optional=(), **options):
+    found = {}
+    for block in read_table(source, columns, optional, **options):
+        for name, column in block.columns.items():
+            assert len(column) == len(block)
+            found.setdefault(name, []).extend(column if isinstance(column, list) else column.to_pylist())
+    return found
+
+
+def places(source, columns, **options):
+    return [
+        block.locate(row) for block in read_table(source, columns, **options) for row in range(len(block))
+    ]
+
+
+def written(path, content):
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def use_block_bytes(monkeypatch, count):
+    for module in text, parquet:
+        monkeypatch.setattr(module, "BLOCK_BYTES", count)
