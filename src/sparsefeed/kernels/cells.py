@@ -8,7 +8,7 @@ import pyarrow as pa
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
 from sparsefeed.kernels.spans import CR, LF, MARGIN, SPACE, skip_blanks
-from sparsefeed.kernels.tokens import ONE, matches_at
+from sparsefeed.kernels.tokens import ONE
 from sparsefeed.kernels.vectors import bits, count_ones, load_unchecked, store, trailing_zeros
 
 MAX_QUOTED_BYTES = 64 << 20  # a quote that is still open after this much counts as unclosed
@@ -114,6 +114,14 @@ def _next_mark(text: Array, at: int, byte: int) -> int:
 
 
 @inline
+def _stands_at(text: Array, at: int, separator: Array) -> bool:
+    same = 0
+    while same < len(separator) and text[at + same] == separator[same]:
+        same += 1
+    return same == len(separator)
+
+
+@inline
 def _after_line_end(text: Array, at: int) -> int:
     return at + 1 + ((text[at] == CR) & (text[at + 1] == LF))
 
@@ -150,7 +158,7 @@ def _are_whole_rows(text: Array, at: int, last: int, separator: Array, width: in
             if cells != width and at > start:
                 return False
             start, at, cells = at + 1, at + 1, 1
-        elif matches_at(text, at, separator, wide(0), len(separator)):
+        elif _stands_at(text, at, separator):
             at, cells = at + len(separator), cells + 1
         else:
             at += 1
@@ -183,7 +191,7 @@ def _split(
                 at = end + 1 if byte == SPACE or end == stop else _skip_spaces(text, end + 1)
                 if end == stop or end - start > MAX_QUOTED_BYTES:
                     fault = UNCLOSED_QUOTE
-                elif not (text[at] in (LF, CR) or matches_at(text, at, separator, wide(0), size)):
+                elif not (text[at] in (LF, CR) or _stands_at(text, at, separator)):
                     fault = TEXT_AFTER_QUOTE
                 elif strict or not breaks or not _are_whole_rows(text, row_start, end, separator, width):
                     is_quoted, row_breaks, start = True, row_breaks + breaks, start + 1
@@ -203,7 +211,7 @@ def _split(
                     marks &= marks - ONE
                     if size == 1 and not padded:
                         break
-                    if at >= start and (text[at] != byte or matches_at(text, at, separator, wide(0), size)):
+                    if at >= start and (text[at] != byte or _stands_at(text, at, separator)):
                         while padded and end > start and text[end - 1] == SPACE:
                             end -= 1
                         break

@@ -177,6 +177,8 @@ def _with_names(heads: list[_Head], wanted: Wanted) -> Layout | None:
                 other.has(row + 1, asked) and other.filled[row + 1] > 1 for other in heads
             ):
                 continue  # a title that is the name of a column below it
+            if fallback and len(cells) <= len(fallback.names):
+                continue  # a header above ragged rows is still the header
             if head.agreement(row + 1, head.filled[row]) > 0.5 or head.agreement(row + 1, len(cells)) > 0.5:
                 return head.layout(cells, row)
             fallback = fallback or head.layout(cells, row)
