@@ -4,6 +4,7 @@ import math
 
 import numba
 import numpy as np
+from scipy.sparse import csr_matrix
 
 import sparsefeed as sf
 from benchmarks.harness import compare
@@ -50,8 +51,8 @@ def sum_ids_by_hand(ages, offsets, tags):
     total = 0
     for row in range(len(ages)):
         if ages[row] > 0.01:
-            for tag in tags[offsets[row] : offsets[row + 1]]:
-                total += tag
+            for entry in range(np.uint32(offsets[row]), np.uint32(offsets[row + 1])):
+                total += tags[entry]
     return total
 
 
@@ -90,11 +91,10 @@ def rows():
         check=check,
         target=0.8,
     )
-    matrices = prices[:PYTHON_ROWS].to_scipy(), tags[:PYTHON_ROWS].to_scipy()
-    few = [ages[:PYTHON_ROWS]], *([sf.Sparse.from_scipy(matrix)] for matrix in matrices)
+    matrices = [csr_matrix((x.astype("f").values, x.indices, x.offsets), x.shape) for x in (prices, tags)]
     yield compare(
         "Examples in Python",
-        lambda: score(sf.Examples(*few)),
+        lambda: score(sf.Examples([ages], [prices], [tags], stop=PYTHON_ROWS)),
         {"slicing SciPy rows": lambda: score_with_scipy(ages[:PYTHON_ROWS], *matrices)},
         check=check,
         target=10,

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import sparsefeed as sf
+from sparsefeed.kernels.borrowing import may_borrow
+from sparsefeed.kernels.examples import ExamplesType
 
 
 def batch(start=0, stop=None):
@@ -94,6 +96,70 @@ def test_a_rows_array_keeps_the_batch_alive_and_no_longer(run):
     assert alive() is None
 
 
+def returns_a_row(examples, _):
+    for example in examples:
+        row = example.sparse_int(0)[:]
+    return row
+
+
+def stores_a_row(examples, rows):
+    for example in examples:
+        rows.append(example.sparse_int(0))
+
+
+def raises_a_row(examples, _):
+    for example in examples:
+        raise ValueError(example.sparse_int(0))
+
+
+STASH = []
+
+
+@numba.njit
+def stash(row):
+    with numba.objmode():
+        STASH.append(row)
+
+
+def stashes_a_row(examples, _):
+    for example in examples:
+        stash(example.sparse_int(0))
+
+
+@pytest.mark.parametrize("function", [returns_a_row, stores_a_row, raises_a_row, stashes_a_row])
+def test_no_way_out_of_a_compiled_loop_dangles(function):
+    ids = np.int32([5, 6])
+    alive, examples = weakref.ref(ids), sf.Examples(sparse_int=[sf.Sparse([0, 2], ids, None, (1, 9))])
+    rows = numba.typed.List.empty_list(numba.types.Array(numba.int32, 1, "C", readonly=True))
+    try:
+        found = [numba.njit(function)(examples, rows if function is stores_a_row else 0)]
+    except ValueError as error:
+        found = list(error.args)
+    del ids, examples
+    gc.collect()
+    assert alive() is not None
+    assert [row.tolist() for row in (*found, *rows, *STASH) if row is not None] == [[5, 6]]
+    STASH.clear()
+
+
+def test_an_ordinary_loop_counts_no_references():
+    @numba.njit
+    def first_tag(example):
+        return example.sparse_int(0)[0] if example.dense(0) == 2 else 0
+
+    @numba.njit
+    def rule(examples):
+        out = np.zeros(len(examples))
+        for example in examples:
+            if example.dense(0) > 1:
+                for tag in example.sparse_int(0):
+                    out[example.index] += tag + first_tag(example)
+        return out
+
+    assert rule(batch()).tolist() == [0, 37, 0, 1]
+    assert may_borrow(rule.overloads[rule.signatures[0]].fndesc, ExamplesType)
+
+
 def test_split_across_threads(run):
     parts, length = run(pieces, batch(1), 5)
     assert length == 3 and [len(part) for part in parts] == [1, 1, 1, 0, 0]
@@ -123,12 +189,14 @@ def test_bad_columns_and_dimensions(run):
 
 
 @pytest.mark.parametrize("offset", [2**31 - 1, -(2**31)])
-def test_changed_offsets_stay_inside_the_arrays(run, offset):
+def test_changed_offsets_stay_inside_the_arrays(offset):
     x = sf.Sparse([0, 1, 2], [5, 6], None, (2, 9))
     examples = sf.Examples([[0.0, 0.0]], [x], [x])
     x.offsets[1] = offset
     for example in examples:
-        assert set(run(read, example, 0, 0, 8, 0)[2].tolist()) <= {5, 6}
+        assert set(example.sparse_int(0).tolist()) <= {5, 6}
+        with pytest.raises(ValueError, match="offsets"):
+            COMPILED[read](example, 0, 0, 8, 0)
 
 
 def test_bad_batches():

@@ -1,8 +1,8 @@
 """`Examples` and `Example` inside a user's compiled function.
 
 Either is a range of rows, the address of a directory of the batch's arrays, and one counted reference
-that keeps the batch alive. One reference, unlike one for each array, is few enough for Numba to
-optimise out of a loop, and it lets an example or a row's array outlive the loop.
+that keeps the batch alive for as long as an example or a row's array is. Where none can outlive the call,
+a loop leaves the reference empty, which costs nothing.
 """
 
 import hashlib
@@ -26,19 +26,23 @@ from numba.extending import (
     unbox,
 )
 
+from sparsefeed.kernels import borrowing
 from sparsefeed.kernels.compile import Array
 
 NO_COLUMN = {
     kind: f"there is no {kind} column of that number; columns count from 0"
     for kind in ("dense", "sparse_float", "sparse_int")
 }
+_BAD_OFFSETS = "a sparse column's offsets fall, or pass its number of entries"
 
 # The directory has a record of these fields for each array. Arrays are listed by role, then by column.
 _ADDRESS, _STRIDE, _LENGTH, _KIND, _FIELDS = range(5)
 _DENSE, _FLOAT_OFFSETS, _FLOAT_INDICES, _FLOAT_VALUES, _INT_OFFSETS, _INT_ITEMS = range(6)
 
-# Part of each type's name, so that users' cached functions compile anew when this file changes.
-_REVISION = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+# Part of each type's name, so that users' cached functions compile anew when this code changes.
+_REVISION = hashlib.sha256(Path(__file__).read_bytes() + Path(borrowing.__file__).read_bytes()).hexdigest()[
+    :8
+]
 _INLINED = {"jit_options": {"forceinline": True}}
 _I64 = ir.IntType(64)
 
@@ -149,9 +153,13 @@ def _box(kind: Any, value: Any, c: Any) -> Any:
 @lower_builtin("getiter", ExamplesType)
 def _iterate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     iterator = context.make_helper(builder, signature.return_type)
-    iterator.examples = arguments[0]
-    start = context.make_helper(builder, signature.args[0], arguments[0]).start
-    iterator.next = cgutils.alloca_once_value(builder, start)
+    examples = context.make_helper(builder, signature.args[0], arguments[0])
+    if borrowing.may_borrow(context.fndesc, _RowsType):
+        examples.meminfo = examples.meminfo.type(None)
+    iterator.examples, iterator.next = (
+        examples._getvalue(),
+        cgutils.alloca_once_value(builder, examples.start),
+    )
     return imputils.impl_ret_borrowed(context, builder, signature.return_type, iterator._getvalue())
 
 
@@ -236,13 +244,13 @@ class _Record:
         return builder.load(result)
 
     def entries(self, offsets: "_Record") -> tuple[Any, Any]:
-        """Where the example's entries begin and end: within this array, whatever the offsets now hold."""
+        """Where the example's entries begin and end in this array. Anyone can change the offsets."""
         builder, row = self.builder, self.example.start
-        bounds = [self.field(_LENGTH)]
-        for at in builder.add(row, _I64(1)), row:
-            offset = offsets.item(at, types.int64)
-            bounds.append(builder.select(builder.icmp_unsigned("<", offset, bounds[-1]), offset, bounds[-1]))
-        return bounds[2], bounds[1]
+        begin, end = (offsets.item(at, types.int64) for at in (row, builder.add(row, _I64(1))))
+        for low, high in (begin, end), (end, self.field(_LENGTH)):
+            with cgutils.if_unlikely(builder, builder.icmp_unsigned(">", low, high)):
+                self.context.call_conv.return_user_exc(builder, ValueError, (_BAD_OFFSETS,))
+        return begin, end
 
 
 @intrinsic

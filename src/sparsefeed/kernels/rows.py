@@ -14,7 +14,7 @@ STRIDE = 64  # the bytes moved at a time
 
 _SURVEYED_ROWS = 128
 _FILLED_CELLS = 4096
-_ROWS_AHEAD = 12
+_ROWS_AHEAD, _LINES_AHEAD = 16, 6
 
 
 @kernel
@@ -83,7 +83,7 @@ def copy_rows(offsets: Array, begins: Array, source: Array, size: int, out: Arra
     for row in range(len(begins)):
         ahead = min(row + _ROWS_AHEAD, len(begins) - 1)
         first, count = begins[ahead] * size, (offsets[ahead + 1] - offsets[ahead]) * size
-        for line in range(4):
+        for line in range(_LINES_AHEAD):
             prefetch(source, first + min(line * STRIDE, count))
         count = (offsets[row + 1] - offsets[row]) * size
         _copy(source, begins[row] * size, 1, count, out, offsets[row] * size)
@@ -107,15 +107,22 @@ def pad_rows(
 
 @kernel
 def scatter_rows(
-    offsets: Array, indices: Array, values: Array, step: int, fill: Array, add: bool, out: Array
+    offsets: Array, indices: Array, values: Array, step: int, fill: Array, blank: bool, add: bool, out: Array
 ) -> None:
-    """Write rows into the matrix `out`. Float duplicates may be added; otherwise the last counts."""
+    """Write rows into the matrix `out`. Duplicates are added, or else the last counts.
+
+    `fill` holds the value of empty cells, and -0.0. `blank` says that the former's bits are all zero.
+    """
     rows, width = out.shape
     together = max(1, _FILLED_CELLS // width)
     for first in range(0, rows, together):
         block, filler = out[first : first + together], fill[0]
-        for at in range(block.size):
-            block.flat[at] = filler
+        if blank:  # a constant makes this a `memset`, which is twice as fast
+            for at in range(block.size):
+                block.flat[at] = 0
+        else:
+            for at in range(block.size):
+                block.flat[at] = filler
         for row in range(first, first + len(block)):
             cells, begin = out[row], offsets[row]
             columns = indices[begin : offsets[row + 1]]

@@ -62,7 +62,7 @@ def to_dense(x: Checked, duplicates: str, fill: Any, max_bytes: int, threads: in
     dtype = _ONES.dtype if x.values is None else x.values.dtype
     remedy = "keep it sparse, convert fewer rows at a time, or raise max_bytes"
     size = check_size("a dense array", x.shape, dtype.itemsize, max_bytes, remedy)
-    fills = np.array([exactly("fill", fill, dtype), -0.0 if dtype in _FLOATS else 0], dtype)
+    fills, blank = _zero_fills(dtype) if type(fill) is int and fill == 0 else _fills(dtype, fill)
     if size == 0:
         return np.empty(x.shape, dtype)
     # Where no duplicate can be an error, entries go straight to their cells, unsorted.
@@ -70,15 +70,26 @@ def to_dense(x: Checked, duplicates: str, fill: Any, max_bytes: int, threads: in
     direct = add or duplicates == "last"
     offsets, indices, values, _ = x[:4] if direct else canonical_parts(x, duplicates, threads)
     out = empty(size // dtype.itemsize, dtype).reshape(-1, x.shape[-1])
-    moved = np.uint16 if dtype == np.float16 else dtype
-    source, step = (_ONES, 0) if values is None else (readonly(values).view(moved), 1)
-    offsets, indices, fills, cells = readonly(offsets), readonly(indices), fills.view(moved), out.view(moved)
+    source, step = (_ONES, 0) if values is None else (readonly(values), 1)
+    offsets, indices, cells = readonly(offsets), readonly(indices), out
+    if dtype.char == "e":  # Numba has no float16
+        source, fills, cells = source.view(np.uint16), fills.view(np.uint16), out.view(np.uint16)
 
     def scatter(start: int, stop: int) -> None:
-        kernels.scatter_rows(offsets[start : stop + 1], indices, source, step, fills, add, cells[start:stop])
+        kernels.scatter_rows(
+            offsets[start : stop + 1], indices, source, step, fills, blank, add, cells[start:stop]
+        )
 
     each(scatter, cuts(len(out), size + 16 * len(indices), threads), threads)
     return out.reshape(x.shape)
+
+
+def _fills(dtype: np.dtype, fill: Any) -> tuple[Array, bool]:
+    fills = np.array([exactly("fill", fill, dtype), dtype.type(-0.0)])
+    return fills, not any(fills[:1].tobytes())
+
+
+_zero_fills = functools.cache(functools.partial(_fills, fill=0))
 
 
 def _text_to_dense(x: Checked, duplicates: str, fill: Any, max_bytes: int, threads: int | None) -> Array:
@@ -107,14 +118,13 @@ def to_padded(
     remedy = "pass a shorter length, convert fewer rows at a time, or raise max_bytes"
     size = check_size("padded ids and weights", shape, ids.itemsize + weights.itemsize, max_bytes, remedy)
     out = empty(shape[0] * shape[1], ids.dtype), empty(shape[0] * shape[1], weights.dtype)
-    pads = np.empty(kernels.STRIDE // ids.itemsize, ids.dtype)
-    pads.fill(pad)
+    pads = as_bytes(np.full(kernels.STRIDE // ids.itemsize, pad, ids.dtype)) if pad else _ZEROS
     offsets = readonly(x.offsets)
 
     def write(start: int, stop: int) -> None:
         bounds = offsets[start : stop + 1]
         for source, pace, padding, target in (
-            (ids, 1, as_bytes(pads), out[0]),
+            (ids, 1, pads, out[0]),
             (weights, step, _ZEROS, out[1]),
         ):
             share = target[start * shape[1] : stop * shape[1]].view(np.uint8)
