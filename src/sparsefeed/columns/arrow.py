@@ -56,7 +56,9 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
 def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
     """Python objects as Arrow, with NaN as null. Where text, integers and lists mix, all become text."""
     with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
-        return pa.array(cells, from_pandas=True)
+        array = pa.array(cells, from_pandas=True)
+        if not pa.types.is_integer(array.type) or np.bool_ not in set(map(type, cells)):
+            return array
     return objects_as_text(cells)
 
 

@@ -7,7 +7,7 @@ from sparsefeed.columns.faults import INTEGER, NUMBER
 HEADER = r"[ \t]*([0-9]{1,19})[ \t]+([0-9]{1,19})[ \t]+([0-9]{1,19})[ \t]*"  # rows, features, labels
 
 _SEEN_CHARACTERS = 1000
-_TABLE = "this looks like a CSV or another table, not LIBSVM text; read tables with a Spec"
+TABLE = "this looks like a CSV or another table, not LIBSVM text; read tables with a Spec"
 _OTHER_FILES = {
     (r"\xff\xfe" "\0\0", "\0\0" r"\xfe\xff"): 'this looks like UTF-32; pass encoding="utf-32"',
     (r"\xff\xfe", r"\xfe\xff"): 'this looks like UTF-16; pass encoding="utf-16"',
@@ -24,14 +24,14 @@ _OTHER_FILES = {
 def label_hint(label: str, line: str, labels: str) -> str | None:
     """What a line whose label was refused under the option `labels` seems to be."""
     label, line = label[:_SEEN_CHARACTERS], line[:_SEEN_CHARACTERS]
-    if hint := _other_format(line):
+    if hint := other_format(line):
         return hint
     ids = [part.strip() for part in label.rstrip(",").split(",")]
-    if labels != "multi" and "," in label and all(map(INTEGER.fullmatch, ids)):
+    if labels == "number" and "," in label and all(map(INTEGER.fullmatch, ids)):
         hint = 'this looks like several labels; read such files with labels="multi"'
         return hint if ":" in line else f"{hint}, or a CSV with a Spec"
     if _is_table(line):
-        return _TABLE
+        return TABLE
     head, colon, rest = label.partition(":")
     if labels == "weighted" and not colon and NUMBER.fullmatch(label):
         return 'the label has no weight; write label:weight, or pass labels="number"'
@@ -48,7 +48,7 @@ def label_hint(label: str, line: str, labels: str) -> str | None:
 def entry_hint(entry: str, line: str, entries: str) -> str | None:
     """What a line with an entry that was refused under the option `entries` seems to be."""
     entry, line = entry[:_SEEN_CHARACTERS], line[:_SEEN_CHARACTERS]
-    if hint := _other_format(line):
+    if hint := other_format(line):
         return hint
     parts = entry.split(":")
     if parts[0].lower() == "qid":
@@ -64,7 +64,7 @@ def entry_hint(entry: str, line: str, entries: str) -> str | None:
             header = ', or with labels="multi" if this first line is "rows features labels"'
             return hint + header * bool(re.fullmatch(HEADER, line.strip()))
     if ":" not in line and (_is_table(line) or (NUMBER.fullmatch(entry) and not INTEGER.fullmatch(entry))):
-        return _TABLE
+        return TABLE
     if len(parts) == 1 and entries != "index":
         return "the entry has no colon; write index:value without blanks, and # before a comment"
     if len(parts) > 2 and re.search("[,;]", entry):
@@ -72,7 +72,7 @@ def entry_hint(entry: str, line: str, entries: str) -> str | None:
     return None
 
 
-def _other_format(line: str) -> str | None:
+def other_format(line: str) -> str | None:
     """`line` has the bytes that are not UTF-8 as escapes."""
     for starts, hint in _OTHER_FILES.items():
         if line.startswith(starts):
@@ -85,4 +85,5 @@ def _other_format(line: str) -> str | None:
 
 
 def _is_table(line: str) -> bool:
-    return ":" not in line and any(separator in line.strip() for separator in ",;\t|")
+    """Separators, and nothing like an entry."""
+    return not re.search(r"[0-9]:[-+.0-9]", line) and any(separator in line.strip() for separator in ",;\t|")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.faults import Faults, index_fault, number_fault
-from sparsefeed.columns.libsvm_hints import entry_hint, label_hint
+from sparsefeed.columns.libsvm_hints import entry_hint, label_hint, other_format
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels import lines as cutting
 from sparsefeed.kernels.compile import Array
@@ -166,7 +166,7 @@ class ParsedLines:
         except pa.ArrowInvalid:
             raw = map(spans.bytes_at, range(spans.size))
             bad = np.flatnonzero([text.decode(errors="ignore").encode() != text for text in raw])
-            self.faults.add(bad, spans, None, lambda _: _NOT_UTF8)
+            self.faults.add(bad, spans, None, lambda row: other_format(self._line(row)) or _NOT_UTF8)
         return texts
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sparsefeed.columns.arrow import from_objects, not_text, objects_as_text
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.digits import LONGEST, integer_spans
 from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets, from_views
 from sparsefeed.kernels.tokens import split_lines
@@ -21,7 +22,14 @@ _OFFSET_TYPES = {
 }
 _TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _VIEWS = {pa.string_view().id, pa.binary_view().id}
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_LISTS = (
+    pa.ListType,
+    pa.MapType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
 _DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
 
@@ -63,14 +71,16 @@ def item_spans(block: Block) -> tuple[Array | None, Spans]:
 
 
 def joined(cells: list[Any]) -> bytes | None:
-    """Python strings between margins, each ended by a NUL: far quicker than Arrow. `None` for other cells."""
+    """Python strings and integers between margins, each ended by a NUL: quicker than Arrow. Else `None`."""
     try:
         try:
             text = "\0".join(cells)
         except TypeError:
-            text = "\0".join(["" if cell is None else cell for cell in cells])
+            text = "\0".join(
+                ["" if cell is None else str(cell) if type(cell) is int else cell for cell in cells]
+            )
         data = f"{_PADDING}{text}\0{_PADDING}".encode()
-    except (TypeError, UnicodeEncodeError):
+    except (TypeError, ValueError):
         return None
     if len(data) > MAX_SPAN_BYTES + 2 * MARGIN + 1:
         raise TooMuchText
@@ -152,6 +162,11 @@ def _text_spans(array: pa.Array) -> Spans:
 def _stored_spans(array: pa.Array) -> Spans:
     kind = array.type
     if pa.types.is_integer(kind):
+        if len(array) > MAX_SPAN_BYTES // LONGEST:
+            raise TooMuchText
+        integers = stored_numbers(array)
+        if integers.dtype != np.uint64 or integers.max() < 2**63:
+            return integer_spans(integers)
         array = array.cast(pa.large_string())
     elif kind.id in _VIEWS or pa.types.is_fixed_size_binary(kind):
         array = array.cast(pa.large_binary())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsefeed.columns.libsvm_hints import TABLE
 from sparsefeed.columns.libsvm_lines import Dialect, ParsedLines
 from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import LibsvmData
@@ -106,6 +107,8 @@ def read_pieces(
             if block.failure:
                 raise block.failure
     tally.end_file()
+    if tally.like_table:
+        raise tally.like_table
 
 
 class _Tally:
@@ -114,6 +117,7 @@ class _Tally:
     def __init__(self) -> None:
         self.source, self.lines, self.rows = "", 0, 0
         self.has_qids: bool | None = None
+        self.like_table: ParseError | None = None  # while every line has been a text label alone
         self.promised: tuple[int, int, int] | None = (
             None  # by a header: its line, and rows before and in the file
         )
@@ -134,6 +138,12 @@ class _Tally:
                 )
         self.source, self.lines = _locate(places, parsed.lines.size)
         self.lines -= 1
+        if parsed.features.nnz:
+            self.like_table = None
+        elif not self.rows and len(parsed.parts.numbers) and parsed.dialect.labels == "text":
+            label, (source, line) = parsed.parts.labels.text_at(0), _locate(places, parsed.parts.numbers[0])
+            if label.count(",") + label.count(";") > 1:
+                self.like_table = ParseError(TABLE, source=source, line=line, row=0, token=label)
         self.rows += len(parsed.parts.numbers)
         if parsed.dialect.qid:
             self._refuse_mixed_qids(parsed)

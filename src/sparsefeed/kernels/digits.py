@@ -7,20 +7,17 @@ Each number gets a slot of one to three words, so that none waits for the length
           ^^^^^^        its span leaves out the other zeros, and the sign of a positive number
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
 
 from sparsefeed.kernels.compile import Array, inline, kernel
 from sparsefeed.kernels.memory import empty, readonly
 from sparsefeed.kernels.shortest import HALF, shortest_float32, shortest_float64
+from sparsefeed.kernels.spans import MARGIN, Spans, new_spans, with_margins
 from sparsefeed.kernels.vectors import (
     Vector,
-    VectorType,
-    _operation,
     bits,
     convert,
+    interleave,
     leading_zeros,
     load,
     load_unchecked,
@@ -66,6 +63,22 @@ def spell(numbers: Array, plus: int = 0) -> Spelled:
     return text, spans
 
 
+def integer_spans(integers: Array) -> Spans:
+    """The decimal text of integers below 2**63."""
+    text, packed = spell(integers)
+    end = int(packed[-1] >> 8) + LONGEST if len(packed) else 0
+    spans = new_spans(with_margins(text, 0, end), len(packed))
+    _unpack(packed, spans.starts, spans.ends)
+    return spans
+
+
+@kernel
+def _unpack(packed: Array, starts: Array, ends: Array) -> None:
+    for i in range(len(packed)):
+        starts[i] = MARGIN + (packed[i] >> 8)
+        ends[i] = MARGIN + (packed[i] >> 8) + (packed[i] & 255)
+
+
 def _are_counts(floats: Array) -> bool:
     """Whether they read the same as integers, which are quicker to spell. Most labels do."""
     exact = 2 ** min(np.finfo(floats.dtype).nmant, 24)
@@ -92,7 +105,7 @@ def _spell_integers(numbers: Array, plus: int, words: Array, spans: Array) -> No
         number = load(numbers, at, _LANES) + plus
         a, b, c = _all_digits(convert(where(number < 0, 0 - number, number), np.uint64))
         start = _first_digit((a, b, c | 1 << 56))
-        store(words, 3 * at, _interleave(*_signed((a | _ZEROS, b | _ZEROS, c | _ZEROS), start - 1)))
+        store(words, 3 * at, interleave(*_signed((a | _ZEROS, b | _ZEROS, c | _ZEROS), start - 1)))
         store(spans, at, _span(at, 24, where(number < 0, start - 1, start), 24))
 
 
@@ -107,7 +120,7 @@ def _spell_float32(floats: Array, words: Array, spans: Array, exponents: Array) 
         first = (number & HALF) * 1441151881 >> 57  # `number // 10**8`
         digits = first << 56, _eight_digits(number - first * 10**8), first & 0
         (a, b, _), start, end, exponent = _lay_out(digits, 16, power, size, 0xFF << 23)
-        store(words, 2 * at, _interleave(a, b))
+        store(words, 2 * at, interleave(a, b))
         store(spans, at, _span(at, 16, where(signed < 0, start - 1, start), end))
         store(exponents, at, exponent)
         unfinished |= bits(exponent != 0) != 0
@@ -127,7 +140,7 @@ def _spell_float64(floats: Array, words: Array, spans: Array, exponents: Array) 
         size = convert(signed & (2**63 - 1), np.uint64)
         digits = _all_digits(convert(load(spans, at, _LANES), np.uint64))
         slot, start, end, exponent = _lay_out(digits, 24, load(exponents, at, _LANES), size, 0x7FF << 52)
-        store(words, 3 * at, _interleave(*slot))
+        store(words, 3 * at, interleave(*slot))
         store(spans, at, _span(at, 24, where(signed < 0, start - 1, start), end))
         store(exponents, at, exponent)
         unfinished |= bits(exponent != 0) != 0
@@ -237,13 +250,3 @@ def _eight_digits(number: Vector) -> Vector:
     twos = view(high_twos | (fours - high_twos * 100) << 16, np.uint16)
     high_ones = twos * 103 >> 10
     return view(high_ones | (twos - high_ones * 10) << 8, np.uint64)
-
-
-@_operation(lambda *vectors: VectorType(vectors[0].lane, vectors[0].count * len(vectors)))
-def _interleave(code: Any, *vectors: Any) -> Any:
-    """The first lane of each vector, then the second of each, and so on."""
-    builder, result, lane = code.builder, code.result.llvm(None), ir.IntType(32)
-    for at in range(code.result.count):
-        item = builder.extract_element(vectors[at % len(vectors)].ir, lane(at // len(vectors)))
-        result = builder.insert_element(result, item, lane(at))
-    return result

@@ -69,16 +69,16 @@ def from_offsets(data: Array, offsets: Array) -> Spans | None:
     bounds = empty(len(offsets), INT32)
     if not (0 <= first <= last <= len(data) and _rebase(readonly(offsets), bounds)):
         return None
-    return Spans(_with_margins(data, first, last), bounds[:-1], bounds[1:])
+    return Spans(with_margins(data, first, last), bounds[:-1], bounds[1:])
 
 
 def from_views(views: Array, first: int, count: int) -> Spans | None:
     """The texts of Arrow's 16-byte string views, or `None` unless all are short enough to be in the view."""
-    spans = new_spans(_with_margins(views, 16 * first, 16 * (first + count)), count)
+    spans = new_spans(with_margins(views, 16 * first, 16 * (first + count)), count)
     return spans if _locate_in_views(*spans) else None
 
 
-def _with_margins(data: Array, start: int, end: int) -> Array:
+def with_margins(data: Array, start: int, end: int) -> Array:
     if start >= MARGIN and end + MARGIN <= len(data):
         return readonly(data[start - MARGIN : end + MARGIN])
     text = empty(end - start + 2 * MARGIN, data.dtype)  # only a buffer's first and last block get here

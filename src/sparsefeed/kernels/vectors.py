@@ -307,6 +307,16 @@ def first_lanes(code: _Code, vector: _Value, _: _Value) -> Any:
     return code.builder.shuffle_vector(vector.ir, vector.ir, order)
 
 
+@_operation(lambda *vectors: VectorType(vectors[0].lane, vectors[0].count * len(vectors)))
+def interleave(code: Any, *vectors: Any) -> Any:
+    """The first lane of each vector, then the second of each, and so on."""
+    builder, result, lane = code.builder, code.result.llvm(None), ir.IntType(32)
+    for at in range(code.result.count):
+        item = builder.extract_element(vectors[at % len(vectors)].ir, lane(at // len(vectors)))
+        result = builder.insert_element(result, item, lane(at))
+    return result
+
+
 @_operation(lambda a, b, c: a)
 def multiply_add(code: _Code, a: _Value, b: _Value, c: _Value) -> Any:
     """`multiply_add(a, b, c)`: `a * b + c` in floats, rounded once."""

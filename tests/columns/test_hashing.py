@@ -1,0 +1,196 @@
+import datetime
+import pickle
+
+import farmhash
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import reference
+from support import block_bytes, rows_of
+
+import sparsefeed as sf
+
+BUCKETS = 1_000_003
+CELLS = ["drama|comedy", None, "", "é|a long tag that fits no view|", "x", "|"] * 50
+SHORT = ["ab|c", None, "", "é"] * 50
+
+
+def expected(cells, delimiters=(b"|",)):
+    return [reference.ids(str("" if cell is None else cell).encode(), BUCKETS, delimiters) for cell in cells]
+
+
+def with_bytes_in_nulls(cells):
+    filled, valid = (
+        pa.array([cell or "junk|junk" for cell in cells]),
+        pa.array([cell or None for cell in cells]),
+    )
+    return pa.Array.from_buffers(pa.string(), len(cells), [valid.buffers()[0], *filled.buffers()[1:]])
+
+
+CONTAINERS = {
+    "list": list,
+    "tuple": tuple,
+    "NaN for None": lambda cells: [float("nan") if cell is None else cell for cell in cells],
+    "pandas' NA for None": lambda cells: [pd.NA if cell is None else cell for cell in cells],
+    "bytes": lambda cells: [cell and cell.encode() for cell in cells],
+    "objects": lambda cells: np.array(cells, object),
+    "U": lambda cells: np.array([cell or "" for cell in cells]),
+    "S": lambda cells: np.array([(cell or "").encode() for cell in cells]),
+    "StringDType": lambda cells: np.array(cells, np.dtypes.StringDType(na_object=None)),
+    "masked": lambda cells: np.ma.array(
+        [cell or "junk" for cell in cells], mask=[not cell for cell in cells]
+    ),
+    "pandas": pd.Series,
+    "pandas objects": lambda cells: pd.Series(cells, dtype=object),
+    "pandas strings": lambda cells: pd.Series(cells, dtype="string[python]"),
+    "pandas categories": lambda cells: pd.Series(cells, dtype="category"),
+    "pandas index": pd.Index,
+    "pandas array": pd.array,
+    "Polars": pl.Series,
+    "Polars categories": lambda cells: pl.Series(cells, dtype=pl.Categorical),
+    "Polars objects": lambda cells: pl.Series(cells, dtype=pl.Object),
+    "Arrow": pa.array,
+    "large": lambda cells: pa.array(cells, pa.large_string()),
+    "view": lambda cells: pa.array(cells, pa.string_view()),
+    "sliced view": lambda cells: pa.array(["a"] * 21 + cells, pa.binary_view())[21:],
+    "sliced": lambda cells: pa.array(["a|b"] * 3 + cells + ["c"])[3:-1],
+    "chunked": lambda cells: pa.chunked_array([[], *([cell] for cell in cells), []], pa.string()),
+    "dictionary": lambda cells: pa.array(cells).dictionary_encode(),
+    "dictionary with a null": lambda cells: pa.array(cells).dictionary_encode(null_encoding="encode"),
+    "dictionaries": lambda cells: pa.chunked_array(
+        [pa.array(c).dictionary_encode() for c in (cells[:9], cells[9:])]
+    ),
+    "bytes in nulls": with_bytes_in_nulls,
+    "lists": lambda cells: [(cell and cell.split("|")) or None for cell in cells],
+    "lists and text": lambda cells: [[cell, None] if row % 2 else cell for row, cell in enumerate(cells)],
+    "Arrow lists": lambda cells: pa.array([["a"]] + [(cell and [cell, None, ""]) or None for cell in cells])[
+        1:
+    ],
+    "Polars lists": lambda cells: pl.Series(cells).str.split("|"),
+    "fixed-size lists": lambda cells: pa.array([[cell] for cell in cells], pa.list_(pa.string(), 1)),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("cells", [CELLS, SHORT], ids=["long", "short"])
+@pytest.mark.parametrize("size", [300, 1 << 20])
+def test_ids_do_not_depend_on_the_container(container, cells, size):
+    with block_bytes(size):
+        x = sf.hash_tokens(CONTAINERS[container](cells), BUCKETS)
+    assert rows_of(x) == expected(cells)
+    assert (x.shape, x.values, x.offsets.dtype, x.indices.dtype) == ((len(cells), BUCKETS), None, "i4", "i4")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "u4", "i8", "u8", ">i4"])
+def test_integers_hash_as_their_text(dtype):
+    info = np.iinfo(dtype)
+    numbers = [info.min, info.max, 0, 7, info.max // 3]
+    for column in np.array(numbers, dtype), numbers, np.array(numbers[2:], dtype):
+        assert rows_of(sf.hash_tokens(column, BUCKETS)) == expected(list(column))
+
+
+def test_integers_among_text_and_missing_cells():
+    cells = [-1, None, "a|b", 2**53 + 1, 10**30]
+    assert rows_of(sf.hash_tokens(cells, BUCKETS)) == expected(cells)
+    assert rows_of(sf.hash_tokens(pd.array([2**53 + 1, None]), BUCKETS)) == expected([2**53 + 1, None])
+
+
+@pytest.mark.parametrize("bad", [7.0, True, np.True_, datetime.date(2020, 1, 1), {"a": 1}, "\ud800"])
+@pytest.mark.parametrize("others", ["a", 1, ["a"]], ids=str)
+def test_cells_without_one_spelling_are_refused_by_row(bad, others):
+    with pytest.raises(sf.ParseError, match=r"convert the column|surrogate") as caught:
+        sf.hash_tokens([others, None, bad], 10)
+    assert caught.value.row == 2
+
+
+@pytest.mark.parametrize("column", [np.array([np.nan, 7.0]), pd.Series([None, 7]), pl.Series([None, [1.5]])])
+def test_float_columns_are_refused(column):
+    with pytest.raises(sf.ParseError, match=r"row 1.*Int64"):
+        sf.hash_tokens(column, 10)
+
+
+@pytest.mark.parametrize(
+    "column", [np.full(2, np.nan), [None, None], pa.nulls(2), pd.Series([None, None], dtype=float)]
+)
+def test_a_column_of_missing_cells_has_empty_rows(column):
+    assert rows_of(sf.hash_tokens(column, 10)) == [[], []]
+
+
+@pytest.mark.parametrize(
+    "column", [[], np.array([]), pa.chunked_array([], pa.string()), pl.Series([], dtype=str)]
+)
+def test_no_rows(column):
+    assert sf.hash_tokens(column, 10).shape == (0, 10)
+    assert sf.parse_kv(column, 10).values.dtype == np.float32
+    assert sf.decode_libsvm(column, 10)[1].shape == sf.fingerprint64(column).shape == (0,)
+
+
+def test_axes_are_kept():
+    cells = np.array([["a|b", "c", ""], ["d", "e", "f"]])
+    x = sf.hash_tokens(np.asfortranarray(cells), BUCKETS)
+    assert x.shape == (2, 3, BUCKETS) and rows_of(x) == expected(cells.ravel())
+    assert sf.fingerprint64(cells).tolist() == [
+        list(map(farmhash.fingerprint64, row)) for row in cells.tolist()
+    ]
+
+
+def test_a_nul_is_part_of_its_token():
+    cells = ["a\0b|c", "d"]
+    assert (
+        rows_of(sf.hash_tokens(cells, BUCKETS))
+        == rows_of(sf.hash_tokens(np.array(cells), BUCKETS))
+        == expected(cells)
+    )
+
+
+def test_wide_results_have_64_bit_offsets_and_indices():
+    x = sf.hash_tokens(["a|b"], 2**31)
+    assert x.offsets.dtype == x.indices.dtype == np.int64
+
+
+@pytest.mark.parametrize("offsets", [[0, 4, 2, 6], [0, 2, 2**20, 6]])
+def test_damaged_arrow_offsets_are_refused(offsets):
+    stored = np.array([0, 2, 4, 6], np.int32)
+    texts = pa.Array.from_buffers(pa.string(), 3, [None, pa.py_buffer(stored), pa.py_buffer(b"aabbcc")])
+    lists = pa.Array.from_buffers(
+        pa.list_(pa.int64()), 3, [None, pa.py_buffer(stored)], children=[pa.array(range(6))]
+    )
+    columns = pa.chunked_array([texts]), pa.chunked_array([lists])
+    stored[:] = offsets
+    for column in columns:
+        with pytest.raises(ValueError, match="damaged"):
+            sf.hash_tokens(column, 10)
+
+
+def test_blocks_with_too_much_text_are_halved_down_to_a_cell(monkeypatch):
+    monkeypatch.setattr("sparsefeed.columns.text.MAX_SPAN_BYTES", 100)
+    for container in list, pa.array:
+        assert rows_of(sf.hash_tokens(container(CELLS), BUCKETS)) == expected(CELLS)
+        with pytest.raises(sf.ParseError, match=r"row 300.*limit"):
+            sf.hash_tokens(container([*CELLS, "x" * 101]), BUCKETS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ({"num_buckets": 0}, "num_buckets"),
+        ({"num_buckets": 10.0}, "num_buckets"),
+        ({"num_buckets": True}, "num_buckets"),
+        ({"delimiter": 5}, "delimiter"),
+        ({"threads": 0}, "threads"),
+        ({"salt": 3}, "salt"),
+        ({"column": "a|b"}, "column"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, name):
+    with pytest.raises((ValueError, TypeError), match=name):
+        sf.hash_tokens(**{"column": ["a"], "num_buckets": 10} | arguments)
+
+
+def test_errors_survive_pickling():
+    error = sf.ParseError("why", source="a\x1b[0m", line=3, row=2, column="c", token="x" * 500)
+    copy = pickle.loads(pickle.dumps(error))
+    assert vars(copy) == vars(error) and str(copy) == str(error)
+    assert "\x1b" not in str(error) and len(str(error)) < 150

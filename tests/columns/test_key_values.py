@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from support import rows_of
+
+import sparsefeed as sf
+
+MAPS = [{3: 0.5, 1: 2.0}, None, {}, {0: 1.0, 2: None}]
+ARROW = pa.array([m if m is None else list(m.items()) for m in MAPS], pa.map_(pa.int64(), pa.float64()))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        MAPS,
+        ARROW,
+        pa.chunked_array([ARROW[:1], ARROW[1:]]),
+        ARROW.to_pandas(),
+        ARROW.to_pylist(),
+        pl.Series(ARROW),
+        pd.Series(MAPS),
+        [{"3": "0.5", " 1": 2}, "", [], {"0": True}],
+        [["3:0.5", "1:2"], None, [], ["0:1"]],
+        pa.array([["3:0.5,1:2"], None, [], ["", "0:1"]]),
+        pd.Series(["3:0.5,1:2", None, " , ", "0:1"], dtype="category"),
+    ],
+    ids=lambda column: type(column).__name__,
+)
+def test_maps_and_lists_read_as_their_text(column):
+    assert rows_of(sf.parse_kv(column, 4)) == [[(3, 0.5), (1, 2)], [], [], [(0, 1)]]
+
+
+def test_a_null_map_hides_its_entries():
+    hidden = pa.MapArray.from_arrays([0, 1, 2], [9, 1], [1.0, 2.0], mask=pa.array([True, False]))
+    assert rows_of(sf.parse_kv(hidden, 4)) == [[], [(1, 2)]]
+
+
+def test_text_keys_hash_as_tokens_do():
+    ids = sf.hash_tokens(["drama|http://a:80|7"], 1000).indices.tolist()
+    for column in ["drama:0.5, http://a:80 : 2,7:1"], [{"drama": 0.5, "http://a:80": 2, 7: 1}]:
+        assert rows_of(sf.parse_kv(column, 1000, keys="hash")) == [list(zip(ids, [0.5, 2, 1], strict=True))]
+
+
+def test_nested_lists_are_axes():
+    assert sf.parse_kv([["0:1", "1:2"], ["", "2:3"]], 3).to_dense().shape == (2, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "token", "remedy"),
+    [
+        ("1:2,3:7kg", {}, "3:7kg", "not a number"),
+        ("1=2", {}, "1=2", "key_value_delimiter"),
+        ("1:2;3:4", {}, "1:2;3:4", "pair_delimiter"),
+        ("drama:1", {}, "drama:1", 'keys="hash"'),
+        (" :1", {"keys": "hash"}, ":1", "key is missing"),
+        ("4:1", {}, "4:1", "index_base=1"),
+        ("0:1", {"index_base": 1}, "0:1", "index_base=0"),
+        ("-2:1", {}, "-2:1", "negative"),
+        ("1:1.5", {"dtype": "int32"}, "1:1.5", "dtype"),
+        ({9: 1}, {}, "9:1", "num_features"),
+        ({1: 1.5}, {"dtype": "int64"}, "1:1.5", "whole number"),
+        ({1: 2.0**63}, {"dtype": "int64"}, f"1:{2.0**63}", "whole number"),
+    ],
+)
+def test_errors_give_row_token_and_remedy(cell, options, token, remedy):
+    with pytest.raises(sf.ParseError, match=remedy) as caught:
+        sf.parse_kv([None, cell, cell], 4, **options)
+    assert (caught.value.row, caught.value.token) == (1, token)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pair_delimiter": ""},
+        {"key_value_delimiter": ","},
+        {"dtype": np.float16},
+        {"keys": "x"},
+        {"index_base": 2},
+    ],
+)
+def test_bad_arguments_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        sf.parse_kv(["1:2"], 4, **options)
