@@ -10,6 +10,7 @@ GROUPS = [
     "examples",
     "conversions",
     "columns",
+    "files",
     "writing",
 ]
 
