@@ -95,7 +95,7 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
     else:  # NumPy's text is slow to convert, so only what stays is
         unicode = cells.dtype.kind == "U"
         kept = _both(present, cells != (raw.decode(errors="surrogateescape") if unicode else raw))
-        values = pa.array(cells[kept].tolist(), pa.large_string() if unicode else pa.large_binary())
+        values = pa.array(cells.compress(kept).tolist(), pa.large_string() if unicode else pa.large_binary())
     offsets, indices, _ = _compress(_NO_CELLS, None, kept, shape, threads)
     return assemble(offsets, indices, values, shape)
 

@@ -33,6 +33,12 @@ def sort_rows(
     at = np.int64(offsets[0])
     for row in range(len(offsets) - 1):
         keys, items = indices[offsets[row] : offsets[row + 1]], values[offsets[row] * step :]
+        if len(keys) < 2:
+            if offsets[row] < offsets[-1]:  # cheaper than asking if there is an entry
+                out_indices[at], out_values[at] = indices[offsets[row]], items[0]
+            at += len(keys)
+            ends[row] = at
+            continue
         new_keys, new_items = out_indices[at : at + len(keys)], out_values[at : at + len(keys)]
         if len(keys) <= SHORT_ROW:
             ranks = scratch[0]
