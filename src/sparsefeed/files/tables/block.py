@@ -1,7 +1,7 @@
 """What every format is asked for, and what it gives."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from sparsefeed.columns.blocks import Cells
@@ -44,6 +44,24 @@ class TableBlock:
             return self.source, None, self.first_row + row
         row = int(self.kept[row])
         return self.source, int(self.lines[row]), self.first_row + row
+
+
+class DeferredBlock(TableBlock):
+    """Its columns are made by the thread that first uses them, while others read on."""
+
+    def __init__(self, make: Callable[[], dict[str, Cells]], names: list[str], rows: int) -> None:
+        self._make, self._names, self.rows = make, names, rows
+
+    @property
+    def names(self) -> list[str]:
+        return self._names
+
+    def __getattr__(self, attribute: str) -> dict[str, Cells]:
+        if attribute != "columns":  # in Python 3.11, a `cached_property` has one lock for all blocks
+            raise AttributeError(attribute)
+        self.columns = self._make()
+        del self._make  # and with it the raw data
+        return self.columns
 
 
 class Wanted(NamedTuple):

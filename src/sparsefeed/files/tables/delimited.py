@@ -11,7 +11,7 @@ from sparsefeed.columns.blocks import Cells
 from sparsefeed.errors import ParseError
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.sources import Source
-from sparsefeed.files.tables.block import TableBlock, Wanted
+from sparsefeed.files.tables.block import DeferredBlock, TableBlock, Wanted
 from sparsefeed.files.tables.csv_layout import NOT_UTF8, Csv, Layout, find_columns, find_layout
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Rows, split_rows
@@ -21,24 +21,6 @@ _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: "a quote opens a cell and is never closed; close it, or check that the file is complete",
     TEXT_AFTER_QUOTE: 'a quoted cell does not end at its next quote; close it, and write a quote in it as ""',
 }
-
-
-class _Block(TableBlock):
-    """Rows must be found in order, which is quick. The thread that uses the columns gathers them."""
-
-    def __init__(self, found: Rows, firsts: Array, numbers: dict[str, int], kept: Array) -> None:
-        self.found, self.firsts, self.numbers, self.rows = found, firsts[kept], numbers, len(kept)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.numbers)
-
-    def __getattr__(self, attribute: str) -> dict[str, Cells]:
-        if attribute != "columns":  # in Python 3.11, a `cached_property` has one lock for all blocks
-            raise AttributeError(attribute)
-        arrays = self.found.columns(self.firsts, list(self.numbers.values()))
-        self.columns = {name: pa.chunked_array([a]) for name, a in zip(self.numbers, arrays, strict=True)}
-        return self.columns
 
 
 def delimited_blocks(
@@ -68,11 +50,19 @@ def delimited_blocks(
         chosen = data[own.start : own.stop]
         faults = _not_utf8(rows, chosen, numbers) | _misshapen(rows, chosen, layout)
 
-        block_of = functools.partial(_Block, rows, rows.firsts[chosen], numbers)
+        block_of = functools.partial(_block, rows, rows.firsts[chosen], numbers)
         block = sound_rows(block_of, lines[chosen], faults, skip)
         block.layout, block.first_row = layout, passed + own.start
         passed += len(data)
         yield block, passed
+
+
+def _block(rows: Rows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
+    def gather() -> dict[str, Cells]:
+        arrays = rows.columns(firsts[kept], list(numbers.values()))
+        return {name: pa.chunked_array([array]) for name, array in zip(numbers, arrays, strict=True)}
+
+    return DeferredBlock(gather, list(numbers), len(kept))
 
 
 def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseError]:

@@ -5,8 +5,6 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.locations import is_os_file, is_url
 from sparsefeed.files.progress import Progress, reporting
@@ -16,7 +14,6 @@ from sparsefeed.files.tables.csv_layout import Csv
 from sparsefeed.files.tables.delimited import delimited_blocks
 from sparsefeed.files.tables.json_lines import JsonLines
 from sparsefeed.files.tables.parquet import count_rows, parquet_blocks
-from sparsefeed.kernels.threads import thread_count
 
 _PARQUET, _JSON_LINES = (".parquet", ".parq", ".pq"), (".jsonl", ".ndjson", ".json")
 _UNREADABLE = {
@@ -29,11 +26,11 @@ _UNREADABLE = {
 
 
 def file_blocks(
-    source: Any, wanted: Wanted, csv: Csv, threads: int | None, progress: Progress, skip: bool
+    source: Any, wanted: Wanted, csv: Csv, progress: Progress, skip: bool
 ) -> Iterator[TableBlock]:
     sources = _find(source)
     parts = _deal(sources, wanted)
-    files = _Files(wanted, csv, threads, skip)
+    files = _Files(wanted, csv, skip)
     sizes = [source.size for source, part, _ in parts if part.start < part.stop]
     total, done = None if None in sizes else sum(filter(None, sizes)), 0
     first: TableBlock | None = None
@@ -65,10 +62,8 @@ def file_blocks(
 
 
 class _Files:
-    def __init__(self, wanted: Wanted, csv: Csv, threads: int | None, skip: bool) -> None:
+    def __init__(self, wanted: Wanted, csv: Csv, skip: bool) -> None:
         self.csv, self.skip, self.json = csv, skip, JsonLines(wanted)
-        # Arrow's pool cannot be limited for one call.
-        self.use_threads = thread_count(threads) >= pa.cpu_count() > 1
         self.rows = 0  # of the files so far
 
     def read(self, source: Source, wanted: Wanted) -> Iterator[tuple[TableBlock, int]]:
@@ -78,7 +73,7 @@ class _Files:
             file = io.BufferedReader(stream)
             kind = self._format(source, file)
             if kind == "parquet":
-                blocks = parquet_blocks(file, source, wanted, self.use_threads)
+                blocks = parquet_blocks(file, source, wanted)
             elif kind == "json":
                 blocks = self.json.blocks(file, source.name, wanted, self.skip)
             else:

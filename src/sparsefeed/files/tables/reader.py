@@ -26,6 +26,9 @@ def read_table(
 
     With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
+
+    Reading starts no threads, whatever `threads` is: the slow part is done by whoever first uses a block's
+    `columns`.
     """
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
@@ -36,7 +39,7 @@ def read_table(
     wanted = Wanted(columns, optional, number, number + 1, count)
     blocks = memory_blocks(source, wanted)
     if blocks is None:
-        yield from file_blocks(source, wanted, csv or Csv(), threads, progress, on_error == "skip")
+        yield from file_blocks(source, wanted, csv or Csv(), progress, on_error == "skip")
     elif not progress:
         yield from blocks
     else:
