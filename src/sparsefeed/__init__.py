@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparsefeed.columns.crossing import cross as cross
     from sparsefeed.columns.dense import from_dense as from_dense
     from sparsefeed.columns.hashing import fingerprint64 as fingerprint64
     from sparsefeed.columns.hashing import hash_tokens as hash_tokens
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
     from sparsefeed.sparse.container import concatenate as concatenate
     from sparsefeed.sparse.examples import Example as Example
     from sparsefeed.sparse.examples import Examples as Examples
+    from sparsefeed.spec.batch import Batch as Batch
+    from sparsefeed.spec.kinds.bucketized import Bucketized as Bucketized
+    from sparsefeed.spec.kinds.crossed import Column as Column
+    from sparsefeed.spec.kinds.crossed import Crossed as Crossed
+    from sparsefeed.spec.kinds.hashed import Hashed as Hashed
+    from sparsefeed.spec.kinds.identity import Identity as Identity
+    from sparsefeed.spec.kinds.key_value import KeyValue as KeyValue
+    from sparsefeed.spec.kinds.numeric import Numeric as Numeric
+    from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary
+    from sparsefeed.spec.spec import Spec as Spec
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
 _HOMES = {
@@ -39,6 +50,17 @@ _HOMES = {
     "Examples": "sparse.examples",
     "concatenate": "sparse.container",
     "write_libsvm": "files.libsvm_writer",
+    "cross": "columns.crossing",
+    "Spec": "spec.spec",
+    "Batch": "spec.batch",
+    "Column": "spec.kinds.crossed",
+    "Bucketized": "spec.kinds.bucketized",
+    "Crossed": "spec.kinds.crossed",
+    "Hashed": "spec.kinds.hashed",
+    "Identity": "spec.kinds.identity",
+    "KeyValue": "spec.kinds.key_value",
+    "Numeric": "spec.kinds.numeric",
+    "Vocabulary": "spec.kinds.vocabulary",
 }
 __all__ = sorted(_HOMES)
 

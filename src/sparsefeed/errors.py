@@ -23,6 +23,8 @@ class ParseError(ValueError):
     (1, '3:7kg')
     """
 
+    _block_rows: Any = None  # all rows that the same check refused, which lets a reader skip them at once
+
     def __init__(
         self,
         reason: str,

@@ -27,7 +27,7 @@ def map_blocks(
 
     def run(start: int, stop: int) -> list[tuple[Result, float]]:
         try:
-            return [(work(_block(cells, start, stop)), stop / total if total else 1)]
+            return [(work(cut_block(cells, start, stop)), stop / total if total else 1)]
         except ParseError as error:
             error.row = start + (error.row or 0)
             raise
@@ -38,7 +38,7 @@ def map_blocks(
         middle = (start + stop) // 2
         return run(start, middle) + run(middle, stop)
 
-    step = max(1, int(BLOCK_BYTES / (_mean_bytes(cells) + _ROW_BYTES))) if total > 1 else 1
+    step = max(1, int(BLOCK_BYTES / (mean_bytes(cells) + _ROW_BYTES))) if total > 1 else 1
     starts = range(0, max(total, 1), step)
     for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
         yield from results
@@ -83,7 +83,7 @@ def _rows_at(x: Sparse, codes: pa.Array) -> Sparse:
     return assemble(offsets, indices, values, (len(codes), rows.shape[-1]))
 
 
-def _mean_bytes(cells: Cells) -> float:
+def mean_bytes(cells: Cells) -> float:
     if isinstance(cells, list):
         sample = cells[:: len(cells) // _SAMPLES + 1]
         return sum(len(cell) for cell in sample if isinstance(cell, str | bytes)) / len(sample)
@@ -91,7 +91,7 @@ def _mean_bytes(cells: Cells) -> float:
     return sum(map(text_bytes, chunks)) / max(1, sum(map(len, chunks)))
 
 
-def _block(cells: Cells, start: int, stop: int) -> Block:
+def cut_block(cells: Cells, start: int, stop: int) -> Block:
     if isinstance(cells, list):
         return cells[start:stop]
     chunks = (cells if stop - start == len(cells) else cells.slice(start, stop - start)).chunks

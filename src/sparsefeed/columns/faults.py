@@ -56,11 +56,25 @@ class Faults:
             raise self.error(min(refusal.rows[0] for refusal in self._refusals))
 
 
-def number_fault(text: str, dtype: np.dtype, what: str = "value", option: str | None = "dtype") -> str:
+def refusal(reason: str, token: str | None, bad: Array, offsets: Array | None = None) -> ParseError:
+    """The error of the first `bad` item. Items are one per row, or divided among rows by `offsets`."""
+    rows = bad if offsets is None else offsets.searchsorted(bad, side="right") - 1
+    error = ParseError(reason, row=int(rows[0]), token=token)
+    error._block_rows = rows
+    return error
+
+
+def number_fault(
+    text: str, dtype: np.dtype, what: str = "value", option: str | None = "dtype", decimal: str = "."
+) -> str:
     """Why `text` is no number of this type. `option` is the argument that chose the type."""
     if not text:
         return f"the {what} is missing; complete the entry or remove it"
-    if NUMBER.fullmatch(text):
+    if decimal != "." and "." in text:
+        return (
+            f"the {what} has a point, but decimal={decimal!r}; remove separators of thousands, or that option"
+        )
+    if NUMBER.fullmatch(text.replace(decimal, ".")):
         remedy = f'pass {option}="float64"' if option else "correct it"
         return f"the {what} is not a whole number that fits {dtype}; {remedy}"
     if NUMBER.fullmatch(text.replace(",", ".", 1)):

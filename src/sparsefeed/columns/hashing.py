@@ -114,7 +114,13 @@ def as_delimiters(delimiter: Delimiter) -> Delimiters | None:
 
 def tokenize(block: Block, at: Delimiters | None, strip: bool = False) -> tuple[Array, Spans]:
     """The tokens of a block, less empty ones, and the offsets of each row's."""
-    offsets, tokens = item_spans(block)
+    return split_items(*item_spans(block), at, strip)
+
+
+def split_items(
+    offsets: Array | None, tokens: Spans, at: Delimiters | None, strip: bool = False
+) -> tuple[Array, Spans]:
+    """As `tokenize`, from what `item_spans` gives."""
     if at is not None:
         offsets, tokens = _within(offsets, *split(tokens, at))
     if strip or at is None:

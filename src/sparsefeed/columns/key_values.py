@@ -1,6 +1,6 @@
 """Key-value cells: `3:0.5,17:1`, or maps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from sparsefeed.columns.arguments import literal, number_type
 from sparsefeed.columns.arrow import flat_cells, is_missing, nested_lists_as_axes
 from sparsefeed.columns.blocks import map_blocks
-from sparsefeed.columns.faults import INTEGER, index_fault, number_fault
-from sparsefeed.columns.numbers import cell_numbers
+from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
+from sparsefeed.columns.numbers import cell_numbers, with_points
 from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, list_items, plain, row_of
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.kernels.compile import Array
@@ -23,6 +23,8 @@ from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import BLANKS, contains, delimiters, split
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.container import Sparse
+
+Blank = Callable[[Spans], Spans]
 
 
 def parse_kv(
@@ -75,24 +77,25 @@ class PairReader:
         if self.hashed and self.base:
             raise ValueError('index_base applies to indices only; leave it out with keys="hash"')
 
-    def read(self, block: Block) -> Sparse:
+    def read(self, block: Block, decimal: str = ".", blank: Blank | None = None) -> Sparse:
+        """`blank` empties the cells and pairs that stand for a missing one."""
         entries = _map_entries(block)
-        return self._read_text(block) if entries is None else self._read_maps(*entries)
+        return self._read_text(block, decimal, blank) if entries is None else self._read_maps(*entries)
 
-    def _read_text(self, block: Block) -> Sparse:
+    def _read_text(self, block: Block, decimal: str, blank: Blank | None) -> Sparse:
         lists, cells = item_spans(block)
-        offsets, pairs = split(cells, delimiters(self.between))
+        offsets, pairs = split(blank(cells.trimmed()) if blank else cells, delimiters(self.between))
         if lists is not None:
             offsets = offsets.take(lists)
         padded = contains(pairs.text, BLANKS)
-        if padded:
-            ranks, pairs = pairs.trimmed().without_empty()
+        if padded or blank:
+            ranks, pairs = (blank(pairs.trimmed()) if blank else pairs.trimmed()).without_empty()
             offsets = ranks.take(offsets)
         keys, texts = cut_pairs(pairs, self.within, last=self.hashed)
         if padded:
             keys, texts = keys.trimmed(), texts.trimmed()
         indices, bad_keys = self._read_keys(keys)
-        values, bad_values = read_numbers(texts, self.dtype)
+        values, bad_values = read_numbers(with_points(texts, decimal), self.dtype)
         if len(bad_keys) or len(bad_values):
             first = min([*bad_keys[:1], *bad_values[:1]])
             if self.within not in pairs.bytes_at(first):
@@ -100,10 +103,10 @@ class PairReader:
             elif first in bad_keys[:1]:
                 reason = self._key_fault(keys.text_at(first))
             else:
-                reason = number_fault(texts.text_at(first), self.dtype)
+                reason = number_fault(texts.text_at(first), self.dtype, decimal=decimal)
                 if self.within in texts.bytes_at(first):
                     reason += ", or set pair_delimiter if this is several pairs"
-            raise ParseError(reason, row=row_of(offsets, first), token=pairs.text_at(first))
+            raise refusal(reason, pairs.text_at(first), np.union1d(bad_keys, bad_values), offsets)
         return matrix(offsets, indices, values, self.width)
 
     def _read_maps(self, offsets: Array, key_items: Block, value_items: Block) -> Sparse:
@@ -118,7 +121,7 @@ class PairReader:
             first = min([*bad_keys[:1], *bad_values[:1]])
             key, value = keys.text_at(first), str(value_items[first])
             reason = self._key_fault(key) if first in bad_keys[:1] else number_fault(value, self.dtype)
-            raise ParseError(reason, row=row_of(offsets, first), token=f"{key}:{value}")
+            raise refusal(reason, f"{key}:{value}", np.union1d(bad_keys, bad_values), offsets)
         if present is not None:
             offsets = np.concatenate([[0], np.cumsum(present)])[offsets]
             indices, values = indices[present], values[present]

@@ -10,6 +10,7 @@ from sparsefeed.columns.arrow import is_missing
 from sparsefeed.columns.text import Block, cell_spans, plain, stored_numbers, validity
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.numbers import read_numbers
+from sparsefeed.kernels.spans import Spans
 
 
 class Numbers(NamedTuple):
@@ -18,10 +19,12 @@ class Numbers(NamedTuple):
     bad: Array  # the rows that hold no number of the type
 
 
-def cell_numbers(block: Block, dtype: np.dtype) -> Numbers:
+def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
     if isinstance(block, list):
         if set(map(type, block)) <= {float}:
             return _converted(np.array(block, np.float64), None, dtype)
+        if decimal != ".":  # only files have one, and their cells are text
+            return _parsed(block, dtype, decimal)
         return _parsed([_as_text(cell) for cell in block], dtype)
     array = plain(block)
     if pa.types.is_boolean(array.type):
@@ -29,7 +32,7 @@ def cell_numbers(block: Block, dtype: np.dtype) -> Numbers:
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.string())
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
-        return _parsed(array, dtype)
+        return _parsed(array, dtype, decimal)
     return _converted(stored_numbers(array), validity(array) if array.null_count else None, dtype)
 
 
@@ -44,9 +47,17 @@ def _as_text(cell: Any) -> str:
     return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
-def _parsed(block: Block, dtype: np.dtype) -> Numbers:
+def with_points(texts: Spans, decimal: str) -> Spans:
+    """Numbers with this decimal mark, as the parser reads them. A point in them becomes a fault."""
+    if decimal == ".":
+        return texts
+    swapped = texts.text.tobytes().translate(bytes.maketrans(f"{decimal}.".encode(), f".{decimal}".encode()))
+    return texts._replace(text=np.frombuffer(swapped, np.uint8))
+
+
+def _parsed(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
     ranks, texts = cell_spans(block, "a number").trimmed().without_empty()
-    values, bad = read_numbers(texts, dtype)
+    values, bad = read_numbers(with_points(texts, decimal), dtype)
     if texts.size == len(block):
         return Numbers(values, None, bad)
     present = ranks[:-1] != ranks[1:]

@@ -121,6 +121,12 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
 
 
+def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the single values inside lists, dictionaries and the like."""
+    inner = getattr(kind, "storage_type", None) or getattr(kind, "value_type", None)
+    return kind if inner is None else value_type(inner)
+
+
 def row_of(offsets: Array, item: int) -> int:
     return int(offsets.searchsorted(item, side="right")) - 1
 

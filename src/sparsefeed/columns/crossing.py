@@ -1,0 +1,195 @@
+"""Crosses: each row's combinations of values, hashed."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
+from sparsefeed.columns.hashing import tokenize
+from sparsefeed.columns.integers import integer_items
+from sparsefeed.columns.text import Block, row_of, value_type
+from sparsefeed.errors import INT64_MAX, ParseError, check_integer
+from sparsefeed.kernels import crosses
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.hashes import UINT64, fill_buckets, fingerprints
+from sparsefeed.kernels.memory import INT64, empty, index_dtype, readonly
+from sparsefeed.sparse.builder import build
+from sparsefeed.sparse.checks import check_ids, checked
+from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.work import cuts, each
+
+MAX_ENTRIES = 2**30
+DEFAULT_HASH_KEY = 0xDECAFCAFFE
+
+_BLOCK_ENTRIES = 1 << 17
+
+
+def cross(
+    columns: Sequence[Any],
+    num_buckets: int,
+    *,
+    hash_key: int | None = None,
+    max_entries: int = MAX_ENTRIES,
+    threads: int | None = None,
+) -> Sparse:
+    """Hash each row's Cartesian product, to the ids that `tf.sparse.cross_hashed` gives sparse inputs.
+
+    A column holds text or integers, single or in lists (an array `[n, m]` is `n` lists), or is a `Sparse`
+    of ids. The last column varies fastest. As in TensorFlow, `num_buckets=0` means 2**63 - 1. A result of
+    over `max_entries` is refused before it is made.
+
+    >>> sf.cross([["paris", "oslo"], [["drama", "noir"], []]], num_buckets=1000).offsets.tolist()
+    [0, 2, 2]
+    """
+    width = check_integer("num_buckets", num_buckets, 0) or INT64_MAX
+    key, max_entries = check_hash_key(hash_key), check_integer("max_entries", max_entries, 0)
+    if not isinstance(columns, list | tuple) or not columns:
+        raise TypeError(f"columns must be a list of one or more columns, got {type(columns).__name__}")
+    inputs, faults = [], []
+    for number, column in enumerate(columns):
+        try:
+            inputs.append(_whole_keys(column, threads))
+        except ParseError as error:
+            error.reason = f"in columns[{number}], {error.reason}"
+            faults.append(error)
+    if faults:
+        raise min(faults, key=lambda error: error.row or 0)
+    if len(shapes := {keys.shape[:-1] for keys in inputs}) > 1:
+        raise ValueError(f"columns must have the same rows, got {[keys.shape[:-1] for keys in inputs]}")
+    product = Product.of(inputs)
+    product.check(max_entries, "raise max_entries")
+    x = product.ids(key, width, threads)
+    return assemble(x.offsets, x.indices, None, (*shapes.pop(), width))
+
+
+def check_hash_key(hash_key: int | None) -> int:
+    """The key's 64 bits as a signed integer. As in TensorFlow, 0 means the default."""
+    key = 0 if hash_key is None else check_integer("hash_key", hash_key, -(2**63), 2**64 - 1)
+    return (key + 2**63) % 2**64 - 2**63 or DEFAULT_HASH_KEY
+
+
+def as_keys(offsets: Array, keys: Array) -> Sparse:
+    """What a cross combines: per row, fingerprints or integers as int64. Unlike ids, they may be negative."""
+    keys = keys.view(INT64) if keys.itemsize == 8 else keys.astype(INT64)
+    return assemble(offsets.astype(INT64, copy=False), keys, None, (len(offsets) - 1, INT64_MAX))
+
+
+class Product(NamedTuple):
+    """A cross that has been measured, but not yet made."""
+
+    inputs: Sequence[Sparse]
+    sizes: Array
+    total: float
+    largest: float
+
+    @staticmethod
+    def of(inputs: Sequence[Sparse]) -> "Product":
+        sizes = empty(len(inputs[0].offsets) - 1, np.float64)
+        for number, keys in enumerate(inputs):
+            total, largest = crosses.multiply_lengths(keys.offsets, sizes, not number)
+        return Product(inputs, sizes, total, largest)
+
+    def describe(self, row: int) -> str:
+        lengths = " x ".join(str(keys.offsets[row + 1] - keys.offsets[row]) for keys in self.inputs)
+        return f"{lengths} = {self.sizes[row]:,.0f} combinations"
+
+    def check(self, max_entries: int, remedy: str) -> None:
+        if self.total > max_entries:
+            row = int(self.sizes.argmax())
+            raise ParseError(
+                f"the cross would have {self.total:,.0f} entries, over the limit of {max_entries:,}, and "
+                f"this row has the most: {self.describe(row)}; shorten the lists, or {remedy}",
+                row=row,
+            )
+
+    def ids(self, hash_key: int, width: int, threads: int | None) -> Sparse:
+        rows, total = len(self.sizes), int(self.total)
+        dtype = index_dtype(rows, width, total)
+        ids = empty(total, dtype)
+        if total <= _BLOCK_ENTRIES:
+            offsets = _fill(self.inputs, self.sizes, hash_key, width, ids)
+            return assemble(offsets.astype(dtype, copy=False), ids, None, (rows, width))
+
+        offsets = empty(rows + 1, dtype)
+        offsets[0], offsets[1:] = 0, self.sizes
+        np.cumsum(offsets, out=offsets)
+
+        def fill(start: int, stop: int) -> None:
+            while start < stop:  # in blocks, whose hashes stay in the cache
+                limit = dtype.type(min(offsets.item(start) + _BLOCK_ENTRIES, total))
+                end = min(max(row_of(offsets, limit), start + 1), stop)
+                inputs = [_rows(keys, start, end) for keys in self.inputs]
+                _fill(inputs, self.sizes[start:end], hash_key, width, ids[offsets[start] : offsets[end]])
+                start = end
+
+        each(fill, cuts(rows, 32 * total, threads, offsets), threads)
+        return assemble(offsets, ids, None, (rows, width))
+
+
+def _rows(keys: Sparse, start: int, stop: int) -> Sparse:
+    offsets = keys.offsets[start : stop + 1]
+    return as_keys(offsets - offsets[0], keys.indices[offsets[0] : offsets[-1]])
+
+
+def _fill(inputs: Sequence[Sparse], sizes: Array, hash_key: int, width: int, ids: Array) -> Array:
+    """Fill in all the ids, and return their offsets."""
+    offsets, hashes = inputs[0].offsets, empty(len(inputs[0].indices), UINT64)
+    crosses.begin(readonly(inputs[0].indices), hash_key, hashes)
+    for keys in inputs[1:]:
+        result = empty(len(offsets), INT64), empty(len(ids), UINT64)
+        scratch = empty(len(keys.indices), UINT64)
+        crosses.fold(offsets, hashes, keys.offsets, readonly(keys.indices), sizes, scratch, *result)
+        offsets, hashes = result
+    fill_buckets(hashes, width, ids)
+    return offsets
+
+
+def text_keys(block: Block) -> Sparse:
+    offsets, tokens = tokenize(block, None)
+    return as_keys(offsets, fingerprints(tokens))
+
+
+def _integer_keys(block: Block) -> Sparse:
+    return as_keys(*integer_items(block, wrap=True).with_offsets())
+
+
+def _whole_keys(column: Any, threads: int | None) -> Sparse:
+    if isinstance(column, Sparse):
+        x = checked(column, threads)
+        check_ids("cross", x.values)
+        return assemble(x.offsets.astype(INT64), x.indices.astype(INT64, copy=False), None, x.shape)
+    cells, shape = flat_cells(column)
+    if not shape:
+        raise TypeError("each of columns needs one cell per row; put a single cell in a list")
+    inner = int(np.prod(shape[1:]))
+    try:
+        work = by_dictionary(_integer_keys if _holds_integers(cells) else text_keys)
+        keys = build(map_blocks(work, cells, threads), (len(cells),))
+    except ParseError as error:
+        error.row = (error.row or 0) // inner
+        raise
+    return keys if inner == 1 else as_keys(keys.offsets[np.arange(shape[0] + 1) * inner], keys.indices)
+
+
+def _holds_integers(cells: Cells) -> bool:
+    """Whether the column holds integers, which a cross takes as they are and not as text."""
+    if not isinstance(cells, list):
+        return pa.types.is_integer(value_type(cells.type))
+    items, types = cells, set(map(type, cells))
+    while any(issubclass(kind, _LISTS) for kind in types):
+        items = [item for cell in items for item in (cell if isinstance(cell, _LISTS) else (cell,))]
+        types = set(map(type, items))
+    if not any(issubclass(kind, int | np.integer) for kind in types):
+        return False
+    texts = any(issubclass(kind, str | bytes) for kind in types)
+    if texts and any(isinstance(item, str | bytes) and item for item in items):
+        raise TypeError(
+            "a column mixes text and integers, which cross differently; convert it to one of them"
+        )
+    return True
+
+
+_LISTS = (list, tuple, np.ndarray)

@@ -1,0 +1,62 @@
+"""Small loops over the ids and numbers of features."""
+
+import numpy as np
+
+from sparsefeed.kernels.compile import Array, kernel, wide
+
+
+@kernel
+def drop_negative(ids: Array, ranks: Array, kept: Array) -> int:
+    """Keep the ids from 0 up. `ranks` gets how many of them come before each id and the end."""
+    count = np.uint64(0)
+    for i in range(len(ids)):
+        ranks[i], kept[count] = count, ids[i]
+        count += np.uint64(ids[i] >= 0)
+    ranks[len(ids)] = count
+    return wide(count)
+
+
+@kernel
+def limit_ids(numbers: Array, width: int, otherwise: int, ids: Array) -> int:
+    """Copy the numbers from -1 to `width - 1`, and put `otherwise` for the others. Returns how many."""
+    outside = 0
+    for i in range(len(numbers)):
+        inside = (numbers[i] >= -1) & (numbers[i] < width)
+        ids[i] = numbers[i] if inside else otherwise
+        outside += not inside
+    return outside
+
+
+@kernel
+def bucketize(values: Array, boundaries: Array, ids: Array) -> None:
+    """How many boundaries each value reaches, or -1 for NaN. They are padded with NaN to a power of two."""
+    for start in range(0, len(values), 256):  # a step of the search for many values, so that none waits
+        group, found = values[start : start + 256], ids[start : start + 256]
+        for i in range(len(group)):
+            found[i] = 0
+        step = len(boundaries) // 2
+        while step:
+            for i in range(len(group)):
+                found[i] += step * (group[i] >= boundaries[np.uint64(found[i] + step - 1)])
+            step //= 2
+        for i in range(len(group)):
+            found[i] -= group[i] != group[i]
+
+
+@kernel
+def place_rows(
+    offsets: Array,
+    indices: Array,
+    values: Array,
+    shift: int,
+    ends: Array,
+    new_indices: Array,
+    new_values: Array,
+) -> None:
+    """Append each row's entries at its place in `ends`, which moves on. No values mean ones."""
+    for row in range(len(ends)):
+        at = np.uint64(ends[row])
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            new_indices[at], new_values[at] = indices[entry] + shift, values[entry] if len(values) else 1
+            at += np.uint64(1)
+        ends[row] = at

@@ -1,0 +1,1 @@
+"""Tables to features: the kinds of feature, `Spec` and `Batch`."""

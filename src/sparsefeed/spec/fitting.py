@@ -1,0 +1,82 @@
+"""Learning vocabularies, in three steps that a cluster can run apart.
+
+`count_tokens` counts some of the rows, `choose_tokens` picks a vocabulary from all the counts, and
+`Spec.with_vocabularies` makes the fitted spec.
+"""
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from sparsefeed.errors import ParseError
+from sparsefeed.files.libsvm_data import Skipped
+from sparsefeed.files.progress import Progress
+from sparsefeed.kernels.token_table import TokenTable
+from sparsefeed.spec import passes
+from sparsefeed.spec.counting import Counter, as_counts, choose_tokens, weighted_tokens
+from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.spec.plan import Plan
+from sparsefeed.spec.rows import Rows
+
+if TYPE_CHECKING:
+    from sparsefeed.spec.spec import Spec
+
+__all__ = ["choose_tokens", "count_in_tables", "count_tokens"]
+
+
+def count_tokens(
+    spec: "Spec", source: Any, *, on_error: str = "raise", threads: int | None = None
+) -> dict[str, pa.Table]:
+    """For each of `spec.learnable`, a table of each `token` (bytes) and its `count`, in no order.
+
+    `source` may be only a part of the data, so it is no error if all its rows are skipped.
+    """
+    tables = count_in_tables(spec, source, on_error, threads, False, None)
+    return {name: as_counts(table) for name, table in tables.items()}
+
+
+def count_in_tables(
+    spec: "Spec", source: Any, on_error: str, threads: int | None, progress: Progress, skipped: Skipped | None
+) -> dict[str, TokenTable]:
+    counters = {name: Counter() for name in spec.learnable}
+    counted = [
+        (feature, counters[owner])
+        for name, feature in spec.features.items()
+        if isinstance(feature, Vocabulary) and (owner := feature.shared_with or name) in counters
+    ]
+    # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
+    if on_error == "skip" or not counters:
+        plan = spec.with_vocabularies(dict.fromkeys(counters, ()))._plan
+    else:
+        plan = Plan({}, spec.label, None, None, (), spec.label_values, spec.csv)
+    columns = [
+        *plan.required,
+        *plan.optional,
+        *(name for feature, _ in counted for name in feature.columns()),
+    ]
+
+    def count(rows: Rows) -> None:
+        errors, found = [], []
+        try:
+            plan.batch(rows)
+        except ParseError as error:
+            errors.append(error)
+        for feature, counter in counted:
+            try:
+                found.append((counter, rows.read(feature.column, weighted_tokens, feature.reader)))
+            except ParseError as error:
+                errors.append(error)
+        if errors:
+            raise passes.together(errors)
+        for counter, tokens in found:
+            counter.add(*tokens)
+
+    pieces = plan.run(count, source, on_error, threads, progress, columns=list(dict.fromkeys(columns)))
+    with contextlib.closing(pieces):
+        if not counters:  # the first rows show whether the columns are there
+            next(pieces)
+        else:
+            for _ in pieces if skipped is None else passes.tally(pieces, skipped):
+                pass
+    return {name: counter.finish() for name, counter in counters.items()}

@@ -1,0 +1,101 @@
+"""Numbers to the ranges that they fall in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.faults import refusal
+from sparsefeed.columns.text import Block, is_list, list_items
+from sparsefeed.errors import ParseError, check_choice, check_integer
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.features import bucketize
+from sparsefeed.kernels.memory import INT32, INT32_MAX, empty
+from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.arguments import check_list, check_number
+from sparsefeed.spec.kinds.base import Feature, without_negative
+from sparsefeed.spec.reading import FLOAT32, FLOAT64, Reader, is_float32
+from sparsefeed.spec.rows import Rows
+
+_LISTS = (list, tuple, np.ndarray)
+
+
+@dataclass(frozen=True, repr=False)
+class Bucketized(Feature):
+    """The number of `boundaries` that a value reaches. A missing value gives an empty row.
+
+    Values are compared in float64, but in float32 for a float32 column or with `dtype="float32"`, as in
+    TensorFlow. A cell may be a list of up to `length` numbers, each with buckets of its own.
+
+    >>> sf.Spec({"age": sf.Bucketized([18, 30])}).transform({"age": [17, 18, 64]})["age"].indices.tolist()
+    [0, 1, 2]
+    """
+
+    boundaries: Any
+    dtype: Any = None
+    length: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = [check_number("each boundary", one) for one in check_list("boundaries", self.boundaries)]
+        if not given or given[0] != given[0] or not all(low < high for low, high in pairwise(given)):
+            raise ValueError(f"boundaries must be one or more numbers that rise, got {self.boundaries!r}")
+        dtype = self.dtype if self.dtype is None or isinstance(self.dtype, str) else np.dtype(self.dtype).name
+        exact = np.full(1 << len(given).bit_length(), np.nan)
+        exact[: len(given)] = given
+        with np.errstate(over="ignore"):
+            self._set(_exact=exact, _rounded=exact.astype(FLOAT32).astype(FLOAT64))
+        self._set(
+            boundaries=tuple(given),
+            dtype=check_choice("dtype", dtype, (None, "float32", "float64")),
+            length=check_integer("length", self.length, 1, INT32_MAX // (len(given) + 1)),
+            _reader=Reader(self.missing),
+        )
+
+    @property
+    def width(self) -> int:
+        return self.length * (len(self.boundaries) + 1)
+
+    def compute(self, rows: Rows) -> Sparse:
+        return rows.read(self.column, self._ids, rows.decimal)
+
+    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
+        return [self._crossed_ids]
+
+    def _ids(self, block: Block, decimal: str) -> Sparse:
+        offsets, items = _items(block)
+        if offsets is None:
+            return without_negative(None, self._buckets(items, decimal), self.width)
+        lengths = np.diff(offsets)
+        if len(long := (lengths > self.length).nonzero()[0]):
+            raise refusal(
+                f"the cell has {lengths[long[0]]} numbers; raise length from {self.length}", None, long
+            )
+        try:
+            ids = self._buckets(items, decimal)
+        except ParseError as error:
+            if error._block_rows is None:
+                raise
+            raise refusal(error.reason, error.token, error._block_rows, offsets) from None
+        places = np.arange(len(ids)) - np.repeat(offsets[:-1], lengths)
+        ids += np.where(ids < 0, 0, places * (len(self.boundaries) + 1))
+        return without_negative(offsets, ids, self.width)
+
+    def _buckets(self, block: Block, decimal: str) -> Array:
+        narrow = self.dtype == "float32" or (self.dtype is None and is_float32(block))
+        values = self._reader.numbers(block, FLOAT32 if narrow else FLOAT64, decimal)
+        ids = empty(len(values), INT32)
+        bucketize(values.astype(FLOAT64, copy=False), self._rounded if narrow else self._exact, ids)
+        return ids
+
+
+def _items(block: Block) -> tuple[Array | None, Block]:
+    if not isinstance(block, list):
+        return list_items(block) if is_list(block.type) else (None, block)
+    if set(map(type, block)).isdisjoint(_LISTS):
+        return None, block
+    lists = [cell if isinstance(cell, _LISTS) else () if is_missing(cell) else (cell,) for cell in block]
+    return np.cumsum([0, *map(len, lists)]), [item for items in lists for item in items]

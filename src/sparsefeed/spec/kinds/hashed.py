@@ -1,0 +1,74 @@
+"""Tokens to hashed ids."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sparsefeed.columns.blocks import by_dictionary
+from sparsefeed.columns.crossing import as_keys
+from sparsefeed.columns.hashing import check_salt, hash_spans
+from sparsefeed.columns.text import Block
+from sparsefeed.errors import check_integer
+from sparsefeed.kernels.hashes import UINT64, buckets, fingerprints
+from sparsefeed.sparse.builder import matrix
+from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.arguments import check_delimiter, check_flag
+from sparsefeed.spec.kinds.base import ListFeature, Survey, shared
+from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.rows import Rows
+
+
+@dataclass(frozen=True, repr=False)
+class Hashed(ListFeature):
+    """Text or integers to the ids of `hash_tokens`. Cells are split only if there is a `delimiter`.
+
+    >>> spec = sf.Spec({"tags": sf.Hashed(1000, delimiter="|")})
+    >>> spec.transform([{"tags": "drama|comedy"}])["tags"].nnz
+    2
+    """
+
+    num_buckets: int
+    delimiter: Any = None
+    strip: bool = False
+    salt: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(
+            num_buckets=check_integer("num_buckets", self.num_buckets),
+            delimiter=check_delimiter(self.delimiter),
+            strip=check_flag("strip", self.strip),
+            salt=check_salt(self.salt),
+        )
+        self._set(_reader=Reader(self.missing, self.delimiter, self.strip), _is_crossed=False)
+        self._set(_read_ids=by_dictionary(self._ids), _read_keys=by_dictionary(self._keys))
+
+    @property
+    def width(self) -> int:
+        return self.num_buckets
+
+    def compute(self, rows: Rows) -> Sparse:
+        if self._is_crossed and self.salt is None:
+            keys = shared(self._crossed)(rows)
+            return matrix(keys.offsets, buckets(keys.indices.view(UINT64), self.width), None, self.width)
+        return self.cut(rows.read(self.column, self._read_ids))
+
+    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
+        self._set(_is_crossed=True)
+        return [shared(self._crossed)]
+
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+        return Survey(shared(self._crossed)(rows), computed.indices)
+
+    def _crossed(self, rows: Rows) -> Sparse:
+        return self.cut(rows.read(self.column, self._read_keys))
+
+    def _ids(self, block: Block) -> Sparse:
+        offsets, tokens = self._reader.tokens(block)
+        return matrix(
+            offsets, buckets(hash_spans(tokens, self.salt), self.num_buckets), None, self.num_buckets
+        )
+
+    def _keys(self, block: Block) -> Sparse:
+        offsets, tokens = self._reader.tokens(block)
+        return as_keys(offsets, fingerprints(tokens))

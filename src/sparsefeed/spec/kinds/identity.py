@@ -1,0 +1,59 @@
+"""Integers that are ids already."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sparsefeed.columns.blocks import by_dictionary
+from sparsefeed.columns.faults import refusal
+from sparsefeed.columns.text import Block
+from sparsefeed.errors import check_integer
+from sparsefeed.kernels.features import limit_ids
+from sparsefeed.kernels.memory import empty, index_dtype, readonly
+from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.arguments import check_delimiter
+from sparsefeed.spec.kinds.base import ListFeature, without_negative
+from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.rows import Rows
+
+
+@dataclass(frozen=True, repr=False)
+class Identity(ListFeature):
+    """Integer ids below `num_buckets`: single, in lists, or in text that `delimiter` splits. -1 is padding.
+
+    An id out of range becomes `default_value`, or is an error.
+
+    >>> sf.Spec({"seen": sf.Identity(10)}).transform({"seen": [[4, -1], [0, 9]]})["seen"].indices.tolist()
+    [4, 0, 9]
+    """
+
+    num_buckets: int
+    default_value: int | None = None
+    delimiter: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(num_buckets=check_integer("num_buckets", self.num_buckets))
+        self._set(delimiter=check_delimiter(self.delimiter))
+        if self.default_value is not None:
+            self._set(default_value=check_integer("default_value", self.default_value, 0, self.width - 1))
+        self._set(_reader=Reader(self.missing, self.delimiter, True), _read=by_dictionary(self._ids))
+
+    @property
+    def width(self) -> int:
+        return self.num_buckets
+
+    def compute(self, rows: Rows) -> Sparse:
+        return self.cut(rows.read(self.column, self._read))
+
+    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
+        return [self._crossed_ids]
+
+    def _ids(self, block: Block) -> Sparse:
+        (offsets, numbers), width = self._reader.integers(block), self.num_buckets
+        ids = empty(len(numbers), index_dtype(width))
+        if limit_ids(readonly(numbers), width, self.default_value or 0, ids) and self.default_value is None:
+            bad = (ids != numbers).nonzero()[0]
+            reason = f"the id is not from 0 to {width - 1}; raise num_buckets, or give a default_value"
+            raise refusal(reason, str(numbers[bad[0]]), bad, offsets)
+        return without_negative(offsets, ids, width)

@@ -1,0 +1,175 @@
+"""One pass over a table: its rows in blocks, on threads, with bad rows refused or left out."""
+
+import contextlib
+import heapq
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsefeed.columns.blocks import cut_block, mean_bytes
+from sparsefeed.columns.text import TooMuchText
+from sparsefeed.errors import ParseError, check_choice
+from sparsefeed.files.libsvm_data import Skipped
+from sparsefeed.files.tables import TableBlock
+from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
+from sparsefeed.kernels.threads import in_order
+from sparsefeed.spec.rows import Rows, WrongType
+
+Work = Callable[[Rows], Any]
+
+_FEW_ROWS = 256
+_ROW_BYTES = 8  # what even an empty cell costs
+_ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
+
+
+class Piece(NamedTuple):
+    """The result for some rows, and what was left out among them. The errors are made when they are taken."""
+
+    result: Any
+    rows: int
+    share: float
+    skipped: int = 0
+    errors: Iterable[ParseError] = ()
+
+
+class _Range(NamedTuple):
+    block: TableBlock
+    start: int
+    stop: int
+
+
+def run(
+    work: Work, blocks: Generator[TableBlock, None, None], decimal: str, on_error: str, threads: int | None
+) -> Generator[Piece, None, None]:
+    """At least one piece. `work` must leave no trace when it raises, since it is then tried on fewer."""
+    skip = check_choice("on_error", on_error, ("raise", "skip")) == "skip"
+    try:
+        first = next(blocks)
+        if first.source is None and first.share == 1 and len(first) <= _FEW_ROWS:  # a request: no threads
+            for block in itertools.chain([first], blocks):
+                yield from _pieces(work, _Range(block, 0, len(block)), decimal, skip)
+            return
+        ranges = itertools.chain.from_iterable(map(_ranges, itertools.chain([first], blocks)))
+        results = in_order(lambda part: _pieces(work, part, decimal, skip), ranges, threads)
+        with contextlib.closing(results):
+            for pieces in results:
+                yield from pieces
+    finally:
+        blocks.close()
+
+
+def tally(pieces: Iterable[Piece], skipped: Skipped) -> Iterator[Piece]:
+    """The pieces, with what they left out added to `skipped`. If that is every row, it is an error."""
+    rows = 0
+    for piece in pieces:
+        rows += piece.rows
+        if piece.skipped:
+            skipped.add(piece.skipped, piece.errors)
+        yield piece
+    if not rows and skipped:
+        raise nothing_left(skipped)
+
+
+def nothing_left(skipped: Skipped) -> ParseError:
+    error = skipped.errors[0]
+    error.reason += f" (no row is good; all {skipped.count:,} were skipped)"
+    return error
+
+
+def together(errors: list[ParseError]) -> ParseError:
+    """The first of several features' errors, which also stands for the bad rows of the others."""
+    first = min(errors, key=lambda error: (not isinstance(error, WrongType), error.row or 0))
+    if len(errors) > 1:
+        first._block_rows = np.concatenate([_known_rows(error) for error in errors])
+    return first
+
+
+def _known_rows(error: ParseError) -> Any:
+    return [error.row or 0] if error._block_rows is None else error._block_rows
+
+
+def _ranges(block: TableBlock) -> list[_Range]:
+    """A file's blocks have the right size already, and only the thread that works on one may decode it."""
+    rows, count = len(block), 1
+    if block.source is None and rows > _FEW_ROWS:
+        sizes = [rows * (mean_bytes(cells) + _ROW_BYTES) / BLOCK_BYTES for cells in block.columns.values()]
+        if sum(sizes) > 0.5:
+            count = min(rows, 2 * (1 + int(max(*sizes, sum(sizes) / _ALL_COLUMNS) / 2)))
+    return [_Range(block, rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> list[Piece]:
+    block, start, stop = part
+    share = block.share * stop / len(block) if block.source is None and not block.first_row and stop else 0
+    share, unread = share or block.share * (stop == len(block)), block.errors if start == 0 else ()
+    rows = None
+    try:
+        columns = {name: cut_block(cells, start, stop) for name, cells in block.columns.items()}
+        rows = Rows(columns, stop - start, decimal if block.layout else ".")
+        return [Piece(work(rows), stop - start, share, len(unread), unread)]
+    except ParseError as error:
+        if rows is None:
+            raise
+        if not skip or isinstance(error, WrongType):
+            raise _placed(_first_fault(work, rows, error), block, start) from None
+        return _skipping(work, rows, error, part, share)
+    except TooMuchText:
+        if stop - start == 1:
+            reason = f"a cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
+            raise _placed(ParseError(reason, row=0), block, start) from None
+    halves = _Range(block, start, (start + stop) // 2), _Range(block, (start + stop) // 2, stop)
+    return [piece for half in halves for piece in _pieces(work, half, decimal, skip)]
+
+
+def _first_fault(work: Work, rows: Rows, error: ParseError) -> ParseError:
+    """A check may fail before the next has seen an earlier row, so the rows before a fault are tried."""
+    while error.row and not isinstance(error, WrongType):
+        try:
+            work(rows[: error.row])
+            break
+        except ParseError as earlier:
+            error = earlier
+    return error
+
+
+def _skipping(work: Work, rows: Rows, error: ParseError, part: _Range, share: float) -> list[Piece]:
+    block, start, _ = part
+    pieces, bad = [], []
+    waiting: list[tuple[Any, ParseError | None]] = [(np.arange(rows.size), error)]
+    while waiting:
+        numbers, fault = waiting.pop()
+        try:
+            if fault is None:
+                pieces.append(Piece(work(rows.take(numbers)), len(numbers), 0))
+                continue
+        except WrongType as wrong:
+            wrong.row = None if wrong.row is None else int(numbers[wrong.row])
+            raise _placed(wrong, block, start) from None
+        except ParseError as found:
+            fault = found
+        bad.append(numbers[_known_rows(fault)])
+        rest = np.delete(numbers, _known_rows(fault))
+        # Where faults show one at a time, halving keeps the work near linear.
+        parts = np.array_split(rest, 2) if len(bad) > 2 and len(rest) > 1 else [rest]
+        waiting += [(numbers, None) for numbers in reversed(parts) if len(numbers) or not pieces]
+    skipped = np.unique(np.concatenate(bad))
+
+    def errors() -> Iterator[ParseError]:
+        for row in map(int, skipped):
+            try:
+                work(rows[row : row + 1])
+            except ParseError as fault:
+                yield _placed(fault, block, start + row)
+
+    unread = block.errors if start == 0 else ()
+    merged = heapq.merge(unread, errors(), key=lambda fault: fault.line or 0)
+    pieces[0] = pieces[0]._replace(skipped=len(unread) + len(skipped), errors=merged)
+    pieces[-1] = pieces[-1]._replace(share=share)
+    return pieces
+
+
+def _placed(error: ParseError, block: TableBlock, start: int) -> ParseError:
+    source, line, row = (block.source, None, None) if error.row is None else block.locate(start + error.row)
+    return ParseError(error.reason, source=source, line=line, row=row, column=error.column, token=error.token)

@@ -1,0 +1,89 @@
+"""How a spec turns one block of rows into a batch."""
+
+from collections.abc import Generator, Mapping, Sequence
+from typing import Any
+
+from sparsefeed.errors import ParseError
+from sparsefeed.files.progress import Progress
+from sparsefeed.files.tables import Csv, read_table
+from sparsefeed.spec import passes, targets
+from sparsefeed.spec.batch import Batch, Layout
+from sparsefeed.spec.kept import kept_column
+from sparsefeed.spec.kinds.base import Feature
+from sparsefeed.spec.rows import Rows, WrongType
+from sparsefeed.spec.tokens import Tokens
+
+
+class Plan:
+    """Where a table has no labels, as in serving, it needs no weights or groups either."""
+
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        label: str | None,
+        weight: str | None,
+        group: str | None,
+        keep: Sequence[str],
+        label_values: Sequence[str] | None,
+        csv: Csv | None,
+    ) -> None:
+        for feature in features.values():
+            feature.prepare()
+        self.features = {name: feature.compute for name, feature in features.items()}
+        self.keep, self.csv, self.label = keep, csv, label
+        self.classes = None if label_values is None else Tokens.of("label_values", label_values)
+        names = {"labels": label, "weights": weight, "qid": group}
+        self.targets = {part: column for part, column in names.items() if column is not None}
+        lengths = {k: getattr(f, "max_length", getattr(f, "length", None)) for k, f in features.items()}
+        self.layout = Layout(lengths, names)
+        used = [*(column for feature in features.values() for column in feature.columns()), *keep]
+        self.required = list(dict.fromkeys(used if label is not None else [*used, *self.targets.values()]))
+        self.optional = [name for name in dict.fromkeys(self.targets.values()) if name not in self.required]
+
+    def run(
+        self,
+        work: passes.Work,
+        source: Any,
+        on_error: str,
+        threads: int | None,
+        progress: Progress,
+        shard: tuple[int, int] = (0, 1),
+        columns: Sequence[str] | None = None,
+    ) -> Generator[passes.Piece, None, None]:
+        """A pass over the spec's columns, or over just these."""
+        wanted = (self.required, self.optional) if columns is None else (columns, ())
+        blocks = read_table(
+            source, *wanted, csv=self.csv, threads=threads, progress=progress, shard=shard, on_error=on_error
+        )
+        return passes.run(work, blocks, self.csv.decimal if self.csv else ".", on_error, threads)
+
+    def batch(self, rows: Rows) -> Batch:
+        """All parts are tried even if one fails, so that the error stands for the bad rows of all."""
+        errors: list[ParseError] = []
+        features, others = {}, {}
+        for name, compute in self.features.items():
+            try:
+                features[name] = compute(rows)
+            except ParseError as error:
+                errors.append(error)
+        for part, column in self.targets.items():
+            try:
+                if column in rows.columns:
+                    others[part] = self._target(part, column, rows)
+                elif self.label in rows.columns:
+                    raise WrongType(
+                        f"there is no column {column!r}, which rows with a label need for their {part}"
+                    )
+            except ParseError as error:
+                errors.append(error)
+        if errors:
+            raise passes.together(errors)
+        kept = {name: rows.read(name, kept_column) for name in self.keep} if self.keep else {}
+        return Batch(self.layout, features, kept, **others)
+
+    def _target(self, part: str, column: str, rows: Rows) -> Any:
+        if part == "qid":
+            return rows.read(column, targets.group_ids)
+        if part == "labels" and self.classes is not None:
+            return rows.read(column, targets.label_positions, self.classes)
+        return rows.read(column, targets.required_numbers, part.removesuffix("s"), rows.decimal)

@@ -1,0 +1,114 @@
+"""The three ways that features read a block: as tokens, numbers or integers, each less what is missing."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.faults import INTEGER, NUMBER, number_fault, refusal
+from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
+from sparsefeed.columns.integers import Integers, parsed_integers, stored_integers
+from sparsefeed.columns.numbers import cell_numbers
+from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, value_type
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import INT64
+from sparsefeed.kernels.numbers import read_numbers
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.spec.rows import WrongType, take
+from sparsefeed.spec.tokens import Tokens
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Reader:
+    """`missing` lists the cells and tokens that stand for no value. Numbers match it by value."""
+
+    def __init__(self, missing: Sequence[str] = (), delimiter: Delimiter = None, strip: bool = False) -> None:
+        self.missing, self.at, self.strip = missing, as_delimiters(delimiter), strip
+
+    @functools.cached_property
+    def markers(self) -> Tokens:
+        return Tokens.of("missing", sorted(set(self.missing)))
+
+    def tokens(self, block: Block) -> tuple[Array, Spans]:
+        """The tokens, and the offsets of each row's."""
+        try:
+            offsets, items = item_spans(block)
+        except ParseError as error:
+            if isinstance(block, list):
+                raise
+            raise WrongType(error.reason, row=error.row, token=error.token) from None
+        if not self.missing:
+            return split_items(offsets, items, self.at, self.strip)
+        items = self.markers.blank(items.trimmed() if self.strip else items)
+        offsets, tokens = split_items(offsets, items, self.at, self.strip)
+        return (
+            (offsets, tokens) if self.at is None else split_items(offsets, self.markers.blank(tokens), None)
+        )
+
+    def integers(self, block: Block) -> Integers:
+        found = stored_integers(block)
+        if found is None:
+            found = parsed_integers(*self.tokens(block))
+        if self.missing:
+            markers = [int(text) for text in self.missing if INTEGER.fullmatch(text) and len(text) <= 20]
+            markers = [marker for marker in markers if -(2**63) <= marker < 2**63]
+            return found.where(~np.isin(found.values, np.array(markers, INT64)))
+        return found
+
+    def numbers(
+        self,
+        block: Block,
+        dtype: np.dtype,
+        decimal: str,
+        what: str = "value",
+        hint: str = ", or list it in missing",
+    ) -> Array:
+        """A new array with one float per cell, NaN where it is missing."""
+        if not isinstance(block, list) and is_list(block.type):
+            raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
+        try:
+            values, present, bad = cell_numbers(block, dtype, decimal)
+        except ParseError as error:
+            reason = f"the {what} is not a number; convert the column to numbers"
+            raise WrongType(reason, row=error.row, token=error.token) from None
+        if present is not None:
+            values = np.where(present, values, np.nan)
+        if len(bad):
+            cells = take(block, bad)
+            texts = cell_spans(
+                list(map(_spelled, cells)) if isinstance(cells, list) else cells, what
+            ).trimmed()
+            unlisted = (self.markers.positions(texts) < 0).nonzero()[0]
+            if len(unlisted):
+                token = texts.text_at(unlisted[0])
+                reason = number_fault(token, dtype, what, None, decimal) + hint
+                raise refusal(reason, token, bad[unlisted])
+            values[bad] = np.nan
+        if self.missing:
+            values[self._listed(block, values, decimal)] = np.nan
+        return values
+
+    def _listed(self, block: Block, values: Array, decimal: str) -> Array:
+        """The rows whose number is a marker of missing values."""
+        texts = [text for text in self.missing if NUMBER.fullmatch(text.replace(decimal, "."))]
+        if not texts:
+            return np.empty(0, INT64)
+        markers = cell_spans([text.replace(decimal, ".") for text in texts], "missing")
+        if is_float32(block):
+            return np.isin(values.astype(FLOAT32), read_numbers(markers, FLOAT32)[0]).nonzero()[0]
+        rows = np.isin(values, read_numbers(markers, values.dtype)[0]).nonzero()[0]
+        if values.dtype == FLOAT32 and len(rows):  # 99999999 and 100000000 are one float32
+            exact = cell_numbers(take(block, rows), FLOAT64, decimal).values
+            return rows[np.isin(exact, read_numbers(markers, FLOAT64)[0])]
+        return rows
+
+
+def is_float32(block: Block) -> bool:
+    return not isinstance(block, list) and value_type(block.type) == pa.float32()
+
+
+def _spelled(cell: object) -> str | bytes:
+    return cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")

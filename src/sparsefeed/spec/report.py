@@ -1,0 +1,82 @@
+"""What each feature finds in a table."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparsefeed.kernels.memory import INT32, INT64, readonly
+from sparsefeed.kernels.spans import MARGIN, Spans
+from sparsefeed.kernels.token_table import HEAD
+from sparsefeed.spec.counting import Counter
+from sparsefeed.spec.kinds.base import Feature, Survey
+
+_BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
+_STEP = 1 << 20
+
+
+@dataclass(frozen=True)
+class FeatureReport:
+    """One feature's part of `Spec.report`. What does not apply to its kind is `None`.
+
+    `missing` is the share of rows without a value, `colliding` that of distinct tokens whose id another
+    one has too, and `unknown` that of all tokens which are not in the vocabulary.
+
+    >>> sf.Spec({"tags": sf.Hashed(1000, "|")}).report({"tags": ["a|b|a", ""]})["tags"].tokens_per_row
+    1.5
+    """
+
+    kind: str
+    rows: int
+    missing: float
+    tokens_per_row: float | None = None
+    longest_row: int | None = None
+    distinct: int | None = None
+    colliding: float | None = None
+    unknown: float | None = None
+    suggested_buckets: int | None = None
+
+
+class Tally:
+    """Adds up one feature's surveys, from any thread."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.feature, self.counter, self.lock = feature, Counter(), threading.Lock()
+        self.rows = self.empty = self.tokens = self.longest = 0
+        self.unknown: int | None = None
+        self.is_hashed = False
+
+    def add(self, survey: Survey) -> None:
+        tokens, ids, unknown = survey
+        lengths = np.diff(tokens.offsets)
+        if not self.feature.is_dense:
+            for start in range(0, tokens.nnz, _STEP):
+                part = slice(start, start + _STEP)
+                self.counter.add(_as_spans(tokens.indices[part], 0 if ids is None else ids[part]))
+        with self.lock:
+            self.rows, self.tokens = self.rows + len(lengths), self.tokens + tokens.nnz
+            self.empty += int(np.count_nonzero(lengths == 0))
+            self.longest, self.is_hashed = max(self.longest, int(lengths.max(initial=0))), ids is not None
+            self.unknown = None if unknown is None else unknown + (self.unknown or 0)
+
+    def finish(self) -> FeatureReport:
+        common = self.feature.kind, self.rows, self.empty / max(self.rows, 1)
+        if self.feature.is_dense:
+            return FeatureReport(*common)
+        table, colliding, suggested = self.counter.finish(), None, None
+        if self.is_hashed:
+            sharing = np.unique(table.records[table.places() + HEAD + 1], return_counts=True)[1]
+            colliding = int(sharing[sharing > 1].sum()) / max(table.size, 1)
+            suggested = 1 << max(_BUCKETS_PER_TOKEN * table.size - 1, 1).bit_length()
+        unknown = None if self.unknown is None else self.unknown / max(self.tokens, 1)
+        per_row = self.tokens / max(self.rows, 1)
+        return FeatureReport(*common, per_row, self.longest, table.size, colliding, unknown, suggested)
+
+
+def _as_spans(tokens: np.ndarray, ids: np.ndarray | int) -> Spans:
+    """Each token with its id as 16 bytes, so that a token table can count the distinct pairs."""
+    margin = MARGIN // 16
+    pairs = np.zeros((len(tokens) + 2 * margin, 2), INT64)
+    pairs[margin:-margin, 0], pairs[margin:-margin, 1] = tokens, ids
+    bounds = np.arange(MARGIN, MARGIN + 16 * len(tokens) + 1, 16, dtype=INT32)
+    return Spans(readonly(pairs.view(np.uint8).ravel()), bounds[:-1], bounds[1:])

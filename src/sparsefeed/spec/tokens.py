@@ -1,0 +1,96 @@
+"""A fixed list of distinct tokens, and the way from a token to its position."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.text import Block, cell_spans
+from sparsefeed.errors import ParseError, quoted
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.hashes import fingerprints
+from sparsefeed.kernels.memory import INT32
+from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.token_table import TokenTable
+
+_SHOWN = 5
+
+
+class Tokens(Sequence[Any]):
+    """Reads like a list of strings, with bytes for any that are not UTF-8. `array` is large binary."""
+
+    def __init__(self, array: pa.Array) -> None:
+        """The tokens must be distinct; `Tokens.of` checks that."""
+        self.array = array
+
+    @staticmethod
+    def of(name: str, column: Any) -> "Tokens":
+        """The argument `name`: any column of text or integers."""
+        if isinstance(column, Tokens):
+            return column
+        table = TokenTable()
+        try:
+            for spans, hashes in _hashed_blocks(flat_cells(column)[0]):
+                first = table.size
+                table.add(spans, hashes)
+                if table.size - first < spans.size:
+                    repeated = table.find(spans, hashes, INT32) != np.arange(first, first + spans.size)
+                    raise ValueError(f"{name} lists {quoted(spans.text_at(int(repeated.argmax())))} twice")
+        except (TypeError, ParseError) as error:
+            raise TypeError(f"{name} must be a list of strings or integers: {error}") from None
+        tokens = Tokens(table.tokens_at(table.places()))
+        tokens.table = table
+        return tokens
+
+    @functools.cached_property
+    def table(self) -> TokenTable:
+        table = TokenTable()
+        for spans, hashes in _hashed_blocks(pa.chunked_array([self.array])):
+            table.add(spans, hashes)
+        return table
+
+    def positions(self, tokens: Spans) -> Array:
+        """-1 for those that are not listed."""
+        return self.table.find(tokens, fingerprints(tokens), INT32)
+
+    def blank(self, spans: Spans) -> Spans:
+        """The spans, with those that are listed made empty."""
+        return Spans(spans.text, spans.starts, np.where(self.positions(spans) < 0, spans.ends, spans.starts))
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self.array[key]
+        return list(Tokens(found)) if isinstance(key, slice) else _decoded(found.as_py())
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_decoded, self.array.to_pylist())
+
+    def __eq__(self, other: object) -> bool:
+        return self.array.equals(other.array) if isinstance(other, Tokens) else list(self) == other
+
+    def __repr__(self) -> str:
+        return repr(list(self)) if len(self) <= _SHOWN else f"<{len(self):,} tokens: {self[:_SHOWN]}...>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokens, (self.array,)
+
+
+def _hashed_blocks(cells: Any) -> Iterator[tuple[Spans, Array]]:
+    def work(block: Block) -> tuple[Spans, Array]:
+        spans = cell_spans(block, "a vocabulary")
+        return spans, fingerprints(spans)
+
+    return (result for result, _ in map_blocks(work, cells, 1))
+
+
+def _decoded(token: bytes) -> str | bytes:
+    try:
+        return token.decode()
+    except UnicodeDecodeError:
+        return token
