@@ -49,7 +49,8 @@ class Piece:
     """The good rows of a block, and its bad lines."""
 
     def __init__(self, parsed: ParsedLines, places: list[_Place], rows_before: int, share: float) -> None:
-        self._parsed, self._places, self._rows_before = parsed, places, rows_before
+        self._faults, self._line_numbers = parsed.faults, parsed.parts.numbers
+        self._places, self._rows_before = places, rows_before
         self.share = share  # how much of the input has come with it, or 0 if unknown
         self.num_labels = parsed.dialect.num_labels  # as asked for, or from a header
         self._bad = parsed.faults.rows() if parsed.faults else _NO_ROWS
@@ -65,8 +66,8 @@ class Piece:
     def errors(self, start: int = 0, stop: int | None = None) -> Iterator[ParseError]:
         """Those of the bad lines `start:stop`."""
         for row in self._bad[start:stop]:
-            error = self._parsed.faults.error(row)
-            error.source, error.line = _locate(self._places, self._parsed.parts.numbers[row])
+            error = self._faults.error(row)
+            error.source, error.line = _locate(self._places, self._line_numbers[row])
             error.row = self._rows_before + int(row)
             yield error
 

@@ -1,0 +1,52 @@
+"""The layers import one way, and importing the package is cheap."""
+
+import ast
+import doctest
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sparsefeed as sf
+
+PACKAGE = Path(sf.__file__).parent
+LAYERS = ["errors", "kernels", "sparse", "columns", "files", "spec"]  # all else stands on top of these
+
+
+def height(name):
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_nothing_that_stands_on_it(layer):
+    for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
+        ours = [f"{name}.".split(".")[1] for name in imported(path) if name.split(".")[0] == "sparsefeed"]
+        assert all(height(name) <= height(layer) for name in ours), path
+
+
+@pytest.mark.parametrize(
+    ("program", "unwanted"),
+    [
+        ("pass", {"numba", "numpy", "pyarrow"}),
+        ("sf.hash_tokens(['a|b', None, 7], 9)", {"pandas", "fsspec", "pyarrow.compute", "scipy.sparse"}),
+        ("sf.read_libsvm(io.BytesIO(b'1 2:3'))", {"pandas", "fsspec", "pyarrow.compute", "scipy.sparse"}),
+    ],
+)
+def test_only_what_is_needed_gets_imported(program, unwanted):
+    program = f"import io, sys, sparsefeed as sf; {program}; print(*sys.modules)"
+    assert not unwanted & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+
+
+@pytest.mark.parametrize("name", sf.__all__)
+def test_every_public_name_has_an_example(name):
+    assert doctest.DocTestParser().get_examples(getattr(sf, name).__doc__)
