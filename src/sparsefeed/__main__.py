@@ -1,0 +1,6 @@
+"""`python -m sparsefeed`."""
+
+from sparsefeed.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""The histograms of `inspect`, and their picture."""
+
+import io
+import warnings
+from typing import Any, NamedTuple
+
+from sparsefeed.cli.display import shortened
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+class Chart(NamedTuple):
+    heading: str
+    unit: str
+    bars: list[tuple[str, int]]
+
+
+def charts_of(facts: dict[str, Any]) -> list[Chart]:
+    """Those that have something to show. Labels that all differ do not."""
+    labels = facts["labels"]["commonest"] if facts["labels"] else []
+    every = labels and facts["labels"]["distinct"] == len(labels)
+    shown = labels if every or (labels and labels[0]["rows"] > 1) else []
+    if every and facts["labels"]["kind"] != "text":
+        shown = sorted(shown, key=lambda item: item["label"])
+    bars = [(label_text(item["label"]), item["rows"]) for item in shown]
+    about = " (estimated)" * facts["frequencies_estimated"]
+    charts = [
+        Chart("Label" if every else "Commonest labels", "Rows", bars),
+        Chart("Row length", "Rows", _ranges(facts["row_length_histogram"])),
+        Chart("Feature frequency", f"Features{about}", _ranges(facts["feature_frequency_histogram"])),
+    ]
+    return [chart for chart in charts if chart.bars]
+
+
+def label_text(label: Any) -> str:
+    return shortened(label) if isinstance(label, str) else repr(label).removesuffix(".0")
+
+
+def _ranges(bins: list[dict[str, int]]) -> list[tuple[str, int]]:
+    return [(f"{b['from']:,}" + f"-{b['to']:,}" * (b["to"] > b["from"]), b["count"]) for b in bins]
+
+
+def check_plot(target: str) -> None:
+    """Refuse now what would fail after the long work."""
+    if _format_of(target) not in _FORMATS:
+        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, got {target!r}")
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        raise ImportError("--plot needs Matplotlib; run: pip install 'sparsefeed[plot]'") from None
+
+
+def draw(charts: list[Chart], title: str, target: str) -> bytes:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    picture = io.BytesIO()
+    with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        height = 2 + 0.22 * max((len(chart.bars) for chart in charts), default=0)
+        figure = Figure((4.8 * max(len(charts), 1), height), layout="constrained")
+        figure.suptitle(title)
+        for number, chart in enumerate(charts):
+            names, counts = zip(*chart.bars, strict=True)
+            axes = figure.add_subplot(1, len(charts), number + 1, title=chart.heading, xlabel=chart.unit)
+            bars = axes.barh(range(len(names)), counts, tick_label=names, color="#3b75af")
+            axes.bar_label(bars, [f"{count:,}" for count in counts], padding=3, fontsize="small")
+            axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5, integer=True))
+            axes.margins(x=0.22)
+            axes.invert_yaxis()
+            axes.spines[["top", "right"]].set_visible(False)
+        figure.savefig(picture, format=_format_of(target), dpi=120)
+    return picture.getvalue()
+
+
+def _format_of(target: str) -> str:
+    return target.rpartition(".")[2].lower()

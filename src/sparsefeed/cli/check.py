@@ -1,0 +1,94 @@
+"""`sparsefeed check`."""
+
+import contextlib
+import json
+import sys
+from typing import Annotated, Any
+
+from typer import Context, Exit, Option
+
+from sparsefeed.cli.display import counted, show
+from sparsefeed.cli.messages import with_flags
+from sparsefeed.cli.options import AsJson, Files, From, reads_libsvm, sources_of
+from sparsefeed.cli.running import BAD_DATA
+from sparsefeed.errors import ParseError, printable
+
+
+@reads_libsvm
+def check(
+    context: Context,
+    files: Files,
+    limit: Annotated[
+        int | None, Option(min=0, metavar="N", help="List only the first N bad lines. All are counted.")
+    ] = None,
+    as_json: AsJson = False,
+    form: From = None,
+    **reading: Any,
+) -> None:
+    """List the bad lines of LIBSVM files.
+
+    Prints each as file:line: message, and then counts them. The exit status is 1 if there are any.
+
+    \b
+    Examples:
+      sparsefeed check train.svm test.svm --num-features 1000
+      zcat ranks.gz | sparsefeed check - --limit 20 --json
+    """
+    from sparsefeed.files.checking import Check
+
+    survey = Check(sources_of(files), form, limit, **reading)
+    opening = '{\n  "errors": [\n'  # they are printed as they come, since there may be millions
+    before = opening
+    with contextlib.closing(_errors_beside_a_bar(survey)) as batches:
+        for errors in batches:
+            for error in errors:
+                error.reason = with_flags(error.reason, context)
+            if as_json:
+                print(before + ",\n".join(map(_as_json, errors)), end="")
+                before = ",\n"
+            else:
+                show("\n".join(map(_as_line, errors)))
+
+    if as_json:
+        counts = {name: getattr(survey, name) for name in ("bad_lines", "bad_files", "good_rows")}
+        rest = json.dumps({"files": len(survey.sources), **counts}, indent=2).removeprefix("{")
+        print((opening.rstrip() if before is opening else "\n  ") + "]," + rest)
+    else:
+        faults = counted(survey.bad_lines, "bad line") + f" ({limit} listed)" * (
+            survey.listed < survey.bad_lines
+        )
+        faults += f", {counted(survey.bad_files, 'bad file')}" * bool(survey.bad_files)
+        show(f"{faults}, {counted(survey.good_rows, 'good row')} in {counted(len(survey.sources), 'file')}")
+    if survey.bad_lines or survey.bad_files:
+        raise Exit(BAD_DATA)
+
+
+def _errors_beside_a_bar(survey: Any) -> Any:
+    """The bar makes way while errors are printed on its terminal."""
+    from sparsefeed.files.progress import reporting
+
+    with contextlib.ExitStack() as stack:
+        bars: list[Any] = []
+
+        def report(done: int, total: int | None) -> None:
+            if not bars:
+                bars.append(stack.enter_context(reporting(sys.stderr.isatty(), "checking")))
+            bars[0](done, total)
+
+        with contextlib.closing(survey.errors(report)) as batches:
+            for errors in batches:
+                if sys.stdout.isatty():
+                    stack.close()
+                    bars.clear()
+                yield errors
+
+
+def _as_line(error: ParseError) -> str:
+    if error.line is None:
+        return printable(str(error))
+    return printable(f"{error.source}:{error.line}: {error.detail}")
+
+
+def _as_json(error: ParseError) -> str:
+    fields = {"file": error.source, "line": error.line, "token": error.token, "message": error.reason}
+    return "    " + json.dumps(fields)

@@ -1,0 +1,113 @@
+"""`sparsefeed inspect`."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Option
+
+from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
+from sparsefeed.cli.display import counted, shortened, show_bars, show_json, show_table
+from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of
+
+
+@reads_libsvm
+def inspect(
+    files: Files,
+    plot: Annotated[str | None, Option(metavar="OUT.png", help="Also draw the histograms.")] = None,
+    as_json: AsJson = False,
+    form: From = None,
+    on_error: OnError = "raise",
+    **reading: Any,
+) -> None:
+    """Show what LIBSVM data holds.
+
+    Counts rows, entries, labels, queries and disorder over all the files, with histograms of row length
+    and of how often features occur.
+
+    \b
+    Examples:
+      sparsefeed inspect train.svm --plot train.png
+      sparsefeed inspect 'day_*.ffm.gz' --entries ffm --json
+    """
+    if plot is not None:
+        check_plot(plot)
+    from sparsefeed.files.forms.reading import read_rows
+    from sparsefeed.files.output import open_output
+    from sparsefeed.files.statistics import describe
+
+    sources = sources_of(files)
+    reading |= {"on_error": on_error} if on_error == "skip" else {}
+    with (
+        open_output(plot) if plot else contextlib.nullcontext() as picture,
+        contextlib.closing(read_rows(sources, form, progress=True, **reading)) as batches,
+    ):
+        facts = {"files": len(sources), **describe(batches)}
+        if plot and picture:
+            name = shortened(sources[0].name, 60) if len(sources) == 1 else counted(len(sources), "file")
+            title = (
+                f"{name}: {counted(facts['rows'], 'row')}, {counted(facts['entries'], 'entry', 'entries')}"
+            )
+            picture.write(draw(charts_of(facts), title, plot))
+    if as_json:
+        return show_json(facts)
+    show_table(_lines(facts), "<<")
+    for chart in charts_of(facts):
+        show_bars(*chart)
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if facts["files"] > 1:
+        yield "Files", f"{facts['files']:,}"
+    yield "Rows", f"{facts['rows']:,}" + _if_any(facts["empty_rows"], "without entries")
+    if facts["skipped_lines"]:
+        yield "Skipped", counted(facts["skipped_lines"], "bad line")
+    yield "Entries", f"{facts['entries']:,}" + _each(facts["row_length"], "per row")
+    if facts["entries"]:
+        distinct = "about " * facts["frequencies_estimated"] + f"{facts['distinct_features']:,} distinct"
+        yield "Indices", f"{facts['min_index']} to {facts['max_index']}, {distinct}"
+    if fields := facts["fields"]:
+        yield "Fields", _span(fields)
+    if values := facts["values"]:
+        yield "Values", _span(values) + _if_any(values["zeros"], "zero")
+    yield "Labels", _labels(facts["labels"]) if facts["labels"] else "none"
+    if weights := facts["weights"]:
+        yield "Weights", _span(weights)
+    disorder = [
+        f"{counted(facts['unsorted_rows'], 'row')} unsorted" * bool(facts["unsorted_rows"]),
+        f"{counted(facts['rows_with_duplicates'], 'row')} with a repeated index"
+        * bool(facts["rows_with_duplicates"]),
+    ]
+    if queries := facts["queries"]:
+        yield "Queries", f"{queries['count']:,}" + _each(queries["rows"], "rows each")
+        disorder += [f"{counted(queries['scattered_qids'], 'qid')} in several places"] * bool(
+            queries["scattered_qids"]
+        )
+    yield "Disorder", ", ".join(filter(None, disorder)) or "none"
+
+
+def _labels(labels: dict[str, Any]) -> str:
+    from sparsefeed.files.statistics import MAX_LABELS
+
+    distinct = f"over {MAX_LABELS:,}" if labels["distinct"] is None else f"{labels['distinct']:,}"
+    kind = {"number": _span(labels), "multi": f"lists of ids, {_span(labels)}", "text": "text"}
+    return f"{kind[labels['kind']]}, {distinct} distinct"
+
+
+def _span(numbers: dict[str, Any]) -> str:
+    ends = [label_text(numbers[end]) for end in ("min", "max") if numbers[end] is not None]
+    return (" to ".join(dict.fromkeys(ends)) or "none finite") + _if_any(
+        numbers["not_finite"], "NaN or infinite"
+    )
+
+
+def _each(spread: dict[str, Any] | None, unit: str) -> str:
+    if not spread:
+        return ""
+    if spread["min"] == spread["max"]:
+        return f", {spread['min']:,} {unit}"
+    return f", {spread['min']:,} to {spread['max']:,} {unit}, {spread['mean']:,.1f} on average"
+
+
+def _if_any(count: int, what: str) -> str:
+    return f", {count:,} {what}" if count else ""
