@@ -1,5 +1,6 @@
-"""What goes wrong: bad data, and bad arguments."""
+"""What goes wrong: bad data, bad arguments, and absent extras."""
 
+import importlib
 import operator
 from collections.abc import Collection
 from typing import Any, TypeVar
@@ -85,3 +86,14 @@ def check_choice(name: str, value: T, choices: Collection[T]) -> T:
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
+
+
+def require(module: str, extra: str) -> Any:
+    """An optional `module`, imported. If it is absent, the error names the extra that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):  # it is there, but lacks something of its own
+            raise
+        message = f"this needs {error.name}; install it with: pip install 'sparsefeed[{extra}]'"
+        raise ModuleNotFoundError(message, name=error.name) from None

@@ -1,0 +1,76 @@
+"""A `Sparse` as PyTorch takes it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from sparsefeed.errors import check_choice
+from sparsefeed.kernels.bags import normalise
+from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import readonly
+from sparsefeed.sparse.checks import check_ids, checked
+from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.sparse.values import is_text
+from sparsefeed.sparse.work import copied, cuts, each, ones
+
+COMBINERS = "sum", "mean", "sqrtn"
+
+
+def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, Any]:
+    """Keyword arguments for a `torch.nn.EmbeddingBag(mode="sum")`, which then gives one vector per row.
+
+    `"mean"` and `"sqrtn"` are folded into the float32 weights. As in TensorFlow, they divide by the sum of
+    a row's weights or by the root of their squares, and discard weights that are not positive.
+
+    >>> bag = torch.nn.EmbeddingBag(num_embeddings=100, embedding_dim=8, mode="sum")
+    >>> bag(**bag_inputs(sf.hash_tokens(["drama|comedy", "", "noir"], 100), "mean")).shape
+    torch.Size([3, 8])
+    """
+    check_choice("combiner", combiner, COMBINERS)
+    offsets, ids, values, *_ = checked(_sparse("bag_inputs", x))
+    check_ids("bag_inputs", values)
+    weights = bag_weights(offsets, values, combiner)
+    return {"input": tensor(ids), "offsets": tensor(offsets[:-1]), "per_sample_weights": tensor(weights)}
+
+
+def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.sparse_coo) -> torch.Tensor:
+    """A coalesced sparse tensor of the same shape, or for a matrix one with `layout=torch.sparse_csr`.
+
+    >>> to_sparse_tensor(sf.parse_kv(["2:1.5,0:1,2:1"], 3)).to_dense()
+    tensor([[1.0000, 0.0000, 2.5000]])
+    """
+    check_choice("layout", layout, (torch.sparse_coo, torch.sparse_csr))
+    if is_text(_sparse("to_sparse_tensor", x).values):
+        raise TypeError("PyTorch cannot hold text; hash it with hash_tokens")
+    x = canonical(x, duplicates)
+    values = tensor(ones(x.nnz) if x.values is None else x.values)
+    if layout == torch.sparse_csr:
+        if len(x.shape) != 2:
+            raise ValueError(f"layout=torch.sparse_csr needs a matrix, got shape {x.shape}")
+        offsets, indices = tensor(x.offsets), tensor(x.indices)
+        return torch.sparse_csr_tensor(offsets, indices, values, x.shape, check_invariants=False)
+    places = tensor(copied(x.to_coo()[0].T, np.int64))
+    return torch.sparse_coo_tensor(places, values, x.shape, is_coalesced=True, check_invariants=False)
+
+
+def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | None:
+    """The float32 weights under which a sum is the `combiner`, or `None` if they are all 1."""
+    if combiner == "sum":
+        return values if values is None or values.dtype == np.float32 else copied(values, np.float32)
+    weights = ones(int(offsets[-1])) if values is None else copied(values, np.float32)
+    rows, root = readonly(offsets), combiner == "sqrtn"
+    bounds = cuts(len(rows) - 1, 8 * weights.nbytes, None, rows)
+    each(lambda start, stop: normalise(rows[start : stop + 1], weights, root), bounds, None)
+    return weights
+
+
+def tensor(array: Array | None) -> Any:
+    """A tensor that shares the array, unless that is read-only: PyTorch has no such tensors."""
+    return None if array is None else torch.from_numpy(array if array.flags.writeable else array.copy())
+
+
+def _sparse(caller: str, x: Any) -> Sparse:
+    if not isinstance(x, Sparse):
+        raise TypeError(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
+    return x
