@@ -58,7 +58,8 @@ def draw(charts: list[Chart], title: str, target: str) -> bytes:
     picture = io.BytesIO()
     with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        height = 2 + 0.22 * max((len(chart.bars) for chart in charts), default=0)
+        most = max([6, *(len(chart.bars) for chart in charts)])
+        height = 2 + 0.22 * most
         figure = Figure((4.8 * max(len(charts), 1), height), layout="constrained")
         figure.suptitle(title)
         for number, chart in enumerate(charts):
@@ -68,7 +69,7 @@ def draw(charts: list[Chart], title: str, target: str) -> bytes:
             axes.bar_label(bars, [f"{count:,}" for count in counts], padding=3, fontsize="small")
             axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5, integer=True))
             axes.margins(x=0.22)
-            axes.invert_yaxis()
+            axes.set_ylim(most - 0.4, -0.6)
             axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(picture, format=_format_of(target), dpi=120)
     return picture.getvalue()

@@ -45,8 +45,7 @@ def convert(
         option = "to_index_base" if to_index_base else "to_entries" if to_entries else "header"
         raise ValueError(f"{option}= tells how to write LIBSVM text, but the output is {to}")
     drop = {*drop, *(["fields"] if to_entries in ("pair", "index") else [])}
-    if "qid" in drop:
-        reading["qid"] = False
+    reading |= {"comments": "comments" not in drop} | ({"qid": False} if "qid" in drop else {})
     rounded = {name for name, option in _TYPE_OPTIONS.items() if option in reading}
     changed = rounded | drop | ({"values"} if duplicates != "keep" else set())
     totals, sources = Totals(), find_sources(source)
@@ -65,7 +64,7 @@ def convert(
         return rows
 
     with (
-        contextlib.closing(read_rows(sources, form, comments="comments" not in drop, **reading)) as read,
+        contextlib.closing(read_rows(sources, form, original=True, **reading)) as read,
         open_output(target) as output,
         Spool(target) as spool,
     ):

@@ -28,14 +28,24 @@ def form_module(form: str) -> Any:
 
 
 def read_rows(
-    sources: list[Source], form: str | None = None, *, progress: Progress = False, **options: Any
+    sources: list[Source],
+    form: str | None = None,
+    *,
+    original: bool = False,
+    progress: Progress = False,
+    **options: Any,
 ) -> Generator[Rows, None, None]:
-    """At least one batch. The options are those of `read_libsvm`, but values are float64 by default."""
+    """At least one batch. The options are those of `read_libsvm`, but values are float64 by default.
+
+    With `original`, rows of text come with that text.
+    """
     forms = {form or form_of(source.suffix) for source in sources}
     if len(forms) > 1:
         raise ValueError(f"the files are of different forms ({', '.join(sorted(forms))}); give one at a time")
     if (form := forms.pop()) == "libsvm":
-        batches = form_module(form).read(sources, progress=progress, **{"dtype": "float64", **options})
+        batches = form_module(form).read(
+            sources, original=original, progress=progress, **{"dtype": "float64", **options}
+        )
     elif misplaced := [name for name in _TEXT_OPTIONS if name in options]:
         raise ValueError(f"{misplaced[0]}= tells how to read LIBSVM text, but the input is {form}")
     else:

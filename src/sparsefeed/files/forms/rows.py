@@ -23,7 +23,7 @@ class Rows:
     comment_lines: list[tuple[int, str]] = field(default_factory=list)  # each after so many of these rows
     skipped: int = 0
     unknown: tuple[str, ...] = ()  # what else the file holds
-    text: Any = None  # the `text.Original`, if the rows come from text
+    text: Any = None  # the `original.Original`, if the rows come from text
 
     def parts(self) -> dict[str, Any]:
         return {name: part for name in PARTS if (part := getattr(self.data, name)) is not None}

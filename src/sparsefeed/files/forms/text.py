@@ -1,7 +1,6 @@
-"""LIBSVM text, with what `LibsvmData` leaves out: comment lines, and numbers as they were spelled."""
+"""LIBSVM text, in which comment lines and the spelling of numbers are kept."""
 
 import contextlib
-import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 
 from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.numerals import find_numerals, replace_spans
+from sparsefeed.files.forms.original import with_originals
 from sparsefeed.files.forms.rows import Rows, Totals
-from sparsefeed.files.libsvm_pieces import Piece, _locate
 from sparsefeed.files.libsvm_reader import open_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm
 from sparsefeed.files.output import Output
@@ -25,57 +24,15 @@ from sparsefeed.kernels.threads import in_order
 from sparsefeed.kernels.tokens import split_lines
 from sparsefeed.sparse.container import Sparse, assemble
 
-_FORMER_HEADER = re.compile(rb"#\d*[ \t]+\d+[ \t]+\d+[ \t]*")  # the reader turns it into a comment
 
-
-class Original:
-    """The text that a piece's rows came from. Its lines are numbered within the block."""
-
-    def __init__(self, piece: Piece) -> None:
-        self._piece, self._parsed = piece, piece._parsed
-        self.dialect = self._parsed.dialect
-        self.line_numbers = np.delete(self._parsed.parts.numbers, piece._bad)[: len(piece.data)]
-        self.copied = {"labels", "weights", "values"}  # the numbers that are still those of the text
-
-    @property
-    def has_header(self) -> bool:
-        return any("header" in name for name in self.dialect.width_names)
-
-    def locate(self, line: int) -> tuple[str, int]:
-        return _locate(self._piece._places, line)
-
-    def numerals(self) -> dict[str, Spans]:
-        parts = self._parsed.parts
-        if len(self.line_numbers) < len(parts.numbers):
-            parts = cut_lines(self._parsed.lines.take(self.line_numbers), self.dialect.label_form)
-        return find_numerals(parts, self.dialect)
-
-    def comment_lines(self) -> list[tuple[int, str]]:
-        lines = self._parsed.lines
-        if lines.size == len(self._parsed.parts.numbers):
-            return []
-        others = np.delete(np.arange(lines.size), self._parsed.parts.numbers)
-        _, comments = (trimmed := lines.take(others).trimmed()).without_empty()
-        numbers = others[trimmed.ends > trimmed.starts]
-        header_due, found = self.has_header and len(self._piece._places) > 1, []
-        for at, row in enumerate(self.line_numbers.searchsorted(numbers).tolist()):
-            comment = comments.bytes_at(at)
-            if header_due and (header := _FORMER_HEADER.match(comment)):
-                header_due, comment = False, comment[header.end() :]
-            try:
-                found += [(row, comment.decode())] if comment else []
-            except UnicodeDecodeError:
-                source, line = self.locate(numbers[at])
-                reason = 'the comment is not UTF-8; name the file\'s encoding, such as encoding="latin-1"'
-                raise ParseError(reason, source=source, line=line) from None
-        return found
-
-
-def read(sources: list[Source], **options: Any) -> Generator[Rows, None, None]:
+def read(sources: list[Source], *, original: bool, **options: Any) -> Generator[Rows, None, None]:
     """The options are those of `read_libsvm`."""
-    with contextlib.closing(open_libsvm(sources, **options)) as pieces:
-        for piece in pieces:
-            text = Original(piece)
+    if not original:
+        with contextlib.closing(open_libsvm(sources, **options)) as pieces:
+            yield from (Rows(piece.data, skipped=len(piece.skipped_at)) for piece in pieces)
+        return
+    with contextlib.closing(with_originals(sources, **options)) as pairs:
+        for piece, text in pairs:
             comment_lines = text.comment_lines() if options.get("comments") else []
             yield Rows(piece.data, comment_lines=comment_lines, skipped=len(piece.skipped_at), text=text)
 
