@@ -127,10 +127,26 @@ def test_stray_quotes_in_tsv_are_text(file):
     assert cells(path, ["title"]) == {"title": titles}
 
 
+def test_a_quote_in_the_title_swallows_nothing(file):
+    assert len(cells(file('"Sizes\na,b\n' + "1,2\n" * 200 + '5",3\n'), ["a"])["a"]) == 201
+
+
+def test_too_few_stated_names(file):
+    with pytest.raises(
+        sf.ParseError, match="lists 2 columns, but the first rows have 3 with the separator ','"
+    ):
+        cells(file("1, x, 2\n3, y, 4\n", "a.data"), ["a"], csv=sf.Csv(names=["a", "b"]))
+
+
 def test_one_column(file):
     assert cells(file('Title\ntags\na|b\n\n"c,d"\n e\n'), ["tags"]) == {"tags": ["a|b", "", "c,d", " e"]}
     assert cells(file("kv\n0:1,2:3\n", "a.tsv"), ["kv"]) == {"kv": ["0:1,2:3"]}
     assert cells(file("City\ncity,age\nOslo,3\n"), ["city"]) == {"city": ["Oslo"]}
+
+
+def test_a_word_of_a_name_is_no_column(file):
+    with pytest.raises(sf.ParseError, match="did you mean 'city name'"):
+        cells(file("city name,age\nNew York,1\n", "a.txt"), ["city"])
 
 
 def test_stated_options(file):
@@ -150,7 +166,7 @@ def test_stated_options(file):
         ("City,CITY\n1,2\n", "2 columns are called 'city'"),
         ("Title\nctiy;age\nOslo;2\n", "did you mean 'ctiy'.*found 'ctiy', 'age'"),
         ("kind,age\ntown,1\ncity,2\nvillage,3\n", "no column 'city'"),
-        ("city name,age\nNew York,1\n", "did you mean 'city name'"),
+        (",,\n" * 100 + "city,age\nOslo,1\n", "first 100 lines"),
         ("Oslo,1\nRome,2\n", r"no header.*Csv\(names="),
         ("city,age\n".encode("utf-16"), "encoding='utf-16'"),
         (b"PK\x03\x04...", "spreadsheet"),
@@ -159,7 +175,7 @@ def test_stated_options(file):
 )
 def test_the_cause_is_named(file, content, message):
     with pytest.raises(sf.ParseError, match=message):
-        cells(file(content, "a.txt"), ["city"])
+        cells(file(content, "a.csv"), ["city"])
 
 
 @pytest.mark.parametrize(

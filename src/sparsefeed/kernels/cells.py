@@ -260,9 +260,9 @@ def _pack_columns(
                 cell = np.uint64(firsts[np.uint64(row)] + number)
                 start, end = wide(cells[cell, 0]), wide(cells[cell, 1])
                 if start >= 0:
-                    store(packed, at, load_unchecked(text, start, 64))  # the next cell overwrites the excess
-                    for done in range(64, end - start, 64):
-                        store(packed, at + done, load_unchecked(text, start + done, 64))
+                    store(packed, at, load_unchecked(text, start, 32))  # the next cell overwrites the excess
+                    for done in range(32, end - start, 32):
+                        store(packed, at + done, load_unchecked(text, start + done, 32))
                     at += end - start
                 else:
                     start = ~start

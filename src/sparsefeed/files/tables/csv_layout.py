@@ -18,11 +18,10 @@ from sparsefeed.kernels.cells import split_rows
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.spans import MARGIN
 
-NOT_UTF8 = "this is not UTF-8; state the file's encoding, as in Csv(encoding='cp1252')"
-
 _SEPARATORS = ("\t", "###", "::", ";", ",", "|", " ")  # the earlier, the less likely within a cell
 _HEAD = re.compile(rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)|\s++){0,100}")  # where the header is looked for
 _SAMPLE_ROWS = 20
+_MAX_COLUMNS = 1 << 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -65,6 +64,7 @@ class Layout(NamedTuple):
     header_line: int | None  # from 1
     padded: bool  # a blank follows each separator
     spare: int  # empty cells that the rows have beyond the names
+    title_bytes: int  # before the header
 
 
 class _Head:
@@ -73,7 +73,7 @@ class _Head:
     def __init__(self, text: Array, separator: str) -> None:
         self.separator = separator
         self.rows = split_rows(text, separator.encode(), padded=True, width=0, is_last=True)
-        self.used = np.flatnonzero(self.rows.filled).tolist()
+        self.used = np.flatnonzero((self.rows.filled > 0) & (self.rows.widths <= _MAX_COLUMNS)).tolist()
         self.widths = self.rows.widths[self.used].tolist()
         self.filled = self.rows.filled[self.used].tolist()
 
@@ -102,8 +102,10 @@ class _Head:
         if header is not None and self.is_padded(header):
             padded = True
         spare = min((self.widths[i] - max(len(names), self.filled[i]) for i in sample), default=0)
-        line = None if header is None else int(self.rows.lines[self.used[header]]) + 1
-        return Layout(self.separator, names, line, padded, max(spare, 0))
+        if header is None:
+            return Layout(self.separator, names, None, padded, max(spare, 0), 0)
+        line, start = int(self.rows.lines[self.used[header]]), int(self.rows.starts[self.used[header]])
+        return Layout(self.separator, names, line + 1, padded, max(spare, 0), start - MARGIN)
 
 
 def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> Layout | None:
@@ -111,12 +113,14 @@ def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> Layout
     start = next(_HEAD.finditer(text[MARGIN:-MARGIN].data))[0]
     separators = [csv.separator] if csv.separator else _likely_separators(start, source.suffix)
     heads = [_Head(text[: len(start) + 2 * MARGIN], separator) for separator in separators]
-    if not heads[0].used:
-        return heads[0].layout(csv.names, None) if csv.names else None
     if csv.names:
-        head = max(heads, key=lambda head: head.agreement(0, len(csv.names or ())))
-        return head.layout(csv.names, _row_of_names(head, csv.names))
-    return (wanted.required and _with_names(heads, wanted)) or _guess(heads, wanted)
+        return _with_stated_names(heads, csv.names, source)
+    if not start.strip():
+        return None
+    if not heads[0].used:
+        reason = f"the first 100 lines hold no header with closed quotes and up to {_MAX_COLUMNS:,} names"
+        raise ParseError(reason, source=source.name)
+    return (wanted.required and _with_names(heads, wanted)) or _guess(heads, wanted.required or ())
 
 
 def find_columns(layout: Layout, source: Source, csv: Csv, wanted: Wanted) -> dict[str, int]:
@@ -131,7 +135,7 @@ def find_columns(layout: Layout, source: Source, csv: Csv, wanted: Wanted) -> di
     numbers = {name: number for number, name in enumerate(names)}
     absent = [name for name in wanted.required or () if name not in numbers]
     if (absent or wanted.required is None) and re.search("[\udc80-\udcff]", "".join(names)):
-        raise ParseError(NOT_UTF8, source=source.name, line=layout.header_line)
+        raise ParseError(undecodable(csv), source=source.name, line=layout.header_line)
     if absent and (csv.names or layout.header_line):
         remedy = "; if the file has another separator or no header, state Csv(separator=, names=)"
         raise missing_columns(absent, layout.names, source.name, "" if csv.names else remedy)
@@ -142,6 +146,12 @@ def find_columns(layout: Layout, source: Source, csv: Csv, wanted: Wanted) -> di
             source=source.name,
         )
     return {name: numbers[name] for name in wanted.among(names, source.name)}
+
+
+def undecodable(csv: Csv) -> str:
+    if check_encoding(csv.encoding) == "utf-8":
+        return "this is not UTF-8; state the file's encoding, as in Csv(encoding='cp1252')"
+    return f"this is not {csv.encoding}; state the encoding that the file was saved in"
 
 
 def _loose(name: str) -> str:
@@ -155,9 +165,18 @@ def _likely_separators(start: bytes, suffix: str) -> list[str]:
     return [usual, *(other for other in others if other != usual and other.encode() in start)]
 
 
-def _row_of_names(head: _Head, names: Sequence[str]) -> int | None:
-    """Stated names may stand in the file as well."""
-    return 0 if list(map(_loose, head.cells(0))) == list(map(_loose, names)) else None
+def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source) -> Layout:
+    """They may stand in the file as well."""
+    head = max(heads, key=lambda head: head.agreement(0, len(names)))
+    if not head.agreement(0, len(names)):
+        found = _guess(heads, ())
+        reason = (
+            f"Csv(names=) lists {len(names)} columns, but the first rows have {len(found.names)} with the "
+            f"separator {found.separator!r}; name every column, or state the separator"
+        )
+        raise ParseError(reason, source=source.name)
+    is_header = bool(head.used) and list(map(_loose, head.cells(0))) == list(map(_loose, names))
+    return head.layout(names, 0 if is_header else None)
 
 
 def _with_names(heads: list[_Head], wanted: Wanted) -> Layout | None:
@@ -185,7 +204,7 @@ def _with_names(heads: list[_Head], wanted: Wanted) -> Layout | None:
     return fallback
 
 
-def _guess(heads: list[_Head], wanted: Wanted) -> Layout:
+def _guess(heads: list[_Head], asked: Sequence[str]) -> Layout:
     """By the rows alone: the separator that cuts most of them alike, and the first such row."""
 
     def usual_width(head: _Head) -> tuple[float, int]:
@@ -206,7 +225,7 @@ def _guess(heads: list[_Head], wanted: Wanted) -> Layout:
     cells = head.cells(row)
     below = [head.cells(i) for i in range(row + 1, len(head.used))[:_SAMPLE_ROWS]]
     comes_again = any(a and a == b for other in below for a, b in zip(cells, other, strict=False))
-    is_named = not set(map(_loose, wanted.required or ())).isdisjoint(map(_loose, cells))
+    is_named = not set(map(_loose, asked)).isdisjoint(map(_loose, cells))
     if is_named or not (comes_again or any(map(_NUMBER.fullmatch, cells))):
         return head.layout(cells, row)
     return head.layout([f"column_{number + 1}" for number in range(max(width, 1))], None)

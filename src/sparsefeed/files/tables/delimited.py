@@ -12,7 +12,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.sources import Source
 from sparsefeed.files.tables.block import DeferredBlock, TableBlock, Wanted
-from sparsefeed.files.tables.csv_layout import NOT_UTF8, Csv, Layout, find_columns, find_layout
+from sparsefeed.files.tables.csv_layout import Csv, Layout, find_columns, find_layout, undecodable
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Rows, split_rows
 from sparsefeed.kernels.compile import Array
@@ -30,25 +30,28 @@ def delimited_blocks(
     chunks, layout = Chunks(file, source.name, check_encoding(csv.encoding)), None
     passed, header = 0, b""
     for text in chunks:
+        title_bytes = title_lines = 0
         if layout is None:
             if (layout := find_layout(text, source, csv, wanted)) is None:
                 continue
             numbers = find_columns(layout, source, csv, wanted)
+            title_bytes, title_lines = layout.title_bytes, (layout.header_line or 1) - 1
         separator, width = layout.separator.encode(), len(layout.names)
-        rows = split_rows(text, separator, padded=layout.padded, width=width, is_last=chunks.is_last)
-        lines = rows.lines + np.int64(chunks.line)
-        chunks.advance(rows.stop, rows.line_count)
+        rows = split_rows(
+            text[title_bytes:], separator, padded=layout.padded, width=width, is_last=chunks.is_last
+        )
+        lines = rows.lines + np.int64(chunks.line + title_lines)
+        chunks.advance(title_bytes + rows.stop, title_lines + rows.line_count)
 
         is_data = (rows.filled > 0) | (rows.widths < 0) | (width == 1)
-        if layout.header_line and not header:
-            is_data &= lines > layout.header_line
-            header = b"".join(map(rows.raw, np.flatnonzero(lines == layout.header_line).tolist()))
+        if layout.header_line and not header and len(lines):
+            header, is_data[0] = rows.raw(0), False
         if header and width > 1:  # as in files that were joined end to end
             is_data[rows.equal_to(header)] = False
         data = np.flatnonzero(is_data)
         own = wanted.part(len(data))
         chosen = data[own.start : own.stop]
-        faults = _not_utf8(rows, chosen, numbers) | _misshapen(rows, chosen, layout)
+        faults = _not_utf8(rows, chosen, numbers, csv) | _misshapen(rows, chosen, layout)
 
         block_of = functools.partial(_block, rows, rows.firsts[chosen], numbers)
         block = sound_rows(block_of, lines[chosen], faults, skip)
@@ -86,7 +89,7 @@ def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseErro
     return faults
 
 
-def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int]) -> dict[int, ParseError]:
+def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int], csv: Csv) -> dict[int, ParseError]:
     """Only the columns that are read need be text."""
     if rows.is_ascii or not len(chosen) or _is_valid(rows.as_one_string(chosen[0], chosen[-1])):
         return {}
@@ -98,7 +101,7 @@ def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int]) -> dict[int, P
             continue
         for row, cell in zip(complete.tolist(), column.view(pa.binary()).to_pylist(), strict=True):
             if row not in faults and cell.decode(errors="ignore").encode() != cell:
-                faults[row] = ParseError(NOT_UTF8, column=name, token=shown(cell))
+                faults[row] = ParseError(undecodable(csv), column=name, token=shown(cell))
     return faults
 
 

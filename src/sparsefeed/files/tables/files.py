@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparsefeed.errors import ParseError, printable, quoted
+from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.locations import is_os_file, is_url
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.sources import Source, find_sources
@@ -101,7 +102,7 @@ class _Files:
         is_object = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b'{"')
         is_json = source.suffix in _JSON_LINES or (is_object and not (source.suffix or self.csv.names))
         is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start[:6].count(0) > 2
-        if is_wide and (is_json or self.csv.encoding == "utf-8"):
+        if is_wide and (is_json or check_encoding(self.csv.encoding) == "utf-8"):
             remedy = "save it with that encoding" if is_json else "for UTF-16, state Csv(encoding='utf-16')"
             raise ParseError(f"this is not UTF-8; {remedy}", source=source.name, line=1)
         return "json" if is_json else "delimited"

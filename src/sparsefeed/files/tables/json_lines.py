@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import operator
+import re
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +19,7 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.spans import MARGIN
 
 _HEAD_ROWS = 1000  # an optional field that none of these has counts as absent
+_PLAIN = re.compile(r"[\w .:-]*", re.ASCII)  # names that no writer escapes
 _ONE_PER_LINE = "JSON Lines holds one whole object per line, as pandas writes with lines=True"
 
 
@@ -67,8 +69,7 @@ class JsonLines:
                 dict.fromkeys([*(self.seen if self.required is None else self.required), *present])
             )
         awaited = {name for name in (*self.unseen(), *self.optional) if name not in self.seen}
-        if b"\\" not in data:
-            awaited = {name for name in awaited if f'"{name}"'.encode() in data}
+        awaited = {name for name in awaited if not _PLAIN.fullmatch(name) or f'"{name}"'.encode() in data}
         for row, line in enumerate(texts):
             if not awaited:
                 break

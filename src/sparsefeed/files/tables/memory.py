@@ -14,8 +14,6 @@ from sparsefeed.files.tables.block import TableBlock, Wanted
 
 STREAM_ROWS = 1 << 16
 
-_SCALARS = (str, bytes, int, float, np.generic, type(None))
-
 
 def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
     """The blocks of a table, or `None` if `source` is not one."""
@@ -60,16 +58,21 @@ def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
 
 
 def _from_dict(table: Mapping[str, Any], wanted: Wanted) -> TableBlock:
-    if table and all(isinstance(value, _SCALARS) for value in table.values()):
+    used = [table[name] for name in (*(wanted.required or table), *wanted.optional) if name in table]
+    if table and all(map(_is_single, used or table.values())):
         return _from_records([table], wanted)
     names = wanted.among(list(table))
     for name in names:
-        if isinstance(table[name], (*_SCALARS, Mapping)):
+        if _is_single(table[name]) or isinstance(table[name], Mapping):
             raise TypeError(
-                f"source[{name!r}] is a single {type(table[name]).__name__}, but other values look like "
-                f"columns; write one row as [{{...}}], or give every column as a list"
+                f"source[{name!r}] is a {type(table[name]).__name__}, so this could be one row or columns; "
+                f"write one row as [{{...}}], or give every column as a list"
             )
     return _from_columns({name: table[name] for name in names}, 0)
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
 def _from_frame(frame: Any, found: Sequence[str], wanted: Wanted) -> TableBlock:
@@ -123,11 +126,15 @@ def _stream_blocks(source: Any, wanted: Wanted) -> Iterator[TableBlock] | None:
     if _is(source, "polars", "LazyFrame"):
         source = source.select(wanted.among(source.collect_schema().names()))
         source = source.collect_batches() if hasattr(source, "collect_batches") else source.collect()
+    elif _is(source, "duckdb", "DuckDBPyRelation"):
+        source = source.select(
+            ", ".join('"' + name.replace('"', '""') + '"' for name in wanted.among(source.columns))
+        )
     elif _is(source, "pyarrow.dataset", "Dataset"):
         source = source.scanner(columns=wanted.among(source.schema.names)).to_reader()
     elif _is(source, "pyarrow.dataset", "Scanner"):
         source = source.to_reader()
-    if not hasattr(source, "__arrow_c_stream__"):
+    if not hasattr(source, "__arrow_c_stream__") or _is(source, "pandas", "Series"):
         return None
     if not isinstance(source, pa.RecordBatchReader):
         source = pa.RecordBatchReader.from_stream(source)

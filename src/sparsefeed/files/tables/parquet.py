@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import itertools
+import math
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -20,7 +21,10 @@ from sparsefeed.files.tables.block import BLOCK_BYTES, DeferredBlock, TableBlock
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAX_ROWS = 1 << 16
-_CODE_BYTES = 3  # for each row, with its share of the dictionary; a text stored as it is takes at least 4
+_WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
+_TEXTS = (pa.string(), pa.large_string())
+# A column keeps its dictionary if a row takes less than this with it. A text stored as it is takes over 4.
+_CODE_BYTES = 3
 
 
 def count_rows(source: Source) -> int:
@@ -31,59 +35,89 @@ def count_rows(source: Source) -> int:
 def parquet_blocks(stream: Any, source: Source, wanted: Wanted) -> Iterator[tuple[TableBlock, int]]:
     """Each block, and the file's number of rows. A block's `share` is that of the wanted rows."""
     with _reading(source):
-        file = _random_access(stream, source)
-        reader = _open(file)
-        metadata, stored, paths = reader.metadata, reader.schema_arrow.names, reader.column_paths
-    partition = {name: value for name, value in _partition(source.name).items() if name not in stored}
-    names = wanted.among([*stored, *partition], source.name)
-    own, leaves = wanted.part(metadata.num_rows), defaultdict(list)
-    for leaf, path in enumerate(paths):
-        leaves[path[0]].append(leaf)
-
-    end = 0
-    coded: list[int] = []
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
-        begin, end = end, end + group.num_rows
-        if not (rows := range(max(begin, own.start), min(end, own.stop))):
-            continue
-        chunks = {leaf: group.column(leaf) for name in names for leaf in leaves[name]}
-        size = sum(chunk.total_uncompressed_size for chunk in chunks.values())
-        step = min(_MAX_ROWS, max(1, BLOCK_BYTES * group.num_rows // max(size, 1)))
-        if coded != (
-            coded := [leaf for leaf in chunks if len(paths[leaf]) == 1 and _has_few_texts(chunks[leaf])]
-        ):
-            reader = _open(file, metadata=metadata, read_dictionary=coded)
-        columns: dict[str, Callable[[int, int], Cells]] = {
-            name: functools.partial(_repeated, partition[name])
-            if name in partition
-            else _Column(reader.iter_batches(step, [number], leaves[name], False), begin, rows.start)
-            for name in names
-        }
-        for start in range(begin + (rows.start - begin) // step * step, rows.stop, step):
-            start, stop = max(start, rows.start), min(start + step, rows.stop)
-            decode = functools.partial(_decode, columns, start, stop, source)
-            # A stream is closed when the next file is opened, so its blocks cannot wait.
-            block = (
-                TableBlock(decode(), stop - start)
-                if file is stream
-                else DeferredBlock(decode, names, stop - start)
-            )
-            block.first_row, block.share = start, (stop - own.start) / len(own)
-            yield block, metadata.num_rows
+        file = _File(_random_access(stream, source))
+        partition = {name: text for name, text in _partition(source.name).items() if name not in file.leaves}
+        names = wanted.among([*file.schema.names, *partition], source.name)
+        total, end = file.metadata.num_rows, 0
+        own = wanted.part(total)
+        for groups, count, step in file.runs([name for name in names if name not in partition]):
+            begin, end = end, end + count
+            if not (rows := range(max(begin, own.start), min(end, own.stop))):
+                continue
+            columns: dict[str, Callable[[int, int], Cells]] = {
+                name: functools.partial(_repeated, partition[name])
+                if name in partition
+                else _Column(file.arrays(groups, name, step, rows.start - begin), rows.start)
+                for name in names
+            }
+            cuts = [rows.start, *(cut for cut in range(begin, end, step) if cut in rows[1:]), rows.stop]
+            for start, stop in itertools.pairwise(cuts):
+                decode = functools.partial(_decode, columns, start, stop, source)
+                block: TableBlock = DeferredBlock(decode, names, stop - start)
+                if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
+                    block = TableBlock(block.columns, len(block))
+                block.first_row, block.share = start, (stop - own.start) / len(own)
+                yield block, total
     if not own:
-        yield TableBlock({name: [] for name in names}, 0), metadata.num_rows
+        yield TableBlock({name: [] for name in names}, 0), total
+
+
+class _File:
+    def __init__(self, data: pa.NativeFile) -> None:
+        self.data, self.reader = data, _open(data)
+        self.metadata, self.schema = self.reader.metadata, self.reader.schema_arrow
+        self.leaves: dict[str, list[int]] = {}
+        for leaf, path in enumerate(self.reader.column_paths):
+            self.leaves.setdefault(path[0], []).append(leaf)
+        self.texts = {field.name: field.type for field in self.schema if field.type in _TEXTS}
+        coded = [self.leaves[name][0] for name in self.texts]
+        self.coded_reader = _open(data, metadata=self.metadata, read_dictionary=coded)
+
+    def runs(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
+        """Row groups that are read as one, their rows, and the rows of a block. Small groups are joined."""
+        leaves, count = [leaf for name in names for leaf in self.leaves[name]], self.metadata.num_row_groups
+        groups, rows, blocks = [], 0, 0.0
+        for number in range(count):
+            group = self.metadata.row_group(number)
+            size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
+            groups.append(number)
+            rows, blocks = rows + group.num_rows, blocks + max(size / BLOCK_BYTES, group.num_rows / _MAX_ROWS)
+            if blocks >= 0.25 or number == count - 1:
+                # Threads that have a group each never wait for one another.
+                is_whole = blocks < 1 or (blocks < _WHOLE_GROUP_BLOCKS and count > 3)
+                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks))
+                groups, rows, blocks = [], 0, 0.0
+
+    def arrays(self, groups: list[int], name: str, step: int, unwanted: int) -> Iterator[pa.Array]:
+        """A column of these row groups, less its first rows."""
+        is_coded = len(groups) == 1 and name in self.texts and self._has_few_values(groups[0], name)
+        reader = self.coded_reader if is_coded else self.reader
+        for batch in reader.iter_batches(step, groups, self.leaves[name], use_threads=False):
+            array = batch.column(0)
+            if is_coded and array.type.value_type != self.texts[name]:  # all blocks decode to one type
+                values = array.dictionary.cast(self.texts[name])
+                array = pa.DictionaryArray.from_arrays(array.indices, values, safe=False)
+            if len(array) > unwanted:
+                yield array[unwanted:]
+            unwanted = max(0, unwanted - len(array))
+
+    def _has_few_values(self, group: int, name: str) -> bool:
+        """Asked for a dictionary, Arrow builds one for values that are stored without, which is slow."""
+        chunk = self.metadata.row_group(group).column(self.leaves[name][0])
+        return bool(
+            chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values
+        )
 
 
 class _Column:
-    """A column of one row group. It is decoded front to back, by whichever thread needs the next rows.
+    """A column of a run of row groups. It is decoded front to back, by whichever thread needs the next rows.
 
-    Threads with neighbouring blocks so follow each other through the columns. That beats Arrow's own
-    threads, which wait for the slowest column of each batch, and it keeps to the caller's thread count.
+    Threads with neighbouring blocks so follow each other through the columns. Arrow's own threads would
+    wait for the slowest column of each batch, and cannot be limited for one call.
     """
 
-    def __init__(self, batches: Iterator[pa.RecordBatch], position: int, first: int) -> None:
-        self.batches, self.position, self.first = batches, position, first
+    def __init__(self, arrays: Iterator[pa.Array], position: int) -> None:
+        self.arrays, self.position = arrays, position
         self.ready: list[tuple[int, pa.Array]] = []  # decoded and not yet taken, with the first row's number
         self.lock = threading.Lock()
 
@@ -91,12 +125,10 @@ class _Column:
         """Take these rows. Blocks may come in any order, and Arrow may cut its batches anywhere."""
         with self.lock:
             while self.position < stop:
-                if (batch := next(self.batches, None)) is None:
+                if (cells := next(self.arrays, None)) is None:
                     raise pa.ArrowInvalid("a column ends early")
-                cells, at = batch.column(0), self.position
+                self.ready.append((self.position, cells))
                 self.position += len(cells)
-                if self.position > self.first:
-                    self.ready.append((max(at, self.first), cells[max(0, self.first - at) :]))
             taken, left = [], []
             for at, cells in self.ready:
                 low, high = (min(max(row - at, 0), len(cells)) for row in (start, stop))
@@ -110,15 +142,15 @@ class _Column:
 def _decode(
     columns: dict[str, Callable[[int, int], Cells]], start: int, stop: int, source: Source
 ) -> dict[str, Cells]:
+    cells, busy = {}, []
     with _reading(source):
-        return {name: take(start, stop) for name, take in columns.items()}
-
-
-def _has_few_texts(chunk: Any) -> bool:
-    """Whether to keep a column's dictionary. Arrow builds one for values stored without, which is slow."""
-    if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
-        return False
-    return bool(chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values)
+        for name, take in columns.items():
+            if isinstance(take, _Column) and take.lock.locked():
+                busy.append(name)
+            else:
+                cells[name] = take(start, stop)
+        cells |= {name: columns[name](start, stop) for name in busy}
+    return {name: cells[name] for name in columns}
 
 
 def _partition(path: str) -> dict[str, str]:
@@ -147,7 +179,7 @@ def _random_access(stream: Any, source: Source) -> Any:
     if not stream.seekable():  # the index is at the end
         return pa.BufferReader(stream.read())
     is_local = hasattr(source, "path") and not is_url(source.name)
-    return pa.OSFile(source.path) if is_local else stream  # type: ignore[attr-defined]
+    return pa.OSFile(source.path) if is_local else pa.PythonFile(stream, "r")  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager

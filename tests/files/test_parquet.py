@@ -1,0 +1,58 @@
+"""Parquet files, however their rows are grouped and whichever thread decodes them."""
+
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from table_support import cells, use_block_bytes, written
+
+import sparsefeed as sf
+from sparsefeed.files.tables import read_table
+from sparsefeed.kernels.threads import in_order
+
+
+def texts(seed, rows=3000):
+    rng = random.Random(seed)
+    words = ["".join(rng.choices("aé|\0", k=rng.choice([0, 3, 8, 64, 130]))) for _ in range(rows)]
+    columns = {
+        "full": words,
+        "some": [rng.choice([word, None]) for word in words],
+        "runs": [word if row // 700 % 2 else None for row, word in enumerate(words)],
+        "few": rng.choices(words[:5], k=rows),
+        "late": [words[max(row, rows // 2)] for row in range(rows)],
+        "none": [None] * rows,
+    }
+    return pa.table(columns, pa.schema(pa.field(name, pa.large_string(), name != "full") for name in columns))
+
+
+@pytest.mark.parametrize("group_rows", [7, 400, 1700, 3000])
+def test_blocks_in_any_order_and_on_threads(tmp_path, monkeypatch, group_rows):
+    use_block_bytes(monkeypatch, 30_000)
+    table, path = texts(2).append_column("n", pa.array(range(3000))), tmp_path / "a.parquet"
+    pq.write_table(table, path, row_group_size=group_rows)
+
+    def rows(block):
+        return pa.table(block.columns).to_pylist()
+
+    backwards = list(map(rows, reversed(list(read_table(path, None)))))
+    assert 4 < len(backwards) < 200
+    shards = [rows(block) for shard in range(7) for block in read_table(path, None, shard=(shard, 7))]
+    for parts in backwards[::-1], shards, in_order(rows, read_table(path, None), 4):
+        assert [row for part in parts for row in part] == table.to_pylist()
+
+
+def test_only_small_dictionaries_are_kept(tmp_path):
+    pq.write_table(texts(0), tmp_path / "a.parquet")
+    (block,) = read_table(tmp_path, ["few", "full"])
+    assert block.columns["few"].type == pa.dictionary(pa.int32(), pa.large_string())
+    assert block.columns["full"].type == pa.large_string()
+
+
+def test_a_damaged_page(tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(texts(0), path)
+    written(path, b"PAR1" + bytes(100) + path.read_bytes()[104:])
+    assert len(cells(path, ["few"])["few"]) == 3000  # other columns are not touched
+    with pytest.raises(sf.ParseError, match=r"a.parquet: .*damaged"):
+        cells(path, ["full"])
