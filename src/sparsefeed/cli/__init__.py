@@ -2,7 +2,7 @@
 
 import typer
 
-from sparsefeed.cli import check, convert, inspect
+from sparsefeed.cli import check, convert, fit, init, inspect, transform
 from sparsefeed.cli.running import Command
 
 app = typer.Typer(
@@ -12,6 +12,9 @@ Examples:
   sparsefeed inspect train.svm
   sparsefeed check 'day_*.svm.gz'
   sparsefeed convert train.svm train.npz
+  sparsefeed init clicks.csv --label clicked > clicks.toml
+  sparsefeed fit clicks.toml clicks.csv -o clicks.spec
+  sparsefeed transform clicks.spec clicks.csv -o clicks.svm
 
 Exit status: 0 if all is well, 1 for bad data or a failure to read or write, 2 for bad usage.""",
     add_completion=False,
@@ -20,7 +23,7 @@ Exit status: 0 if all is well, 1 for bad data or a failure to read or write, 2 f
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in inspect.inspect, check.check, convert.convert:
+for _command in inspect.inspect, check.check, convert.convert, init.init, fit.fit, transform.transform:
     app.command(cls=Command)(_command)
 
 

@@ -1,13 +1,21 @@
 """`sparsefeed convert`."""
 
 import dataclasses
-import sys
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from sparsefeed.cli.display import show_written
-from sparsefeed.cli.options import AsJson, Form, From, OnError, reads_libsvm, sources_of, target_of
+from sparsefeed.cli.display import may_show_progress, show_written
+from sparsefeed.cli.options import (
+    AsJson,
+    Form,
+    From,
+    OnError,
+    ToIndexBase,
+    reads_libsvm,
+    sources_of,
+    target_of,
+)
 
 _NOT_WRITTEN = (
     ".csv",
@@ -30,9 +38,7 @@ def convert(
     target: Annotated[str, Argument(metavar="OUT", help="It appears whole or not at all, and may be IN.")],
     form: From = None,
     to: Annotated[Form | None, Option(help="The output's form.  [default: by extension]")] = None,
-    to_index_base: Annotated[
-        int, Option(min=0, max=1, metavar="0|1", help="The first index of the text written.")
-    ] = 0,
+    to_index_base: ToIndexBase = 0,
     to_entries: Annotated[
         Literal["pair", "index", "ffm"] | None, Option(help="The entries written.  [default: as read]")
     ] = None,
@@ -83,7 +89,7 @@ def convert(
         header=header,
         duplicates=duplicates or ("error" if sort else "keep"),
         drop=drop or (),
-        progress=not (target == "-" and sys.stdout.isatty()),
+        progress=may_show_progress(target),
         **reading,
     )
     show_written(target, dataclasses.asdict(totals), as_json)

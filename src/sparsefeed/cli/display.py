@@ -8,6 +8,7 @@ from typing import Any
 
 from sparsefeed.errors import printable
 
+_STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 _BAR_WIDTH = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -22,17 +23,25 @@ def show_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
+def may_show_progress(target: str = "") -> bool:
+    """On a terminal, unless the data is written to it."""
+    return sys.stderr.isatty() and not (target in _STANDARD_OUTPUT and sys.stdout.isatty())
+
+
+def beside_output(target: str) -> contextlib.AbstractContextManager[Any]:
+    """Results go to standard error while the data takes standard output."""
+    return contextlib.redirect_stdout(sys.stderr if target in _STANDARD_OUTPUT else sys.stdout)
+
+
 def show_written(target: str, counts: dict[str, Any], as_json: bool) -> None:
-    """What a command wrote. If that went to standard output, this goes to standard error, or is left out."""
     from sparsefeed.files.locations import public_url
 
-    piped, name = target in ("-", "/dev/stdout", "/dev/fd/1"), public_url(target)
-    with contextlib.redirect_stdout(sys.stderr if piped else sys.stdout):
+    with beside_output(target):
         if as_json:
-            show_json({"output": name, **counts})
-        elif not piped or counts["skipped"]:
-            skipped = f"; skipped {counted(counts['skipped'], 'bad line')}" * bool(counts["skipped"])
-            show(f"Wrote {counted(counts['rows'], 'row')} to {printable(name)}{skipped}")
+            show_json({"output": public_url(target), **counts})
+        elif target not in _STANDARD_OUTPUT or counts["skipped"]:
+            skipped = f"; skipped {counted(counts['skipped'], 'bad row')}" * bool(counts["skipped"])
+            show(f"Wrote {counted(counts['rows'], 'row')} to {printable(public_url(target))}{skipped}")
 
 
 def show_table(rows: Iterable[Sequence[str]], align: str) -> None:

@@ -7,58 +7,68 @@ from typing import Annotated, Any
 from typer import Option
 
 from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
-from sparsefeed.cli.display import counted, shortened, show_bars, show_json, show_table
-from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of
+from sparsefeed.cli.display import counted, may_show_progress, shortened, show_bars, show_json, show_table
+from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_sources
+from sparsefeed.cli.report import report_charts, report_of, show_report
 
 
 @reads_libsvm
 def inspect(
     files: Files,
+    spec: Annotated[
+        str | None, Option("--spec", metavar="SPEC", help="The files are a table; report on these features.")
+    ] = None,
     plot: Annotated[str | None, Option(metavar="OUT.png", help="Also draw the histograms.")] = None,
     as_json: AsJson = False,
     form: From = None,
     on_error: OnError = "raise",
     **reading: Any,
 ) -> None:
-    """Show what LIBSVM data holds.
+    """Show what LIBSVM data or a table holds.
 
     Counts rows, entries, labels, queries and disorder over all the files, with histograms of row length
-    and of how often features occur.
+    and of how often features occur. With --spec, tells for each feature how much is missing, how many tokens
+    there are, and how many of them collide or are unknown.
 
     \b
     Examples:
       sparsefeed inspect train.svm --plot train.png
       sparsefeed inspect 'day_*.ffm.gz' --entries ffm --json
+      sparsefeed inspect test.csv --spec clicks.spec
     """
     if plot is not None:
         check_plot(plot)
-    from sparsefeed.files.forms.reading import read_rows
+    if spec is not None and (form or reading.keys() - {"threads"}):
+        raise ValueError("with --spec, only the spec says how the files are read; leave out the LIBSVM flags")
     from sparsefeed.files.output import open_output
-    from sparsefeed.files.statistics import describe
 
-    sources = sources_of(files)
-    reading |= {"on_error": on_error} if on_error == "skip" else {}
-    with (
-        open_output(plot) if plot else contextlib.nullcontext() as picture,
-        contextlib.closing(read_rows(sources, form, progress=True, **reading)) as batches,
-    ):
-        facts = {"files": len(sources), **describe(batches)}
+    reading |= {"progress": may_show_progress()} | ({"on_error": on_error} if on_error == "skip" else {})
+    loaded, sources = (None, sources_of(files)) if spec is None else spec_and_sources(spec, files)
+    with open_output(plot) if plot else contextlib.nullcontext() as picture:
+        facts = report_of(loaded, sources, **reading) if loaded else _statistics(sources, form, **reading)
+        charts = report_charts(facts) if loaded else charts_of(facts)
         if plot and picture:
             name = shortened(sources[0].name, 60) if len(sources) == 1 else counted(len(sources), "file")
-            title = (
-                f"{name}: {counted(facts['rows'], 'row')}, {counted(facts['entries'], 'entry', 'entries')}"
-            )
-            picture.write(draw(charts_of(facts), title, plot))
+            picture.write(draw(charts, f"{name}: {counted(facts['rows'], 'row')}", plot))
     if as_json:
-        return show_json(facts)
-    show_table(_lines(facts), "<<")
-    for chart in charts_of(facts):
-        show_bars(*chart)
+        show_json({"files": len(sources), **facts})
+    elif loaded:
+        show_report(facts)
+    else:
+        show_table([("Files", f"{len(sources):,}")] * (len(sources) > 1) + list(_lines(facts)), "<<")
+        for chart in charts:
+            show_bars(*chart)
+
+
+def _statistics(sources: list[Any], form: str | None, **reading: Any) -> dict[str, Any]:
+    from sparsefeed.files.forms.reading import read_rows
+    from sparsefeed.files.statistics import describe
+
+    with contextlib.closing(read_rows(sources, form, **reading)) as batches:
+        return describe(batches)
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if facts["files"] > 1:
-        yield "Files", f"{facts['files']:,}"
     yield "Rows", f"{facts['rows']:,}" + _if_any(facts["empty_rows"], "without entries")
     if facts["skipped_lines"]:
         yield "Skipped", counted(facts["skipped_lines"], "bad line")

@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 _PHRASES = {
+    "use the spec that fit returns": "run `sparsefeed fit`, and use the spec that it saves",
     "with a Spec": "with `sparsefeed init` and `sparsefeed transform`",
     "cells with parse_kv": "such cells from a table, with `sparsefeed init`",
 }
 _USERS_TEXT = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _VALUE = r""""(?P<word>[^"]*)"|'(?P<quoted>[^']*)'|(?P<plain>\w*)"""
 _OPTION = rf"\b(?P<name>[a-z]+(?:_[a-z]+)*)(?P<equals>=(?:{_VALUE}))?"
-_PARTS = re.compile("|".join([_USERS_TEXT, *_PHRASES, _OPTION]))
+_PARTS = re.compile("|".join([_USERS_TEXT, r"Csv\((?P<csv>[^)]*)\)", *_PHRASES, _OPTION]))
 
 
 def with_flags(message: str, context: Any) -> str:
@@ -26,6 +27,12 @@ def _translated(message: str, command: Any, has_spec: bool) -> str:
         options = {name: options[name] for name in ("on_error", "threads") if name in options}
 
     def translate(match: re.Match[str]) -> str:
+        if match["csv"] is not None:
+            arguments = match["csv"].replace("=[...]", "=")
+            if has_spec:
+                keys = re.sub(r"=(?!')", "", arguments).replace("=", " = ")
+                return f"{keys} in the spec's [csv] table"
+            return _PARTS.sub(translate, arguments)
         name, value = match["name"], match["word"] or match["quoted"] or match["plain"]
         if name not in options:
             return _PHRASES.get(match[0], match[0])

@@ -3,8 +3,9 @@
 import functools
 import inspect
 import io
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -13,6 +14,11 @@ Form = Literal["libsvm", "npz", "parquet"]
 NumberType = Literal["float32", "float64", "int32", "int64"]
 
 Files = Annotated[list[str], Argument(metavar="FILE...", help="Paths, globs, folders or URLs; - is a pipe.")]
+Tables = Annotated[
+    list[str], Argument(metavar="SOURCE...", help="CSV, TSV, Parquet or JSON Lines files; - is a pipe.")
+]
+SpecFile = Annotated[str, Argument(metavar="SPEC", help="A TOML file, or a spec that fit saved.")]
+ToIndexBase = Annotated[int, Option(min=0, max=1, metavar="0|1", help="The first index of the text written.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 From = Annotated[Form | None, Option("--from", help="The input's form.  [default: by extension]")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")]
@@ -73,25 +79,37 @@ def reads_libsvm(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def sources_of(names: list[str], extension: str = "") -> list[Any]:
-    """The files that the arguments stand for. A pipe is taken to have this extension."""
+def sources_of(names: list[str]) -> list[Any]:
+    """The files that the arguments stand for."""
     from sparsefeed.files.sources import find_sources
 
     if names.count("-") > 1:
         raise ValueError("- can be read only once")
-    return find_sources([_standard_input(extension) if name == "-" else name for name in names])
+    return find_sources([_standard_input() if name == "-" else name for name in names])
 
 
-def _standard_input(extension: str) -> Any:
+def spec_and_sources(spec: str, names: list[str]) -> tuple[Any, list[Any]]:
+    from sparsefeed.spec.spec import Spec
+
+    if spec == "-" and "-" in names:
+        raise ValueError("- can be read only once")
+    return Spec.load(_standard_input() if spec == "-" else spec), sources_of(names)
+
+
+def _standard_input() -> Any:
     # Unbuffered, since Python cannot exit while a thread waits in a buffered read.
-    pipe: Any = io.FileIO(sys.stdin.fileno(), closefd=False)
-    pipe.name = f"<stdin>{extension}"
+    pipe: Any = io.FileIO(0, closefd=False)
+    pipe.name = "<stdin>"
     return pipe
 
 
-def target_of(name: str, form: str) -> Any:
-    if name != "-":
-        return name
-    if form in ("npz", "parquet") and sys.stdout.isatty():
-        raise ValueError(f"{form} is not for a terminal; redirect the output, or name a file")
-    return sys.stdout.buffer
+def target_of(name: str, form: str, spared: Sequence[Any] = ()) -> Any:
+    """Where to write, unless that would replace one of the sources `spared`."""
+    if name == "-":
+        if form not in ("libsvm", "ffm") and sys.stdout.isatty():
+            raise ValueError("this output is not text; redirect it, or name a file")
+        return sys.stdout.buffer
+    paths = (getattr(source, "path", "") for source in spared)
+    if os.path.isfile(name) and any(os.path.isfile(path) and os.path.samefile(path, name) for path in paths):
+        raise ValueError(f"{name!r} is part of the input, and would be lost; name another output")
+    return name

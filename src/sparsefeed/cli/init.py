@@ -1,0 +1,51 @@
+"""`sparsefeed init`."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from sparsefeed.cli.display import may_show_progress, show_json
+from sparsefeed.cli.options import AsJson, sources_of
+
+
+def init(
+    table: Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or JSON Lines; - is a pipe.")],
+    label: Annotated[str | None, Option(metavar="NAME", help="The column to predict.")] = None,
+    weight: Annotated[str | None, Option(metavar="NAME", help="The column of each row's weight.")] = None,
+    group: Annotated[str | None, Option(metavar="NAME", help="The column of each row's query.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A column that rides along as it is. May repeat.")
+    ] = None,
+    separator: Annotated[str | None, Option(metavar="TEXT", help="A CSV's, if it is not found.")] = None,
+    names: Annotated[
+        str | None, Option(metavar="A,B,...", help="The columns of a CSV with no header.")
+    ] = None,
+    decimal: Annotated[Literal[".", ","], Option(help="A CSV's decimal mark.")] = ".",
+    encoding: Annotated[str, Option(metavar="NAME", help="A CSV's encoding.")] = "utf-8",
+    rows: Annotated[int, Option(min=1, metavar="N", help="Try the draft on so many rows.")] = 5_000_000,
+    as_json: AsJson = False,
+) -> None:
+    """Print a draft spec for a table.
+
+    It recognises numbers, ids, tag lists, key-value cells, padded tokens, markers of missing values and a
+    text label's values. The columns of a CSV with no header are column_1, column_2 and so on.
+
+    \b
+    Examples:
+      sparsefeed init clicks.csv --label clicked > clicks.toml
+      sparsefeed init ratings.dat --names user,movie,rating,time --label rating
+    """
+    import tomllib
+
+    from sparsefeed.cli.drafting import draft_toml
+    from sparsefeed.files.tables import Csv
+
+    listed = None if names is None else [name.strip() for name in names.split(",")]
+    csv = Csv("\t" if separator == r"\t" else separator, listed, decimal, encoding)
+    roles = {"label": label, "weight": weight, "group": group}
+    named = {role: name for role, name in roles.items() if name is not None}
+    text = draft_toml(sources_of([table]), named, keep or [], csv, rows, may_show_progress())
+    if as_json:
+        return show_json(tomllib.loads(text))
+    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale
