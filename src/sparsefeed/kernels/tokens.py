@@ -117,7 +117,8 @@ def _bit(position: int) -> np.uint64:
 @kernel
 def list_bits(marks: Array, count: int, positions: Array) -> None:
     """Write the positions of the `count` set bits."""
-    usual = min(count // len(marks) + 2, 60)  # listing this many for every word makes the loop predictable
+    # Listing the usual number for every word makes the loop predictable, unless most words have none.
+    usual = min(count // len(marks) + 2, 60) if 4 * count > len(marks) else 0
     listed = 0
     for word in range(len(marks)):
         left = marks[word]
