@@ -17,6 +17,7 @@ from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.token_order import sort_by_count
 from sparsefeed.kernels.token_table import TokenTable
 from sparsefeed.sparse.values import arrow_numbers
+from sparsefeed.spec.fields import FieldReader
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.reading import Reader
 from sparsefeed.spec.tokens import Tokens
@@ -57,7 +58,7 @@ class Counter:
 
 def weighted_tokens(block: Block, reader: Reader) -> tuple[Spans, Array | None]:
     """A block's tokens and, if it is a short dictionary's, how often each is used."""
-    if isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block):
+    if isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block) and not _fills(reader):
         try:
             offsets, tokens = reader.tokens(block.dictionary)
         except ParseError:  # only the rows can tell whether that value is used, and where
@@ -96,3 +97,8 @@ def _add_counts(table: TokenTable, tokens: Any, counts: Array) -> None:
     for spans, _ in map_blocks(lambda block: cell_spans(block, "counting"), flat_cells(tokens)[0], 1):
         table.add(spans, fingerprints(spans), counts[done : done + spans.size])
         done += spans.size
+
+
+def _fills(reader: Reader) -> bool:
+    """Whether nulls give tokens, which no dictionary holds."""
+    return isinstance(reader, FieldReader) and bool(reader.if_empty)

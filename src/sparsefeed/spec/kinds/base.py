@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from sparsefeed.columns.blocks import by_dictionary
 from sparsefeed.columns.crossing import as_keys
+from sparsefeed.columns.hashing import Delimiter
+from sparsefeed.columns.text import Block
 from sparsefeed.errors import check_choice, check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.features import drop_negative
@@ -15,6 +18,8 @@ from sparsefeed.kernels.memory import INT32, empty
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.spec.arguments import as_texts, check_text, suggestion
+from sparsefeed.spec.fields import field_options, reader_for
+from sparsefeed.spec.reading import Reader
 from sparsefeed.spec.rows import Rows
 
 Resolve = Callable[[str], "Feature"]  # gives a spec's other features by name
@@ -131,6 +136,26 @@ class ListFeature(Feature):
         halves = np.empty(2 * len(x) + 1, x.offsets.dtype)  # each row as two, of which one goes
         halves[::2], halves[1::2] = x.offsets, starts + kept if first else ends - kept
         return assemble(halves, x.indices, x.values, (2 * len(x), x.shape[1]))[int(not first) :: 2]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class IdFeature(ListFeature):
+    """A kind that gives an id for each item of a cell.
+
+    A cell that is null, `""` or an empty list is read as `if_empty`. With `keep_padding`, a `""` in a list
+    and an id of -1 are values like any other, as in TensorFlow's sparse input.
+    """
+
+    if_empty: Any = None
+    keep_padding: bool = False
+
+    def _new_reader(self, delimiter: Delimiter, strip: bool, dtype: str = "text") -> Reader:
+        options = field_options(dtype, self.if_empty, self.keep_padding)
+        self._set(if_empty=options["if_empty"], keep_padding=options["keep_padding"])
+        return reader_for(self.missing, delimiter, strip, **options)
+
+    def _by_dictionary(self, work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
+        return work if self.if_empty else by_dictionary(work)  # a dictionary has no value for its nulls
 
 
 def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:

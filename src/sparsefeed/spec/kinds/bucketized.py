@@ -25,7 +25,7 @@ _LISTS = (list, tuple, np.ndarray)
 
 @dataclass(frozen=True, repr=False)
 class Bucketized(Feature):
-    """The number of `boundaries` that a value reaches. A missing value gives an empty row.
+    """The number of `boundaries` that a value reaches. A missing value is `fill_missing`, or gives no id.
 
     Values are compared in float64, but in float32 for a float32 column or with `dtype="float32"`, as in
     TensorFlow. A cell may be a list of up to `length` numbers, each with buckets of its own.
@@ -37,6 +37,7 @@ class Bucketized(Feature):
     boundaries: Any
     dtype: Any = None
     length: int = 1
+    fill_missing: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,6 +55,8 @@ class Bucketized(Feature):
             length=check_integer("length", self.length, 1, INT32_MAX // (len(given) + 1)),
             _reader=Reader(self.missing),
         )
+        if self.fill_missing is not None:
+            self._set(fill_missing=check_number("fill_missing", self.fill_missing))
 
     @property
     def width(self) -> int:
@@ -68,7 +71,7 @@ class Bucketized(Feature):
     def _ids(self, block: Block, decimal: str) -> Sparse:
         offsets, items = _items(block)
         if offsets is None:
-            return without_negative(None, self._buckets(items, decimal), self.width)
+            return self._rows(None, self._buckets(items, decimal))
         lengths = np.diff(offsets)
         if len(long := (lengths > self.length).nonzero()[0]):
             raise refusal(
@@ -80,13 +83,28 @@ class Bucketized(Feature):
             if error._block_rows is None:
                 raise
             raise refusal(error.reason, error.token, error._block_rows, offsets) from None
-        places = np.arange(len(ids)) - np.repeat(offsets[:-1], lengths)
-        ids += np.where(ids < 0, 0, places * (len(self.boundaries) + 1))
+        return self._rows(offsets, ids)
+
+    def _rows(self, offsets: Array | None, ids: Array) -> Sparse:
+        """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""
+        if self.fill_missing is not None:
+            narrow = self.dtype == "float32"
+            filler = self._search(np.array([self.fill_missing], FLOAT32 if narrow else FLOAT64), narrow)
+            lengths = np.ones(len(ids), INT32) if offsets is None else np.diff(offsets)
+            grid = np.full((len(lengths), self.length), -1, INT32)
+            grid[np.arange(self.length) < lengths[:, None]] = ids
+            ids = np.where(grid < 0, filler, grid).ravel()
+            offsets = None if self.length == 1 else np.arange(len(grid) + 1) * self.length
+        if offsets is not None:
+            places = np.arange(len(ids)) - np.repeat(offsets[:-1], np.diff(offsets))
+            ids += np.where(ids < 0, 0, places * (len(self.boundaries) + 1))
         return without_negative(offsets, ids, self.width)
 
     def _buckets(self, block: Block, decimal: str) -> Array:
         narrow = self.dtype == "float32" or (self.dtype is None and is_float32(block))
-        values = self._reader.numbers(block, FLOAT32 if narrow else FLOAT64, decimal)
+        return self._search(self._reader.numbers(block, FLOAT32 if narrow else FLOAT64, decimal), narrow)
+
+    def _search(self, values: Array, narrow: bool) -> Array:
         ids = empty(len(values), INT32)
         bucketize(values.astype(FLOAT64, copy=False), self._rounded if narrow else self._exact, ids)
         return ids

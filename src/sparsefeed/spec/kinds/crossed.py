@@ -8,16 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from sparsefeed.columns.arrow import is_missing
-from sparsefeed.columns.blocks import by_dictionary
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_hash_key
 from sparsefeed.columns.faults import refusal
 from sparsefeed.columns.text import Block, is_list, item_spans, validity
-from sparsefeed.errors import INT64_MAX, ParseError, check_choice, check_integer
+from sparsefeed.errors import INT64_MAX, ParseError, check_integer
 from sparsefeed.kernels.hashes import fingerprints
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_flag, check_list, check_text
-from sparsefeed.spec.kinds.base import Feature, ListFeature, Resolve, Survey
-from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.fields import field_options
+from sparsefeed.spec.kinds.base import Feature, IdFeature, ListFeature, Resolve, Survey
 from sparsefeed.spec.rows import Rows, WrongType
 
 _EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
@@ -28,7 +27,7 @@ class Column:
     """A table's column as an input of `Crossed`: its cells as `"text"`, or as `"int64"` integers.
 
     A missing cell leaves the row's cross empty. With `keep_missing` it is crossed as `""` or -1, as
-    TensorFlow does with dense inputs.
+    TensorFlow does with dense inputs. `if_empty` and `keep_padding` are as for `Hashed`.
 
     >>> pair = sf.Crossed([sf.Column("user", "int64"), sf.Column("city")], num_buckets=100)
     >>> sf.Spec({"pair": pair}).transform([{"user": 7, "city": "oslo"}])["pair"].nnz
@@ -38,11 +37,14 @@ class Column:
     name: str
     dtype: str = "text"
     keep_missing: bool = False
+    if_empty: Any = None
+    keep_padding: bool = False
 
     def __post_init__(self) -> None:
         check_text("name", self.name)
-        check_choice("dtype", self.dtype, ("text", "int64"))
-        check_flag("keep_missing", self.keep_missing)
+        vars(self).update(field_options(self.dtype, self.if_empty, self.keep_padding))
+        if check_flag("keep_missing", self.keep_missing) and (self.if_empty or self.keep_padding):
+            raise ValueError("keep_missing says what empty cells and items are; leave out the other options")
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +87,8 @@ class Crossed(ListFeature):
             if isinstance(one, str):
                 return resolve(one)
             if isinstance(one, Column):
-                return _Raw(one.dtype, one.keep_missing, column=one.name, missing=self.missing)
+                options = dataclasses.asdict(one)
+                return _Raw(column=options.pop("name"), missing=self.missing, **options)
             if one.column is None and not isinstance(one, Crossed):
                 raise ValueError(f"{one!r} has no name, so it needs a column")
             if getattr(one, "tokens", ()) is None and one.shared_with is None:
@@ -133,15 +136,15 @@ class Crossed(ListFeature):
 
 
 @dataclass(frozen=True, repr=False)
-class _Raw(Feature):
+class _Raw(IdFeature):
     """A `Column`, at work."""
 
     dtype: str
     keep_missing: bool
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        self._set(_reader=Reader(self.missing, strip=self.dtype == "int64"))
-        read = self._with_missing if self.keep_missing else by_dictionary(self._keys)
+        self._set(_reader=self._new_reader(None, self.dtype == "int64"))
+        read = self._with_missing if self.keep_missing else self._by_dictionary(self._keys)
         return [lambda rows: rows.read(self.column, read)]
 
     def _keys(self, block: Block) -> Sparse:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sparsefeed.columns.blocks import by_dictionary
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import check_salt, hash_spans
 from sparsefeed.columns.text import Block
@@ -13,14 +12,15 @@ from sparsefeed.kernels.hashes import UINT64, buckets, fingerprints
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_delimiter, check_flag
-from sparsefeed.spec.kinds.base import ListFeature, Survey, shared
-from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
 from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)
-class Hashed(ListFeature):
+class Hashed(IdFeature):
     """Text or integers to the ids of `hash_tokens`. Cells are split only if there is a `delimiter`.
+
+    With `dtype="int64"`, tokens are read as integers, so `007` gets the id of `7`.
 
     >>> spec = sf.Spec({"tags": sf.Hashed(1000, delimiter="|")})
     >>> spec.transform([{"tags": "drama|comedy"}])["tags"].nnz
@@ -31,6 +31,7 @@ class Hashed(ListFeature):
     delimiter: Any = None
     strip: bool = False
     salt: Any = None
+    dtype: str = "text"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,8 +41,8 @@ class Hashed(ListFeature):
             strip=check_flag("strip", self.strip),
             salt=check_salt(self.salt),
         )
-        self._set(_reader=Reader(self.missing, self.delimiter, self.strip), _is_crossed=False)
-        self._set(_read_ids=by_dictionary(self._ids), _read_keys=by_dictionary(self._keys))
+        self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
+        self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._keys))
 
     @property
     def width(self) -> int:

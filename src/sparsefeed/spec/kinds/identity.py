@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sparsefeed.columns.blocks import by_dictionary
+import numpy as np
+
 from sparsefeed.columns.faults import refusal
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import check_integer
@@ -12,13 +13,12 @@ from sparsefeed.kernels.features import limit_ids
 from sparsefeed.kernels.memory import empty, index_dtype, readonly
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_delimiter
-from sparsefeed.spec.kinds.base import ListFeature, without_negative
-from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.kinds.base import IdFeature, without_negative
 from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)
-class Identity(ListFeature):
+class Identity(IdFeature):
     """Integer ids below `num_buckets`: single, in lists, or in text that `delimiter` splits. -1 is padding.
 
     An id out of range becomes `default_value`, or is an error.
@@ -37,7 +37,7 @@ class Identity(ListFeature):
         self._set(delimiter=check_delimiter(self.delimiter))
         if self.default_value is not None:
             self._set(default_value=check_integer("default_value", self.default_value, 0, self.width - 1))
-        self._set(_reader=Reader(self.missing, self.delimiter, True), _read=by_dictionary(self._ids))
+        self._set(_reader=self._new_reader(self.delimiter, True), _read=self._by_dictionary(self._ids))
 
     @property
     def width(self) -> int:
@@ -52,7 +52,8 @@ class Identity(ListFeature):
     def _ids(self, block: Block) -> Sparse:
         (offsets, numbers), width = self._reader.integers(block), self.num_buckets
         ids = empty(len(numbers), index_dtype(width))
-        if limit_ids(readonly(numbers), width, self.default_value or 0, ids) and self.default_value is None:
+        given = np.where(numbers == -1, width, numbers) if self.keep_padding else numbers
+        if limit_ids(readonly(given), width, self.default_value or 0, ids) and self.default_value is None:
             bad = (ids != numbers).nonzero()[0]
             reason = f"the id is not from 0 to {width - 1}; raise num_buckets, or give a default_value"
             raise refusal(reason, str(numbers[bad[0]]), bad, offsets)

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from sparsefeed.columns.blocks import by_dictionary
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import INT64_MAX, check_integer
@@ -17,18 +16,18 @@ from sparsefeed.kernels.token_table import MAX_TOKENS
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_delimiter, check_flag, check_text
-from sparsefeed.spec.kinds.base import ListFeature, Resolve, Survey, shared, without_negative
-from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.kinds.base import IdFeature, Resolve, Survey, shared, without_negative
 from sparsefeed.spec.rows import Rows
 from sparsefeed.spec.tokens import Tokens
 
 
 @dataclass(frozen=True, repr=False)
-class Vocabulary(ListFeature):
+class Vocabulary(IdFeature):
     """The position of each token in `tokens`, which `Spec.fit` learns if they are not given.
 
     Unknown tokens are hashed into `num_oov_buckets` further ids. With none, they get `default_value` or
-    are dropped. `shared_with` names a feature with which this one learns and uses one vocabulary.
+    are dropped. `shared_with` names a feature with which this one learns and uses one vocabulary. With
+    `dtype="int64"`, cells are read as integers, so `007` is the token `7`.
 
     >>> spec = sf.Spec({"city": sf.Vocabulary()}).fit({"city": ["oslo", "lima", "oslo"]})
     >>> spec.features["city"].tokens, spec.transform({"city": ["lima", "rome"]})["city"].indices.tolist()
@@ -43,6 +42,7 @@ class Vocabulary(ListFeature):
     delimiter: Any = None
     strip: bool = False
     shared_with: str | None = None
+    dtype: str = "text"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,7 +68,8 @@ class Vocabulary(ListFeature):
                 raise ValueError(
                     f"min_count and max_size belong on {self.shared_with!r}, which shared_with names"
                 )
-        self._set(reader=Reader(self.missing, self.delimiter, self.strip), _read=by_dictionary(self._look_up))
+        self._set(reader=self._new_reader(self.delimiter, self.strip, self.dtype))
+        self._set(_read=self._by_dictionary(self._look_up))
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         bound = super().bind(name, resolve)
