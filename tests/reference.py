@@ -99,7 +99,7 @@ def libsvm_line(
             head = []
         while head and head[-1].endswith(b",") and len(head) < len(words) and b":" not in words[len(head)]:
             head.append(words[len(head)])
-        row["label"] = [index(text) for text in tokens(b",".join(head), [b","])]
+        row["label"] = [index(b"%d" % number(text, "int64")) for text in tokens(b",".join(head), [b","])]
     words = words[len(head) :]
     if hash_sign and not words and data == data.rstrip(BLANKS):
         raise Refused(line)

@@ -62,6 +62,7 @@ _HOMES = {
     "Numeric": "spec.kinds.numeric",
     "Vocabulary": "spec.kinds.vocabulary",
 }
+__version__ = "0.1.0"
 __all__ = sorted(_HOMES)
 
 

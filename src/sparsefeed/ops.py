@@ -116,7 +116,9 @@ class Kv2Tensor:
 
     def __call__(self, column: Any, fea_len: int) -> Sparse | Array:
         width = check_integer("fea_len", fea_len)
-        x = parse_kv(column, width, self.kv_delimiter, self.item_delimiter, dtype=self.dtype)
+        x = parse_kv(
+            nested_lists_as_axes(column), width, self.kv_delimiter, self.item_delimiter, dtype=self.dtype
+        )
         if x.shape[1:-1] == (1,):
             x = assemble(x.offsets, x.indices, x.values, (len(x), width))
         return x if self.trans_type else x.to_dense(duplicates="first")

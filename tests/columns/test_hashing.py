@@ -1,5 +1,6 @@
 import datetime
 import pickle
+import uuid
 
 import farmhash
 import numpy as np
@@ -97,8 +98,8 @@ def test_integers_among_text_and_missing_cells():
     assert rows_of(sf.hash_tokens(pd.array([2**53 + 1, None]), BUCKETS)) == expected([2**53 + 1, None])
 
 
-@pytest.mark.parametrize("bad", [7.0, True, np.True_, datetime.date(2020, 1, 1), {"a": 1}, "\ud800"])
-@pytest.mark.parametrize("others", ["a", 1, ["a"]], ids=str)
+@pytest.mark.parametrize("bad", [7.0, True, np.True_, datetime.date(2020, 1, 1), np.timedelta64(1, "s"), uuid.UUID(int=124), {"a": 1}, "\ud800"])
+@pytest.mark.parametrize("others", [None, "a", 1, ["a"]], ids=str)
 def test_cells_without_one_spelling_are_refused_by_row(bad, others):
     with pytest.raises(sf.ParseError, match=r"convert the column|surrogate") as caught:
         sf.hash_tokens([others, None, bad], 10)
@@ -125,6 +126,14 @@ def test_no_rows(column):
     assert sf.hash_tokens(column, 10).shape == (0, 10)
     assert sf.parse_kv(column, 10).values.dtype == np.float32
     assert sf.decode_libsvm(column, 10)[1].shape == sf.fingerprint64(column).shape == (0,)
+
+
+def test_types_that_arrow_lacks():
+    for column in pd.Series(["a", 17], dtype="category"), pd.Series(["a", "17"], dtype="Sparse[object]"):
+        assert rows_of(sf.hash_tokens(column, BUCKETS)) == expected(["a", 17])
+    assert rows_of(sf.hash_tokens(pl.Series([2**100], dtype=pl.Int128), BUCKETS)) == expected([2**100])
+    with pytest.raises(sf.ParseError, match="convert the column"):
+        sf.hash_tokens(pd.Series(pd.period_range("2020", periods=2, freq="D")), 10)
 
 
 def test_axes_are_kept():

@@ -6,6 +6,7 @@ import pytest
 from support import rows_of
 
 import sparsefeed as sf
+from sparsefeed import ops
 
 MAPS = [{3: 0.5, 1: 2.0}, None, {}, {0: 1.0, 2: None}]
 ARROW = pa.array([m if m is None else list(m.items()) for m in MAPS], pa.map_(pa.int64(), pa.float64()))
@@ -43,8 +44,12 @@ def test_text_keys_hash_as_tokens_do():
         assert rows_of(sf.parse_kv(column, 1000, keys="hash")) == [list(zip(ids, [0.5, 2, 1], strict=True))]
 
 
-def test_nested_lists_are_axes():
-    assert sf.parse_kv([["0:1", "1:2"], ["", "2:3"]], 3).to_dense().shape == (2, 2, 3)
+def test_a_list_is_one_cell_however_long_the_others_are():
+    cells = [["0:1", "1:2"], ["", "2:3"]]
+    assert sf.parse_kv(cells, 3).shape == sf.parse_kv([cells[0], []], 3).shape == (2, 3)
+    assert sf.parse_kv(np.array(cells), 3).shape == ops.Kv2Tensor()(cells, 3).shape == (2, 2, 3)
+    with pytest.raises(ValueError, match="equally long"):
+        ops.Kv2Tensor()([cells[0], []], 3)
 
 
 @pytest.mark.parametrize(

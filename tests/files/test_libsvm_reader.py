@@ -184,6 +184,22 @@ def test_an_abandoned_scan_leaves_no_thread_or_open_file(parts):
     assert (threading.active_count(), len(os.listdir("/dev/fd"))) == before
 
 
+def test_label_ids_may_be_written_as_floats():
+    assert rows_of(read("1.0,2.0 3:1", labels="multi").labels) == [[1, 2]]
+
+
+def test_a_tar_archive_is_refused(tmp_path):
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(b"a.svm" + bytes(507) + b"1 0:1\n1 0:1"))
+    with pytest.raises(sf.ParseError, match="tar archive"):
+        sf.read_libsvm(tmp_path / "a.tar.gz", on_error="skip")
+
+
+@pytest.mark.parametrize("cell", ["1 0:1 # note\n0 1:1", "1 0:1 #\r0 1:1", "1 0:1\n0 1:1"])
+def test_a_cell_of_several_lines_is_refused(cell):
+    with pytest.raises(sf.ParseError, match=r"row 1.*several lines"):
+        sf.decode_libsvm(["1 0:1 # note\r\n", cell], 4)
+
+
 def test_group_sizes_refuse_a_query_that_comes_back():
     with pytest.raises(ValueError, match="qid 5 comes back at row 3"):
         read("1 qid:5\n1 qid:5\n1 qid:9223372036854775807\n1 qid:5").group_sizes()
@@ -220,6 +236,14 @@ def test_only_kept_comments_are_decoded(encoding):
         ("1 2:1", {"labels": "weighted"}, "no weight"),
         ("3:1 4:1", {"labels": "text"}, 'labels="none"'),
         ("1;2.5;3", {}, "CSV"),
+        ("1 0:-1.#IND 2:3", {}, "not a number"),
+        ("#DIV/0! 0:1\n1 0:1", {}, "#DIV/0!"),
+        ("C# 1:2", {"labels": "text"}, "# touches"),
+        ("1 1:2", {"labels": "none"}, "starts with a label"),
+        ("1.0,2.0 1:2", {}, 'labels="multi"'),
+        ("1 qid:a 1:2", {}, "integer"),
+        ('"1 0:1"', {}, "not a LIBSVM line"),
+        (b"\x78\x9c\xcb\x48", {}, "binary"),
         ("a,b,c\n1,2,3", {"labels": "text"}, "CSV"),
         ("x\ny", {"on_error": "skip"}, "no other line is good"),
     ],

@@ -236,3 +236,13 @@ def test_lightgbm_reads_it(tmp_path):
     assert_same_bits(dataset.get_label(), labels.astype(np.float32))
     model = lightgbm.train(options, lightgbm.Dataset(dense, labels), 5)
     assert_same_bits(model.predict(tmp_path / "a.svm", precise_float_parser=True), model.predict(dense))
+
+
+def test_data_frames_and_nested_lists_of_marks(tmp_path):
+    frame = pd.get_dummies(pd.DataFrame({"a": pd.array([3, None]), "b": ["x", "y"]}))
+    sf.write_libsvm(tmp_path / "a.svm", frame, [[1, 0, 0], [0, 1, 1]])
+    assert (tmp_path / "a.svm").read_text() == "0 0:3 1:1\n1,2 0:nan 2:1\n"
+    with pytest.raises(sf.ParseError, match=r"row 1.*label is missing"):
+        sf.write_libsvm(tmp_path / "a.svm", frame, pd.Series([1, None]))
+    with pytest.raises(ValueError, match="other than text"):
+        sf.write_libsvm(tmp_path / "a.npz", frame, [1, 0])

@@ -294,3 +294,10 @@ def test_harmless_changes_work():
     expected = x.to_dense()
     x.offsets, x.indices, x.shape = x.offsets.tolist(), np.repeat(x.indices, 2).astype(">u2")[::2], [40, 30]
     assert_same_bits(x.to_dense(), expected)
+
+
+@pytest.mark.parametrize("cells", [[[4, -1]], [["a", ""]]])
+def test_a_batch_of_nothing_but_nulls_has_no_say_in_the_type(cells):
+    nothing, x = sf.from_dense([[None, None]]), sf.from_dense(cells)
+    assert nothing.as_ids(10).nnz == 0
+    assert repr(sf.concatenate([nothing, x]).values.tolist()) == repr(cells[0][:1])

@@ -29,11 +29,14 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
     elif _is_pandas(column, "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
         if column.dtype == object:
             return column.tolist(), (len(column),)
-        return flat_cells(pa.array(column, from_pandas=True))
+        try:
+            return flat_cells(pa.array(column, from_pandas=True))
+        except pa.ArrowException:  # sparse columns, and categories of mixed types
+            return flat_cells(np.asarray(column))
     elif hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
         return flat_cells(np.asarray(column))
     elif hasattr(column, "__arrow_c_stream__") and not isinstance(column, pa.ChunkedArray):
-        if str(getattr(column, "dtype", None)) == "Object":  # Polars would export the objects' addresses
+        if str(getattr(column, "dtype", None)) in ("Object", "Int128", "UInt128"):  # Polars' own, not Arrow's
             return flat_cells(column.to_list())
         column = pa.chunked_array(column)
     elif hasattr(column, "__arrow_c_array__"):
@@ -43,7 +46,7 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
     if not hasattr(column, "__array__"):
         raise TypeError(
             f"a column is a list, a NumPy or Arrow array, or a pandas or Polars series, not a "
-            f"{type(column).__name__}; put a single cell in a list"
+            f"{type(column).__name__}; pass list(column), or [cell] for a single cell"
         )
     array = column if np.ma.isMaskedArray(column) else np.asarray(column)
     flat = array.reshape(-1)
@@ -76,12 +79,14 @@ def is_missing(cell: Any) -> bool:
     return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
 
 
-def not_text(what: Any) -> str:
+def not_text(kind: Any) -> str:
     """Why floats, booleans and dates are refused, and the remedy."""
-    return (
-        f"{what} has no one spelling as text (7.0 would not hash as 7); convert the column to text or "
-        f"integers first, in pandas with .astype('Int64') for ids that became floats"
+    reason = (
+        f"a value of type {kind} has no one spelling as text; convert the column to text or integers first"
     )
+    if "float" in str(kind) or str(kind) == "double":
+        reason += " (7.0 would not hash as 7; in pandas, .astype('Int64') restores ids that became floats)"
+    return reason
 
 
 def _texts(cell: Any, row: int) -> Any:
@@ -97,12 +102,12 @@ def _texts(cell: Any, row: int) -> Any:
             raise ParseError(reason, row=row, token=cell) from None
     elif isinstance(cell, bytes | bytearray):
         yield bytes(cell)
-    elif isinstance(cell, int | np.integer) and not isinstance(cell, bool):
+    elif isinstance(cell, int | np.integer) and not isinstance(cell, bool | np.timedelta64):
         yield b"%d" % cell
     elif is_missing(cell):
         yield None
     else:
-        raise ParseError(not_text(f"a {type(cell).__name__}"), row=row, token=str(cell))
+        raise ParseError(not_text(type(cell).__name__), row=row, token=str(cell))
 
 
 def _is_pandas(column: Any, *kinds: str) -> bool:
@@ -111,11 +116,10 @@ def _is_pandas(column: Any, *kinds: str) -> bool:
 
 
 def nested_lists_as_axes(column: Any) -> Any:
-    """For operations whose cells are single texts: equally long Python lists of them are a further axis."""
-    if isinstance(column, list | tuple) and column and isinstance(column[0], list):
-        item = column[0]
-        while isinstance(item, list) and item:
-            item = item[0]
-        if not isinstance(item, tuple):  # a list of pairs is a map
-            return np.array(column, dtype=object)
-    return column
+    """For operations that take a tensor of texts: nested Python lists are its axes."""
+    if not isinstance(column, list | tuple) or not column or not isinstance(column[0], list | tuple):
+        return column
+    array = np.array(column, dtype=object)
+    if any(isinstance(cell, _LISTS) for cell in array.flat):
+        raise ValueError("nested lists stand for axes here, so they must be equally long; flatten them")
+    return array

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from sparsefeed.columns.arguments import literal, number_type
-from sparsefeed.columns.arrow import flat_cells, is_missing, nested_lists_as_axes
+from sparsefeed.columns.arrow import flat_cells, is_missing
 from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
 from sparsefeed.columns.numbers import cell_numbers, with_points
@@ -47,7 +47,7 @@ def parse_kv(
     [[1.5, 0.0, 0.0, 2.0], [0.0, 0.0, 0.25, 0.0]]
     """
     reader = PairReader(num_features, pair_delimiter, key_value_delimiter, dtype, keys, index_base)
-    cells, shape = flat_cells(nested_lists_as_axes(column))
+    cells, shape = flat_cells(column)
     return build(map_blocks(reader.read, cells, threads), shape)
 
 

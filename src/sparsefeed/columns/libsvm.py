@@ -9,13 +9,18 @@ from numpy.typing import DTypeLike
 from sparsefeed.columns.arguments import number_type
 from sparsefeed.columns.arrow import flat_cells, nested_lists_as_axes
 from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.libsvm_hints import SEVERAL_LINES
 from sparsefeed.columns.libsvm_lines import Dialect, ParsedLines
 from sparsefeed.columns.text import Block, cell_spans
 from sparsefeed.errors import ParseError, check_integer
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.lines import HAS_COMMENT
 from sparsefeed.kernels.pile import Pile
+from sparsefeed.kernels.tokens import delimiters, split
 from sparsefeed.sparse.builder import build
 from sparsefeed.sparse.container import Sparse
+
+_LINE_ENDS = delimiters(b"\n", b"\r")
 
 
 def decode_libsvm(
@@ -51,7 +56,13 @@ def decode_libsvm(
 def _decode(block: Block, dialect: Dialect) -> tuple[Sparse, Array]:
     lines = cell_spans(block, "decode_libsvm")
     parsed = ParsedLines(lines, dialect)
-    numbers = parsed.parts.numbers
+    numbers, commented = parsed.parts.numbers, parsed.rows_with(HAS_COMMENT).nonzero()[0]
+    if len(commented):  # a comment must not swallow a further line
+        comments = parsed.parts.comments.take(commented)
+        offsets, _ = split(comments._replace(starts=comments.starts - 1).trimmed(), _LINE_ENDS)
+        parsed.faults.add(
+            commented[np.diff(offsets) > 1], parsed.parts.comments, None, lambda _: SEVERAL_LINES
+        )
     if len(numbers) < lines.size:
         blank = int(np.count_nonzero(numbers == np.arange(len(numbers))))
         if not parsed.faults or blank <= parsed.faults.rows()[0]:

@@ -7,7 +7,10 @@ from sparsefeed.columns.faults import INTEGER, NUMBER
 HEADER = r"[ \t]*([0-9]{1,19})[ \t]+([0-9]{1,19})[ \t]+([0-9]{1,19})[ \t]*"  # rows, features, labels
 
 _SEEN_CHARACTERS = 1000
+_WHOLE = re.compile(r"[+-]?[0-9]+(\.0*)?")
+_ENTRY = re.compile(r"[0-9]+|\w+:\S+|#.*")
 TABLE = "this looks like a CSV or another table, not LIBSVM text; read tables with a Spec"
+SEVERAL_LINES = "the cell holds several lines; give each a cell of its own"
 _OTHER_FILES = {
     (r"\xff\xfe" "\0\0", "\0\0" r"\xfe\xff"): 'this looks like UTF-32; pass encoding="utf-32"',
     (r"\xff\xfe", r"\xfe\xff"): 'this looks like UTF-16; pass encoding="utf-16"',
@@ -27,7 +30,7 @@ def label_hint(label: str, line: str, labels: str) -> str | None:
     if hint := other_format(line):
         return hint
     ids = [part.strip() for part in label.rstrip(",").split(",")]
-    if labels == "number" and "," in label and all(map(INTEGER.fullmatch, ids)):
+    if labels == "number" and "," in label and all(map(_WHOLE.fullmatch, ids)):
         hint = 'this looks like several labels; read such files with labels="multi"'
         return hint if ":" in line else f"{hint}, or a CSV with a Spec"
     if _is_table(line):
@@ -41,16 +44,20 @@ def label_hint(label: str, line: str, labels: str) -> str | None:
             'labels="multi" if only some lines have labels, or with labels="weighted" if this is label:weight'
         )
     if labels != "text" and not any(map(NUMBER.fullmatch, [head, *ids])):
-        return 'the label is not a number; put # before a title, or read such files with labels="text"'
+        if re.fullmatch(r"\w[\w./-]*", label) and all(map(_ENTRY.fullmatch, line.split()[1:2])):
+            return 'the label is not a number; put # before a title, or read such files with labels="text"'
+        return "this is not a LIBSVM line, such as 1 3:0.5 17:1; correct it, or put # before a title"
     return None
 
 
-def entry_hint(entry: str, line: str, entries: str) -> str | None:
+def entry_hint(entry: str, line: str, entries: str, labels: str) -> str | None:
     """What a line with an entry that was refused under the option `entries` seems to be."""
     entry, line = entry[:_SEEN_CHARACTERS], line[:_SEEN_CHARACTERS]
     if hint := other_format(line):
         return hint
     parts = entry.split(":")
+    if labels == "none" and len(parts) == 1 and line.split()[0] == entry and ":" in line:
+        return 'the line starts with a label; leave out labels="none"'
     if parts[0].lower() == "qid":
         return "a qid must come once, right after the label; move it there"
     form = {1: "index", 2: "pair", 3: "ffm"}.get(len(parts))
@@ -79,6 +86,10 @@ def other_format(line: str) -> str | None:
             return hint
     if "\0" in line[:2] and "\0" in line[2:4]:
         return 'this looks like UTF-16 or binary data; pass encoding="utf-16-le" or "utf-16-be" for text'
+    if re.search(r"[\r\n]", line.strip()):
+        return SEVERAL_LINES
+    if "\0\0\0\0" in line or "\\x" in line.partition("#")[0][:100].replace("\\xa0", ""):
+        return "this looks like binary data, or text in another encoding; unpack it, or pass encoding="
     if "\xa0" in line or r"\xa0" in line:
         return "the line has a no-break space; replace it with a plain one"
     return None

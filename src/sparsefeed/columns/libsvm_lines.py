@@ -1,5 +1,6 @@
 """Parses a block of lines in any LIBSVM dialect. Files and columns both come here."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +22,9 @@ from sparsefeed.sparse.container import Sparse
 
 FLOAT64 = np.dtype(np.float64)
 _BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
-_NOT_UTF8 = 'this is not UTF-8; name the file\'s encoding, such as encoding="latin-1"'
+_UNDECODABLE = 'this is not text in the encoding given; name the right one, such as encoding="latin-1"'
+_TOUCHED = "a # touches the label, as in formats with # between fields; put a blank before a comment"
+_LIKE_ENTRY = 'the label reads as an entry; pass labels="none" if lines have none, or labels="weighted"'
 
 
 @dataclass(frozen=True)
@@ -79,21 +82,15 @@ class ParsedLines:
         touched = (self.parts.flags >= cutting.COMMENT_TOUCHES_LABEL).nonzero()[0]
         if len(touched):
             whole = tokens._replace(ends=self.parts.comments.ends)
-            reason = (
-                "a # touches the label, as in formats with # between fields; put a blank before a comment"
-            )
-            self.faults.add(touched, whole, None, lambda _: reason)
+            self.faults.add(touched, whole, None, lambda _: _TOUCHED)
         if dialect.labels == "none":
             return None
         if dialect.labels == "text":
-            reason = (
-                'the label reads as an entry; pass labels="none" if lines have none, or labels="weighted"'
-            )
-            self.faults.add(_like_entries(tokens), tokens, None, lambda _: reason)
+            self.faults.add(_like_entries(tokens), tokens, None, lambda _: _LIKE_ENTRY)
             return self._read_text(tokens, None)
         if dialect.labels == "multi":
             offsets, ids = split(tokens, _BETWEEN_LABELS)
-            labels, bad, width = _read_indices(ids, dialect.num_labels, 0)
+            labels, bad, width = _read_indices(ids, dialect.num_labels, 0, only_digits=False)
             limit, name = dialect.num_labels, dialect.width_names[1]
             self._refuse_labels(
                 bad, lambda i: index_fault(ids.text_at(i), limit, 0, "label", name), ids, offsets
@@ -120,7 +117,7 @@ class ParsedLines:
                 bad[present[bad]],
                 self.qid_tokens(),
                 None,
-                lambda i: number_fault(texts.text_at(i), INT64, "qid", None) + ", or pass qid=False",
+                lambda _: "a qid must be an integer of up to 64 bits; correct it, or pass qid=False",
             )
         return qids
 
@@ -137,7 +134,9 @@ class ParsedLines:
         def refuse(bad: Array, explain: Any) -> None:
             def explain_entry(number: int) -> str:
                 line = self._line(int(offsets.searchsorted(number, side="right")) - 1)
-                return entry_hint(entries.text_at(number), line, dialect.entries) or explain(number)
+                return entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels) or explain(
+                    number
+                )
 
             self.faults.add(bad, entries, offsets, explain_entry)
 
@@ -166,18 +165,21 @@ class ParsedLines:
         except pa.ArrowInvalid:
             raw = map(spans.bytes_at, range(spans.size))
             bad = np.flatnonzero([text.decode(errors="ignore").encode() != text for text in raw])
-            self.faults.add(bad, spans, None, lambda row: other_format(self._line(row)) or _NOT_UTF8)
+            self.faults.add(bad, spans, None, lambda row: other_format(self._line(row)) or _UNDECODABLE)
         return texts
 
 
-def _read_indices(keys: Spans, width: int | None, base: int) -> tuple[Array, Array, int]:
+def _read_indices(
+    keys: Spans, width: int | None, base: int, only_digits: bool = True
+) -> tuple[Array, Array, int]:
     """The indices, the faults, and the width: as given, or else just enough."""
+    read = functools.partial(read_indices, keys, base=base, only_digits=only_digits)
     if width is not None:
-        return *read_indices(keys, index_dtype(width), width, base), width
+        return *read(index_dtype(width), width), width
     long = keys.size and keys.ends[-1] - keys.starts[-1] > 9
-    indices, bad = (None, None) if long else read_indices(keys, INT32, INT32_MAX, base)
+    indices, bad = (None, None) if long else read(INT32, INT32_MAX)
     if indices is None or bad is None or len(bad):
-        indices, bad = read_indices(keys, INT64, INT64_MAX, base)
+        indices, bad = read(INT64, INT64_MAX)
     return indices, bad, int(indices.max(initial=-1)) + 1
 
 

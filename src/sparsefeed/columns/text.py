@@ -88,9 +88,10 @@ def joined(cells: list[Any]) -> bytes | None:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The array without an extension type, a dictionary or run-length encoding."""
-    if isinstance(array, pa.ExtensionArray):
-        return plain(array.storage)
+    """The array without a dictionary or run-length encoding, or an extension type around text or lists."""
+    if isinstance(array, pa.ExtensionArray):  # the storage of a UUID or a period is not its text
+        stored = array.storage
+        return stored if stored.type.id in _TEXTS or is_list(stored.type) else array
     if isinstance(array, pa.DictionaryArray):
         values = array.dictionary
         return plain(
@@ -180,7 +181,7 @@ def _stored_spans(array: pa.Array) -> Spans:
         row = int(array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
         if array[row:].is_null(nan_is_null=True)[0].as_py():
             return _text_spans(pa.nulls(len(array)))
-        raise ParseError(not_text(f"a value of type {kind}"), row=row, token=str(array[row].as_py()))
+        raise ParseError(not_text(kind), row=row, token=str(array[row].as_py()))
 
     offsets, data = arrow_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
     if int(offsets[-1]) - int(offsets[0]) > MAX_SPAN_BYTES:

@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import as_arrow
 from sparsefeed.columns.dense import from_dense
+from sparsefeed.columns.grids import as_grid
 from sparsefeed.errors import INT64_MAX, ParseError
+from sparsefeed.files.libsvm_data import LibsvmData
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT32_MAX
 from sparsefeed.sparse.checks import checked, row_of
@@ -35,7 +37,9 @@ def as_matrix(name: str, matrix: Any, threads: int | None) -> Sparse:
     elif not isinstance(matrix, Sparse):
         if np.ma.is_masked(matrix):
             raise ValueError(f"{name} has masked cells, which would read back as zeros; fill them first")
-        matrix = np.asarray(matrix)
+        if isinstance(matrix, LibsvmData):
+            raise TypeError(f"{name} must be a matrix; pass data.features, data.labels and its other parts")
+        matrix = _table_cells(name, matrix, threads) if hasattr(matrix, "columns") else np.asarray(matrix)
         _check_real(name, matrix)
     if len(matrix.shape) != 2:
         raise ValueError(f"{name} must have two axes, rows and columns, got shape {matrix.shape}")
@@ -44,6 +48,13 @@ def as_matrix(name: str, matrix: Any, threads: int | None) -> Sparse:
     if matrix.values is not None:
         _check_real(name, matrix.values)
     return matrix
+
+
+def _table_cells(name: str, table: Any, threads: int | None) -> Array:
+    """A data frame's numbers in their common type. Nulls become NaN, which models take as missing."""
+    cells, present, shape = as_grid(table, threads)
+    _check_real(name, cells)
+    return (cells if present is None or present.all() else np.where(present, cells, np.nan)).reshape(shape)
 
 
 def as_entries(x: Sparse, fields: Any, duplicates: str, threads: int | None) -> tuple[Sparse, Array | None]:
@@ -83,7 +94,7 @@ def as_labels(labels: Any, rows: int, threads: int | None) -> Array | Sparse | p
     cells = _cells("labels", labels, rows)
     refuse(cells.is_null().to_numpy(), "the label is missing; give it one, or leave the row out")
     if hasattr(cells.type, "value_field"):
-        return _listed_labels(cells.combine_chunks())
+        return _listed_labels(cells.combine_chunks(), threads)
     if cells.type not in _TEXT_TYPES:
         return as_numbers("labels", cells.to_numpy(), rows)
     reason = "a text label must be one word, without a #, that does not read as an entry; rename the class"
@@ -135,6 +146,8 @@ def _check_real(name: str, values: Any) -> None:
 def _holds_numbers(column: Any) -> bool:
     if isinstance(column, list | tuple):
         return all(issubclass(kind, int | float | np.number | np.bool_) for kind in set(map(type, column)))
+    if hasattr(column, "isna") and column.isna().any():  # in pandas, NaN is a missing label
+        return False
     return isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf"
 
 
@@ -161,10 +174,13 @@ def _texts(name: str, cells: pa.ChunkedArray, bad: str, reason: str) -> pa.Chunk
     return cells
 
 
-def _listed_labels(lists: pa.Array) -> Sparse:
+def _listed_labels(lists: pa.Array, threads: int | None) -> Sparse:
     offsets = np.concatenate([[0], lists.value_lengths().to_numpy().cumsum()])
     items = lists.flatten().to_numpy(zero_copy_only=False) if offsets[-1] else np.empty(0, np.int64)
     ids = as_integers("labels", items, len(items), offsets)
+    lengths = np.diff(offsets)
+    if len(ids) and lengths.min() == lengths.max() > 1 and not (ids >> 1).any():  # a matrix of 0 and 1
+        return _marked_labels(from_dense(ids.reshape(len(lists), -1), 0), len(lists), threads)
     refuse((ids < 0) | (ids == INT64_MAX), "a row's labels must be ids, counted from 0", offsets, ids)
     return Sparse(offsets, ids, None, (len(lists), int(ids.max(initial=-1)) + 1))
 

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -22,6 +23,7 @@ from sparsefeed.kernels.threads import in_order, thread_count
 from sparsefeed.sparse.container import Sparse
 
 _CHUNK_ENTRIES = 1 << 17
+_OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", ".parquet")
 _CHUNK_ROWS = 1 << 16
 
 
@@ -58,6 +60,12 @@ def write_libsvm(
     1 qid:7 0:0.1 2:3
     -1 qid:7 1:1e-7
     """
+    if hasattr(target, "shape"):
+        raise TypeError("the target comes first: write_libsvm(target, features, labels)")
+    if isinstance(target, str | os.PathLike) and os.fsdecode(target).lower().endswith(_OTHER_FORMATS):
+        raise ValueError(
+            f"{target} names a format other than text; use .svm, perhaps with .gz, .bz2, .xz or .zst"
+        )
     encode = _encoder(encoding)
     chunks = format_libsvm(
         features,

@@ -34,7 +34,7 @@ def line_blocks(
     try:
         for source in sources:
             with source.open() as stream:
-                text = stream if encoding == "utf-8" else _Recoded(stream, encoding, source.name)
+                text = stream if encoding == "utf-8" else Recoded(stream, encoding, source.name)
                 buffer.files.append((source.name, buffer.filled))
                 while buffer.fill(text):
                     if buffer.whole_lines_end() > MARGIN:
@@ -119,7 +119,7 @@ class _Buffer:
         return LineBlock(text, files, stored_bytes, failure)
 
 
-class _Recoded:
+class Recoded:
     """A stream of another encoding as UTF-8. Bad bytes stay bad, so they matter only where they are read."""
 
     def __init__(self, stream: Any, encoding: str, name: str) -> None:
@@ -136,8 +136,8 @@ class _Recoded:
             self.ended = not stored
             try:
                 self.pending += self.decoder.decode(stored, self.ended).encode(errors="surrogatepass")
-            except UnicodeError as error:
-                reason = f"this is not {self.encoding} ({error}); pass the encoding that it was saved in"
+            except UnicodeError:
+                reason = f"the file is cut off, or not {self.encoding}; pass the encoding that it was saved in"
                 raise ParseError(reason, source=self.name) from None
         taken, self.pending = self.pending[: len(space)], self.pending[len(space) :]
         space[: len(taken)] = np.frombuffer(taken, np.uint8)

@@ -35,6 +35,8 @@ class Source:
         self.suffix, codec = split_extension(name)
         self._codec = codec if as_stored else None
         self.compressed = self._codec is not None
+        if self.suffix in (".tar", ".tgz"):  # its headers would pass for damaged lines
+            raise ParseError("this is a tar archive; unpack it, and read the files in it", source=name)
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"

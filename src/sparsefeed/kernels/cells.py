@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
-from sparsefeed.kernels.spans import CR, LF, MARGIN, SPACE, skip_blanks
+from sparsefeed.kernels.spans import CR, LF, MARGIN, SPACE, skip_blanks, stands_at
 from sparsefeed.kernels.tokens import ONE
 from sparsefeed.kernels.vectors import bits, count_ones, load_unchecked, store, trailing_zeros
 
@@ -114,14 +114,6 @@ def _next_mark(text: Array, at: int, byte: int) -> int:
 
 
 @inline
-def _stands_at(text: Array, at: int, separator: Array) -> bool:
-    same = 0
-    while same < len(separator) and text[at + same] == separator[same]:
-        same += 1
-    return same == len(separator)
-
-
-@inline
 def _after_line_end(text: Array, at: int) -> int:
     return at + 1 + ((text[at] == CR) & (text[at + 1] == LF))
 
@@ -158,7 +150,7 @@ def _are_whole_rows(text: Array, at: int, last: int, separator: Array, width: in
             if cells != width and at > start:
                 return False
             start, at, cells = at + 1, at + 1, 1
-        elif _stands_at(text, at, separator):
+        elif stands_at(text, at, separator):
             at, cells = at + len(separator), cells + 1
         else:
             at += 1
@@ -191,7 +183,7 @@ def _split(
                 at = end + 1 if byte == SPACE or end == stop else _skip_spaces(text, end + 1)
                 if end == stop or end - start > MAX_QUOTED_BYTES:
                     fault = UNCLOSED_QUOTE
-                elif not (text[at] in (LF, CR) or _stands_at(text, at, separator)):
+                elif not (text[at] in (LF, CR) or stands_at(text, at, separator)):
                     fault = TEXT_AFTER_QUOTE
                 elif strict or not breaks or not _are_whole_rows(text, row_start, end, separator, width):
                     is_quoted, row_breaks, start = True, row_breaks + breaks, start + 1
@@ -211,7 +203,7 @@ def _split(
                     marks &= marks - ONE
                     if size == 1 and not padded:
                         break
-                    if at >= start and (text[at] != byte or _stands_at(text, at, separator)):
+                    if at >= start and (text[at] != byte or stands_at(text, at, separator)):
                         while padded and end > start and text[end - 1] == SPACE:
                             end -= 1
                         break

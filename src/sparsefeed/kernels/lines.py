@@ -8,13 +8,17 @@ from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty
 from sparsefeed.kernels.spans import CR, SPACE, TAB, Spans, skip_blanks
 from sparsefeed.kernels.tokens import ONE
-from sparsefeed.kernels.vectors import bits, load_unchecked, load_word, trailing_zeros
+from sparsefeed.kernels.vectors import bits, leading_zeros, load_unchecked, load_word, trailing_zeros
 
 # How a line starts. A list may hold a blank after each comma; it is optional where entries have colons.
 NO_LABEL, ONE_LABEL, LABEL_LIST, OPTIONAL_LABEL_LIST = range(4)
 HAS_QID, HAS_COMMENT, COMMENT_TOUCHES_LABEL = 1, 2, 4
 
-_HASH, _COLON, _COMMA = b"#:,"
+_HASH, _COLON, _COMMA, _DOT = b"#:,."
+_FAILED_LABELS = np.array(b"#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!".split(), "S8").view(
+    int
+)  # Excel's
+_FAILED_VALUES = np.array(b"#INF #IND #QNAN #SNAN".split(), "S8").view(int)  # as in 1.#INF, from old Windows
 _QID = int.from_bytes(b"qid:", "little")
 
 
@@ -58,6 +62,18 @@ def _token_end(text: Array, at: int, end: int) -> int:
             return min(at, end)
 
 
+@inline
+def _in_failed_number(text: Array, at: int, start: int, end: int) -> bool:
+    """Whether this `#` is part of a number that could not be written, which must not pass for a comment."""
+    if at > start and text[at - 1] != _DOT:
+        return False
+    for word in _FAILED_LABELS if at == start else _FAILED_VALUES:
+        size = (71 - leading_zeros(word)) >> 3
+        if at + size <= end and load_word(text, at, np.int64) & ((1 << 8 * size) - 1) == word:
+            return True
+    return False
+
+
 @kernel
 def _cut_lines(text: Array, starts: Array, ends: Array, label_form: int, table: Array) -> int:
     count, next_hash = 0, -1
@@ -65,6 +81,8 @@ def _cut_lines(text: Array, starts: Array, ends: Array, label_form: int, table: 
         start, end = wide(starts[line]), wide(ends[line])
         if next_hash < start:
             next_hash = _find(text, start, wide(ends[-1]), wide(_HASH))
+        while next_hash < end and _in_failed_number(text, next_hash, start, end):
+            next_hash = _find(text, next_hash + 1, wide(ends[-1]), wide(_HASH))
         stop = min(end, next_hash)
         start = label_end = following = skip_blanks(text, start, stop)
         if start == stop:

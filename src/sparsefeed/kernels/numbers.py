@@ -24,9 +24,11 @@ def read_numbers(spans: Spans, dtype: np.dtype) -> tuple[Array, Array]:
     return values, decimals.read_floats(spans, odd, values) if len(odd) else odd
 
 
-def read_indices(spans: Spans, dtype: np.dtype, width: int, base: int = 0) -> tuple[Array, Array]:
-    """As `read_numbers`, for indices: they count from `base`, stay below `width`, and have only digits."""
-    return _read_integers(spans, dtype, base, width - 1 + base, base, True)
+def read_indices(
+    spans: Spans, dtype: np.dtype, width: int, base: int = 0, *, only_digits: bool = True
+) -> tuple[Array, Array]:
+    """As `read_numbers`, for indices: they count from `base` and stay below `width`."""
+    return _read_integers(spans, dtype, base, width - 1 + base, base, only_digits)
 
 
 def _read_integers(

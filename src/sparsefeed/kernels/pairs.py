@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
-from sparsefeed.kernels.spans import Spans, new_spans
+from sparsefeed.kernels.spans import Spans, new_spans, stands_at
 from sparsefeed.kernels.vectors import (
     LANES,
     Vector,
@@ -67,14 +67,6 @@ def _spread_down(found: Vector) -> Vector:
     return found | found >> 32
 
 
-@inline
-def _matches_at(text: Array, at: int, literal: Array) -> bool:
-    same = 0
-    while same < len(literal) and text[at + same] == literal[same]:
-        same += 1
-    return same == len(literal)
-
-
 @kernel
 def _cut_anywhere(
     text: Array,
@@ -90,6 +82,6 @@ def _cut_anywhere(
     for i in range(len(starts)):
         start, at, end = wide(starts[i]), wide(key_ends[i]), wide(ends[i])
         at = min(at, end - size) if last else at if at < end else start
-        while start <= at <= end - size and not _matches_at(text, at, delimiter):
+        while start <= at <= end - size and not stands_at(text, at, delimiter):
             at += step
         key_ends[i], value_starts[i] = (at, at + size) if start <= at <= end - size else (end, end)

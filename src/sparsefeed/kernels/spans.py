@@ -121,6 +121,14 @@ def skip_blanks(text: Array, at: int, end: int) -> int:
     return at
 
 
+@inline
+def stands_at(text: Array, at: int, literal: Array) -> bool:
+    same = 0
+    while same < len(literal) and text[at + same] == literal[same]:
+        same += 1
+    return same == len(literal)
+
+
 @kernel
 def _trim(text: Array, starts: Array, ends: Array, new_starts: Array, new_ends: Array) -> None:
     for i in range(len(starts)):

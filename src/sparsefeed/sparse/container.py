@@ -106,8 +106,13 @@ class Sparse:
         """
         num_buckets = check_integer("num_buckets", num_buckets)
         offsets, _, values, shape = parts(self)
+        if not offsets[-1]:  # a batch of nothing but padding may have lost its type
+            values = np.empty(0, np.int64)
         if values is None or is_text(values) or values.dtype.kind not in "iu":
-            raise TypeError(f"as_ids needs integer values, got {self!r}")
+            raise TypeError(
+                f"as_ids needs integer values, got {self!r}; convert ids that became floats before "
+                "from_dense (in pandas with .astype('Int64')), since among floats it drops 0"
+            )
         if len(values) and not 0 <= int(values.min()) <= int(values.max()) < num_buckets:
             entry = int(np.argmax((values < 0) | (values >= num_buckets)))
             raise ParseError(

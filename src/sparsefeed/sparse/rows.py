@@ -134,7 +134,8 @@ def join(tensors: list[Parts], threads: int | None) -> Parts:
     shape, rows_each = (firsts[-1], *inner), math.prod(inner[:-1])
     dtype = index_dtype(math.prod(shape[:-1]), shape[-1], begins[-1])
     offsets, indices = empty(math.prod(shape[:-1]) + 1, dtype), empty(begins[-1], dtype)
-    values = _room_for([values for _, _, values, _ in tensors], begins[-1])
+    typed = [tensor for tensor in tensors if len(tensor[1])] or tensors[:1]  # no entries, no say in the type
+    values = _room_for([values for _, _, values, _ in typed], begins[-1])
     numeric = isinstance(values, np.ndarray)
 
     def copy(start: int, stop: int) -> None:
@@ -147,7 +148,7 @@ def join(tensors: list[Parts], threads: int | None) -> Parts:
                 np.add(old_offsets[:-1], entries.start, offsets[rows], dtype=dtype)
             else:
                 indices[entries] += firsts[number]
-            if numeric:
+            if numeric and len(old_indices):
                 values[entries] = 1 if old_values is None else old_values
 
     # Copies of small tensors hold the GIL, so threads would only get in each other's way.

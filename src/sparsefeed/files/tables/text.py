@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.files.line_blocks import MAX_LINE_BYTES, _Recoded
+from sparsefeed.files.line_blocks import MAX_LINE_BYTES, Recoded
 from sparsefeed.files.tables.block import BLOCK_BYTES, TableBlock
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import empty
@@ -22,7 +22,7 @@ class Chunks:
     """
 
     def __init__(self, file: Any, name: str, encoding: str = "utf-8") -> None:
-        self.stream = file if encoding == "utf-8" else _Recoded(file, encoding, name)
+        self.stream = file if encoding == "utf-8" else Recoded(file, encoding, name)
         self.name = name
         self.line = 1  # the chunk's first
         self.is_last = False
