@@ -1,6 +1,6 @@
 """Random input for each parser, checked against its reference. Each check takes a `random.Random`.
 
-The tests run a few seeds. `python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that long each.
+The tests run a few seeds. `python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that much CPU time each.
 """
 
 import io
@@ -272,8 +272,8 @@ CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, ch
 if __name__ == "__main__":
     for check in [globals()[f"check_{name}"] for name in sys.argv[2:]] or CHECKS:
         first = seed = random.randrange(10**12)
-        deadline = time.monotonic() + 60 * float(sys.argv[1])
-        while time.monotonic() < deadline:
+        deadline = time.process_time() + 60 * float(sys.argv[1])
+        while time.process_time() < deadline:
             try:
                 check(random.Random(seed := seed + 1))
             except BaseException:

@@ -98,7 +98,19 @@ def test_integers_among_text_and_missing_cells():
     assert rows_of(sf.hash_tokens(pd.array([2**53 + 1, None]), BUCKETS)) == expected([2**53 + 1, None])
 
 
-@pytest.mark.parametrize("bad", [7.0, True, np.True_, datetime.date(2020, 1, 1), np.timedelta64(1, "s"), uuid.UUID(int=124), {"a": 1}, "\ud800"])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        7.0,
+        True,
+        np.True_,
+        datetime.date(2020, 1, 1),
+        np.timedelta64(1, "s"),
+        uuid.UUID(int=124),
+        {"a": 1},
+        "\ud800",
+    ],
+)
 @pytest.mark.parametrize("others", [None, "a", 1, ["a"]], ids=str)
 def test_cells_without_one_spelling_are_refused_by_row(bad, others):
     with pytest.raises(sf.ParseError, match=r"convert the column|surrogate") as caught:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,8 @@ def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
     """Python objects as Arrow, with NaN as null. Where text, integers and lists mix, all become text."""
     with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
         array = pa.array(cells, from_pandas=True)
-        if not pa.types.is_integer(array.type) or np.bool_ not in set(map(type, cells)):
+        kinds = set(map(type, cells)) if pa.types.is_integer(array.type) else ()  # Arrow takes any __int__
+        if all(issubclass(kind, int | np.integer | float | NoneType) for kind in kinds):
             return array
     return objects_as_text(cells)
 

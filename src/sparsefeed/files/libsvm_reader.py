@@ -109,7 +109,9 @@ def open_libsvm(
 ) -> Generator[Piece, None, None]:
     """Check the options and find the files now; the pieces are read as they are asked for."""
     for name in unknown:
-        raise TypeError(f"there is no option {name}; they are num_features, {', '.join(Options.__annotations__)}")
+        raise TypeError(
+            f"there is no option {name}; they are num_features, {', '.join(Options.__annotations__)}"
+        )
     dialect = Dialect(
         num_features=None if num_features is None else check_integer("num_features", num_features),
         dtype=number_type("dtype", dtype),

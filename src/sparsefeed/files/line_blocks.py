@@ -137,7 +137,9 @@ class Recoded:
             try:
                 self.pending += self.decoder.decode(stored, self.ended).encode(errors="surrogatepass")
             except UnicodeError:
-                reason = f"the file is cut off, or not {self.encoding}; pass the encoding that it was saved in"
+                reason = (
+                    f"the file is cut off, or not {self.encoding}; pass the encoding that it was saved in"
+                )
                 raise ParseError(reason, source=self.name) from None
         taken, self.pending = self.pending[: len(space)], self.pending[len(space) :]
         space[: len(taken)] = np.frombuffer(taken, np.uint8)
