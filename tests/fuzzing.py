@@ -1,6 +1,7 @@
 """Random input for each parser, checked against its reference. Each check takes a `random.Random`.
 
-The tests run a few seeds. `python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that much CPU time each.
+The tests run a few seeds.
+`python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that CPU time each.
 """
 
 import io
@@ -19,6 +20,8 @@ from support import assert_same_bits, block_bytes, fenced, rows_of
 
 import sparsefeed as sf
 from sparsefeed.columns.numbers import cell_numbers
+from sparsefeed.kernels.cells import split_rows
+from sparsefeed.kernels.spans import MARGIN
 
 DTYPES = ["int32", "int64", "float32", "float64"]
 DAMAGE = [*(bytes([b]) for b in b"0159 \t:,.#eE+-_x\0\x0b\x1e\x7f\x80\xff/"), b"qid:", b"nan", b"9" * 20, b""]
@@ -267,7 +270,36 @@ def check_batch_ends(batches, size, qids):
         start = end
 
 
-CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, check_libsvm_file]
+def check_csv(rng):
+    separator, padded = rng.choice([b",", b";", b"\t", b"::", b" "]), rng.random() < 0.3
+    pieces = [
+        b"a",
+        b" ",
+        b'"',
+        b'""',
+        b":",
+        b"\xff",
+        b"\n",
+        b"\r",
+        b"\r\n",
+        b"x" * rng.randint(1, 70),
+        *[separator] * 4,
+    ]
+    text = b"".join(rng.choices(pieces, k=rng.randint(0, 150))) + b"\n"
+    margins = [bytes(rng.choices(b'",\n a', k=MARGIN)) for _ in range(2)]
+    block = fenced(margins[0] + text + margins[1], rng.choice(["start", "end"]))
+    rows = split_rows(block, separator, padded=padded and separator != b" ", width=2, is_last=True)
+    found = [(rows.lines[n], rows.texts(n) if width > 0 else None) for n, width in enumerate(rows.widths)]
+    if separator in b",;":
+        assert found == reference.csv_rows(text, separator, padded)
+    elif b'"' not in text and not padded:
+        assert found == [(n, line.split(separator)) for n, line in enumerate(text.splitlines())]
+    good = (rows.widths > 0).nonzero()[0]
+    (column,) = rows.columns(rows.firsts[good], [0])
+    assert column.view(pa.binary()).to_pylist() == [found[n][1][0] for n in good]
+
+
+CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, check_libsvm_file, check_csv]
 
 if __name__ == "__main__":
     for check in [globals()[f"check_{name}"] for name in sys.argv[2:]] or CHECKS:

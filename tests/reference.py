@@ -146,6 +146,25 @@ def libsvm_file(text, **options):
     return rows, bad
 
 
+def csv_rows(text, separator, padded):
+    """Each row of comma- or semicolon-separated lines: its line from 0, and its cells or `None`."""
+    blanks, rows, at = b" *" * padded, [], 0
+    quoted = re.compile(rb'%s"((?:[^"]|"")*+)" *(?=[%s\r\n])' % (blanks, separator))
+    bare = re.compile(
+        rb'%s+(?!")([^%s\r\n]*?)%s(?=[%s\r\n])' % (blanks or b"(?:)*", separator, blanks, separator)
+    )
+    while at < len(text):
+        line, cells = len(re.findall(rb"\r\n|\r|\n", text[:at])), []
+        while match := quoted.match(text, at) or bare.match(text, at):
+            cells.append(match[1].replace(b'""', b'"') if match.re is quoted else match[1])
+            at = match.end() + (text[match.end()] == separator[0])
+            if at == match.end():
+                break
+        rows.append((line, cells if match else None))
+        at = re.compile(rb"\r\n|\r|\n").search(text, at).end()
+    return rows
+
+
 def _text(data):
     try:
         return data.decode()

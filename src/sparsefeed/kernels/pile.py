@@ -18,19 +18,20 @@ class Pile:
         self._segments: list[Array] = []
         self._used = 0  # of the last segment
 
-    def add(self, piece: Array, share: float = 0, shift: int = 0) -> None:
+    def add(self, piece: Array, share: float = 0, shift: int = 0, dtype: np.dtype | None = None) -> None:
         """Append `piece + shift`. `share` is how much of the input has come so far, or 0 if unknown."""
+        dtype = piece.dtype if dtype is None else dtype
         last = self._segments[-1] if self._segments else None
-        if last is None or self._used + len(piece) > len(last) or piece.itemsize > last.itemsize:
+        if last is None or self._used + len(piece) > len(last) or dtype.itemsize > last.itemsize:
             if last is not None:
                 self._segments[-1] = last[: self._used]
             expected = (self.size + len(piece)) / share - self.size if share else _SEGMENT_ITEMS
             room = len(piece) if share == 1 else max(len(piece), int(expected * _ALLOWANCE))
-            last, self._used = empty(room, piece.dtype), 0
+            last, self._used = empty(room, dtype), 0
             self._segments.append(last)
         place = last[self._used : self._used + len(piece)]
         if shift:
-            np.add(piece, shift, out=place)
+            np.add(piece, shift, out=place, dtype=place.dtype)
         else:
             place[:] = piece
         self._used += len(piece)

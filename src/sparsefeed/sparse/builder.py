@@ -19,9 +19,12 @@ class SparseBuilder:
         """`share` is how much of the input has come so far, or 0 if unknown."""
         self.width, self.has_values = max(self.width, block.shape[-1]), block.values is not None
         offsets = block.offsets[1:] if self.offsets.size else block.offsets
-        dtype = index_dtype(self.width, self.indices.size + block.nnz)
-        self.offsets.add(offsets.astype(dtype, copy=False), share, shift=self.indices.size)
-        self.indices.add(block.indices, share)
+        entries = self.indices.size + block.nnz
+        dtype = index_dtype(
+            self.width, int(entries / share) if share else entries
+        )  # widening later is costly
+        self.offsets.add(offsets, share, self.indices.size, dtype)
+        self.indices.add(block.indices, share, 0, dtype)
         if self.has_values:
             self.values.add(block.values, share)
 
