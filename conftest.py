@@ -1,8 +1,11 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from spark_cluster import NO_JAVA, cluster, has_java
 
 import sparsefeed as sf
 
@@ -17,3 +20,29 @@ def _example_setting(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
         doctest_namespace.update(sf=sf, np=np)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.hookimpl(tryfirst=True)  # before pytest-xdist reads the groups
+def pytest_collection_modifyitems(items):
+    """Spark's tests and examples share one worker, and with it one cluster."""
+    for item in items:
+        if "spark" in item.nodeid:
+            item.add_marker(pytest.mark.xdist_group("spark"))
+            item.fixturenames.insert(0, "spark")
+
+
+@pytest.fixture(scope="session")
+def spark(doctest_namespace, tmp_path_factory):
+    if not has_java():
+        (pytest.fail if os.environ.get("SPARSEFEED_NEEDS_SPARK") else pytest.skip)(NO_JAVA)
+    settings = {
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.task.maxFailures": "2",
+        # The executors all start with no compiled code, and with a home that cannot be written.
+        "spark.executorEnv.NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("kernels")),
+        "spark.executorEnv.HOME": os.devnull,
+    }
+    with cluster(settings=settings) as session:
+        doctest_namespace.update(spark=session, sparsefeed=sf)
+        yield session
