@@ -240,6 +240,7 @@ def test_only_kept_comments_are_decoded(encoding):
         ("#DIV/0! 0:1\n1 0:1", {}, "#DIV/0!"),
         ("C# 1:2", {"labels": "text"}, "# touches"),
         ("1 1:2", {"labels": "none"}, "starts with a label"),
+        ("\x1e", {"labels": "none"}, "no colon"),
         ("1.0,2.0 1:2", {}, 'labels="multi"'),
         ("1 qid:a 1:2", {}, "integer"),
         ('"1 0:1"', {}, "not a LIBSVM line"),

@@ -56,7 +56,7 @@ def entry_hint(entry: str, line: str, entries: str, labels: str) -> str | None:
     if hint := other_format(line):
         return hint
     parts = entry.split(":")
-    if labels == "none" and len(parts) == 1 and line.split()[0] == entry and ":" in line:
+    if labels == "none" and len(parts) == 1 and line.split()[:1] == [entry] and ":" in line:
         return 'the line starts with a label; leave out labels="none"'
     if parts[0].lower() == "qid":
         return "a qid must come once, right after the label; move it there"
