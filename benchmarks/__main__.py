@@ -12,6 +12,7 @@ GROUPS = [
     "columns",
     "files",
     "writing",
+    "tensorflow",
     "spark",
 ]
 

@@ -1,0 +1,22 @@
+"""TensorFlow and Keras: tensors, a dataset, a feature column, and the move away from feature columns."""
+
+from importlib.util import find_spec
+
+if find_spec("tensorflow") is None:  # two packages provide it and overwrite each other, so no extra picks one
+    raise ModuleNotFoundError(
+        "this needs tensorflow; install it with: pip install tensorflow (or tensorflow-cpu)",
+        name="tensorflow",
+    )
+
+from sparsefeed.tensorflow.array_column import categorical_column_with_array_input
+from sparsefeed.tensorflow.columns import spec_from_columns
+from sparsefeed.tensorflow.data import dataset
+from sparsefeed.tensorflow.tensors import to_id_tensor, to_sparse_tensor
+
+__all__ = [
+    "categorical_column_with_array_input",
+    "dataset",
+    "spec_from_columns",
+    "to_id_tensor",
+    "to_sparse_tensor",
+]
