@@ -1,5 +1,6 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
+TORCHREC_NEEDS = cloudpickle iopath lightning-utilities pyre-extensions 'pyvers<0.3' tensordict torchmetrics tqdm
 
 .PHONY: demo test lint bench fuzz
 
@@ -25,7 +26,10 @@ fuzz: .venv/ready
 	.venv-demo/bin/pip install -q -e ".[demo]"
 	touch $@
 
-.venv/ready: pyproject.toml
+# TorchRec asks for the GPU build of FBGEMM, so it goes in last, with its dependencies named here.
+.venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q -e ".[test]"
+	.venv/bin/pip install -q torch==2.13.0
+	.venv/bin/pip install -q -e ".[test]" $(TORCHREC_NEEDS)
+	.venv/bin/pip install -q --no-deps torchrec==1.8.0 fbgemm-gpu-cpu==1.8.0
 	touch $@

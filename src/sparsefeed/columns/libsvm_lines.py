@@ -35,16 +35,17 @@ class Dialect:
     dtype: np.dtype
     label_dtype: np.dtype
     index_base: int = 0
-    labels: str = "number"
+    labels: str = "number"  # also "numbers": a list of any, as the values of a `Sparse` one wide
     num_labels: int | None = None
     entries: str = "pair"
     qid: bool = False
     comments: bool = False
+    ordered: bool = False  # whether to refuse a row whose indices do not rise
     width_names: tuple[str, str] = ("num_features", "num_labels")  # for messages: where the widths came from
 
     @property
     def label_form(self) -> int:
-        if self.labels == "multi":
+        if self.labels in ("multi", "numbers"):
             return cutting.LABEL_LIST if self.entries == "index" else cutting.OPTIONAL_LABEL_LIST
         return cutting.NO_LABEL if self.labels == "none" else cutting.ONE_LABEL
 
@@ -96,6 +97,13 @@ class ParsedLines:
                 bad, lambda i: index_fault(ids.text_at(i), limit, 0, "label", name), ids, offsets
             )
             return matrix(offsets, labels, None, width)
+        if dialect.labels == "numbers":
+            offsets, items = split(tokens, _BETWEEN_LABELS)
+            labels, bad = read_numbers(items, FLOAT64)
+            self._refuse_labels(
+                bad, lambda i: number_fault(items.text_at(i), FLOAT64, "label"), items, offsets
+            )
+            return matrix(offsets, np.zeros(items.size, INT32), labels, 1)
 
         texts, weights = cut_pairs(tokens) if dialect.labels == "weighted" else (tokens, None)
         labels, bad = read_numbers(texts, dialect.label_dtype)
@@ -150,6 +158,11 @@ class ParsedLines:
         indices, bad, width = _read_indices(keys, dialect.num_features, dialect.index_base)
         limit, name = dialect.num_features, dialect.width_names[0]
         refuse(bad, lambda i: index_fault(keys.text_at(i), limit, dialect.index_base, "index", name))
+        if dialect.ordered:
+            reason = (
+                "indices must be sorted and unique; sort each line, or use read_libsvm, which takes any order"
+            )
+            self.faults.add(_out_of_order(offsets, indices), entries, offsets, lambda _: reason)
         if dialect.entries != "index":
             values, bad = read_numbers(texts, dialect.dtype)
             refuse(bad, lambda i: number_fault(texts.text_at(i), dialect.dtype))
@@ -181,6 +194,14 @@ def _read_indices(
     if indices is None or bad is None or len(bad):
         indices, bad = read(INT64, INT64_MAX)
     return indices, bad, int(indices.max(initial=-1)) + 1
+
+
+def _out_of_order(offsets: Array, indices: Array) -> Array:
+    """The entries whose index is not above the one before it in their row."""
+    falls = np.zeros(len(indices) + 1, bool)
+    np.less_equal(indices[1:], indices[:-1], out=falls[1:-1])
+    falls[offsets] = False
+    return falls.nonzero()[0]
 
 
 def _like_entries(labels: Spans) -> Array:

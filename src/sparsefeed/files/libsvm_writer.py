@@ -19,6 +19,7 @@ from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.digits import spell
 from sparsefeed.kernels.joining import Lines
+from sparsefeed.kernels.printf import spell_printf
 from sparsefeed.kernels.threads import in_order, thread_count
 from sparsefeed.sparse.container import Sparse
 
@@ -99,6 +100,7 @@ def format_libsvm(
     duplicates: str = "sum",
     header: bool | tuple[int, int, int] = False,
     first_row: int = 0,
+    printf: bool = False,
     threads: int | None = None,
     progress: Progress = False,
 ) -> Generator[memoryview, None, None]:
@@ -106,6 +108,7 @@ def format_libsvm(
 
     The options are those of `write_libsvm`. `first_row` is the number of rows written before this batch.
     The first batch of several may pass the whole file's rows, features and labels as its `header`.
+    `printf` writes as scikit-learn does: finite floats as `%.16g`, and a blank even before no entries.
     """
     check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
     entries = check_choice(
@@ -125,6 +128,7 @@ def format_libsvm(
             None if comments is None else parts.as_comments(comments, len(x)),
             check_integer("index_base", index_base, 0, 1),
             entries == "index",
+            printf,
         )
         batch.check()
     except ParseError as error:
@@ -146,6 +150,7 @@ class _Batch:
     comments: pa.ChunkedArray | None
     index_base: int
     bare: bool
+    printf: bool
 
     def check(self) -> None:
         """Refuse what the parts cannot say together."""
@@ -185,11 +190,12 @@ class _Batch:
 
     def _format(self, start: int, stop: int) -> memoryview:
         rows, lines = slice(start, stop), Lines(stop - start)
+        spell_floats = spell_printf if self.printf else spell
         if isinstance(self.labels, Sparse):
             offsets, entries = _entries(self.labels, start, stop)
             lines.add_entries(b"", b",", offsets, spell(self.labels.indices[entries]))
         elif isinstance(self.labels, np.ndarray):
-            lines.add_numbers(b"", spell(self.labels[rows]))
+            lines.add_numbers(b"", spell_floats(self.labels[rows]))
         elif self.labels is not None:
             _add_texts(lines, b"", self.labels[rows])
         if self.weights is not None:
@@ -206,7 +212,9 @@ class _Batch:
         if values is None or self.bare or ((values[:8] == 1).all() and (values == 1).all()):
             lines.add_entries(blank, b" ", offsets, indices, None, fields, ones=not self.bare)
         else:
-            lines.add_entries(blank, b" ", offsets, indices, spell(values), fields)
+            lines.add_entries(blank, b" ", offsets, indices, spell_floats(values), fields)
+        if self.printf and (empty := offsets[1:] == offsets[:-1]).any():
+            lines.add_texts(blank, empty.view(np.uint8), np.zeros_like(offsets), np.empty(0, np.uint8))
 
         if self.comments is not None:
             _add_texts(lines, b" # ", self.comments[rows])

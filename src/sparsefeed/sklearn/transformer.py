@@ -1,0 +1,91 @@
+"""A `Spec` as a step of a pipeline."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sparsefeed.kernels.compile import Array
+from sparsefeed.sklearn.loading import as_configured
+from sparsefeed.spec.spec import Spec
+
+_NO_TARGETS: dict[str, Any] = {"label": None, "weight": None, "group": None, "keep": (), "label_values": None}
+
+
+class SpecTransformer(TransformerMixin, BaseEstimator):
+    """Turns a table into a CSR matrix of the spec's features. It reads no label: that is `y`.
+
+    `fit` learns the vocabularies anew, and leaves the fitted spec in `spec_`. A feature's argument is the
+    parameter `spec__FEATURE__ARGUMENT`, for `set_params` and grid search.
+
+    >>> step = SpecTransformer(sf.Spec({"city": sf.Vocabulary()})).set_params(spec__city__min_count=2)
+    >>> step.fit_transform({"city": ["oslo", "lima", "oslo"]}).toarray().tolist()
+    [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
+    """
+
+    def __init__(self, spec: Spec, *, threads: int | None = None) -> None:
+        self.spec, self.threads = spec, threads
+
+    def fit(self, X: Any, y: Any = None) -> "SpecTransformer":
+        """Learn the vocabularies from any source that a `Spec` takes."""
+        self._reading = Spec(**self._unfitted() | _NO_TARGETS).fit(X, threads=self.threads)
+        learned = {name: self._reading.features[name].tokens for name in self._reading.learnable}
+        self.spec_ = self.spec.with_vocabularies(learned)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The features side by side, as from `Batch.to_scipy`."""
+        check_is_fitted(self)
+        return as_configured(self._reading.transform(X, threads=self.threads).to_scipy(threads=self.threads))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column."""
+        check_is_fitted(self)
+        return np.array(self.spec_.feature_names(), object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also each argument of each feature."""
+        return super().get_params(deep) | {
+            key: getattr(self.spec.features[name], argument)
+            for key, (name, argument) in (self._feature_params() if deep else {}).items()
+        }
+
+    def set_params(self, **params: Any) -> "SpecTransformer":
+        """Arguments of features make a new spec: the one that was passed never changes."""
+        self.spec = params.pop("spec", self.spec)
+        changes: dict[str, dict[str, Any]] = {}
+        for key, (name, argument) in self._feature_params().items():
+            if key in params:
+                changes.setdefault(name, {})[argument] = params.pop(key)
+        if unknown := [key for key in params if key.startswith("spec__")]:
+            raise ValueError(f"there is no parameter {unknown[0]!r}; get_params() lists those there are")
+        if changes:
+            arguments = self._unfitted()
+            for name, changed in changes.items():
+                arguments["features"][name] = dataclasses.replace(arguments["features"][name], **changed)
+            self.spec = Spec(**arguments)
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.transformer_tags.preserves_dtype = False, []
+        tags.input_tags.string = tags.input_tags.dict = tags.input_tags.allow_nan = True
+        return tags
+
+    def _feature_params(self) -> dict[str, tuple[str, str]]:
+        return {
+            f"spec__{name}__{field.name}": (name, field.name)
+            for name, feature in getattr(self.spec, "features", {}).items()
+            for field in dataclasses.fields(feature)
+        }
+
+    def _unfitted(self) -> dict[str, Any]:
+        """The spec's arguments, less what it has learned: that would leak across the folds of a search."""
+        if not isinstance(self.spec, Spec):
+            raise TypeError(f"spec must be a Spec, got {type(self.spec).__name__}")
+        arguments = self.spec._arguments()
+        for name in self.spec.learnable:
+            arguments["features"][name] = dataclasses.replace(arguments["features"][name], tokens=None)
+        return arguments

@@ -1,0 +1,92 @@
+"""XGBoost: matrices with their labels, weights and groups, whole or batch by batch."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparsefeed.errors import require
+from sparsefeed.trees import Data, to_csr, with_targets
+
+require("xgboost", "xgboost")
+
+import xgboost  # noqa: E402
+
+__all__ = ["DataIter", "dmatrix"]
+
+
+def dmatrix(data: Data, **options: Any) -> xgboost.DMatrix:
+    """A `DMatrix` of a read file, a batch or a `Sparse`. Absent cells and NaN are missing; zeros are not.
+
+    `options` go to `xgboost.DMatrix`, and win over the data's own `label`, `weight` and `group`.
+
+    >>> spec = sf.Spec({"age": sf.Numeric(), "kids": sf.Numeric()}, label="y")
+    >>> matrix = dmatrix(spec.transform([{"kids": 0, "y": 1}]), feature_names=spec.feature_names())
+    >>> matrix.feature_names, matrix.num_nonmissing(), matrix.get_label().tolist()
+    (['age', 'kids'], 1, [1.0])
+    """
+    return xgboost.DMatrix(**_arguments(data, options))
+
+
+class DataIter(xgboost.DataIter):
+    """Feeds batches to an `ExtMemQuantileDMatrix` or a `QuantileDMatrix`, for data larger than memory.
+
+    XGBoost reads the data several times, so `scan` is a function that starts a pass. External memory needs
+    a `cache_prefix`, the start of the paths of its files. `feature_names` name the columns.
+
+    >>> sf.write_libsvm("train.svm", [[1, 2], [3, 4], [5, 6]], [0, 1, 1])
+    >>> batches = DataIter(lambda: sf.scan_libsvm("train.svm", num_features=2, batch_size=2))
+    >>> xgboost.QuantileDMatrix(batches).num_row()
+    3
+    """
+
+    def __init__(
+        self,
+        scan: Callable[[], Iterable[Data]],
+        cache_prefix: str | os.PathLike[str] | None = None,
+        *,
+        feature_names: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(None if cache_prefix is None else os.fspath(cache_prefix))
+        if not callable(scan):
+            raise TypeError("scan must be a function that starts a pass, such as lambda: spec.scan(path)")
+        self._scan, self._names = scan, feature_names
+        self._batches: Any = None
+        self._rows, self._total = 0, 0
+
+    def reset(self) -> None:
+        """Start again from the first batch. XGBoost calls this."""
+        self._batches, self._rows = None, 0
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        """Hand over one batch, if there is another. XGBoost calls this."""
+        if self._batches is None:
+            self._batches = filter(len, self._scan())
+        batch = next(self._batches, None)
+        self._rows += 0 if batch is None else len(batch)
+        if batch is None and not self._total:
+            self._total = self._rows
+            if not self._rows:
+                raise ValueError("scan gave no rows")
+        if self._total and (self._rows != self._total if batch is None else self._rows > self._total):
+            raise ValueError(
+                f"scan gave {self._total:,} rows at first, but now {self._rows:,}; each call must start anew "
+                "on the same data, so not on a pipe or an open stream"
+            )
+        if batch is not None:
+            input_data(**_arguments(batch, {"feature_names": self._names}))
+        return batch is not None
+
+
+def _arguments(data: Data, options: dict[str, Any]) -> dict[str, Any]:
+    arguments = {"data": to_csr(data)} | with_targets(data, options)
+    weights, sizes = arguments.get("weight"), arguments.get("group")
+    if weights is not None and sizes is not None and "weight" not in options:
+        arguments["weight"] = weights[np.cumsum(sizes) - sizes]
+        if (odd := np.repeat(arguments["weight"], sizes) != weights).any():
+            raise ValueError(
+                f"XGBoost takes one weight per group, but row {odd.argmax()} differs from its group's first; "
+                "make them equal, or pass weight= with one for each group"
+            )
+    return arguments
