@@ -1,3 +1,4 @@
+import gzip
 import os
 import random
 from pathlib import Path
@@ -172,3 +173,17 @@ def test_damage_never_gives_other_data(run, name):
 def test_a_bad_line_leaves_the_input_whole_when_it_is_the_output(run):
     run("convert a.svm a.svm --index-base 1", 1, a_svm="1 1:1\n1 0:1\n")
     assert (os.listdir(), text_of("a.svm")) == (["a.svm"], "1 1:1\n1 0:1\n")
+
+
+@pytest.mark.parametrize("size", [16, 100, 1 << 20])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("labels", ["number", "multi"])
+def test_spellings_stay_with_their_rows_across_files_and_blocks(run, size, encoding, labels):
+    parts = ["".join(f"{n} {row}:{n}.{row}0 # é\n# {row}\n" for row in range(n * 7 % 20)) for n in range(6)]
+    for n, part in enumerate(parts):
+        stored = part.replace("\n", ["\n", "\r\n", "\r"][n % 3]).rstrip().encode(encoding)
+        Path(f"part{n}" + ".gz" * (n % 2)).write_bytes(gzip.compress(stored) if n % 2 else stored)
+    with block_bytes(size):
+        assert run(f"convert part* - --encoding {encoding} --labels {labels}").out == "".join(parts)
+        Path("part5.gz").write_bytes(Path("part5.gz").read_bytes()[:-20])
+        assert "part5.gz" in run(f"convert part* b.svm --encoding {encoding} --labels {labels}", 1).err

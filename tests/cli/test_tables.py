@@ -53,6 +53,7 @@ def test_init_recognises_each_kind(run):
         (["Portland, OR", "Salem, OR", "Reno, NV"], {"kind": "vocabulary"}),
         (["0", "1", "3+"], {"kind": "vocabulary"}),
         (["007", "12", "NA"], {"kind": "vocabulary", "missing": ["NA"]}),
+        (["1", "#DIV/0!"], {"kind": "numeric", "missing": ["#DIV/0!"]}),
         (["a,b", "c"], {"kind": "vocabulary", "delimiter": ","}),
         (["-1.5e3", " 2 ", "NA"], {"kind": "numeric", "missing": ["NA"]}),
         (
@@ -98,7 +99,8 @@ def test_init_on_typed_columns(run, name):
 
 
 def test_init_states_what_cannot_be_seen(run):
-    assert run("init a.csv --json", a_csv="a;b\n1,5;x\n2;y\n").json()["csv"] == {"decimal": ","}
+    draft = run("init a.csv --json", a_csv="a;b\n1,5;x\n2;y\n").json()
+    assert (draft["csv"], draft["features"]["a"]) == ({"decimal": ","}, {"kind": "numeric"})
     draft = run("init a.dat --label column_2 --json", a_dat="1::5\n2::3\n").json()
     assert draft["csv"] == {"separator": "::", "names": ["column_1", "column_2"]}
     assert "--encoding cp1252" in run("init a.csv", 1, a_csv=b"a,b\n\xe9,1\n").err

@@ -14,6 +14,7 @@ from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.progress import Progress
 from sparsefeed.files.tables import Csv, TableBlock, read_table
 from sparsefeed.files.tables.block import missing_columns
+from sparsefeed.spec import passes
 from sparsefeed.spec.kinds.base import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.numeric import Numeric
@@ -72,7 +73,7 @@ class _Draft:
                 self._add_labels(cells)
             elif name in self.features and self.features[name] is None and not any(self.cells[name]):
                 self._guess_again(name, _listed(cells))
-            while (feature := self.features.get(name)) and (error := self._refusal(name, feature, cells)):
+            while (feature := self.features.get(name)) and (error := self._refusal(name, feature, block)):
                 row = error.row or 0
                 self._guess_again(name, _listed(cells[row : row + 1000]))
                 if self.features[name] == feature:
@@ -83,10 +84,13 @@ class _Draft:
         self.cells[name] += itertools.islice((cell for cell in cells if cell not in (None, "")), 1000)
         self.features[name] = guess_feature(name, self.cells[name], self.csv.decimal)
 
-    def _refusal(self, name: str, feature: Feature, cells: Any) -> ParseError | None:
+    def _refusal(self, name: str, feature: Feature, block: TableBlock) -> ParseError | None:
         reader = Hashed(1) if isinstance(feature, Vocabulary) else feature  # reads alike, and needs no fit
+        compute = Spec({name: reader}).features[name].compute
+        column = TableBlock({name: block.columns[name]}, len(block))
+        column.layout = block.layout
         try:
-            Spec({name: reader}, csv=self.csv).transform({name: cells})
+            list(passes.run(compute, (one for one in [column]), self.csv.decimal, "raise", None))
         except ParseError as error:
             return error
         return None

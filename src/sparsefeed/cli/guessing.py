@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from sparsefeed.columns.faults import INTEGER, NUMBER
+from sparsefeed.columns.faults import NUMBER
 from sparsefeed.spec.kinds.base import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.key_value import KeyValue
@@ -16,11 +16,13 @@ from sparsefeed.spec.kinds.vocabulary import Vocabulary
 BLANKS = " \t\n\v\f\r"
 NO_TEXT = {"?", "\\n", "null", "n/a", "#n/a", "<na>", "nan"}  # in any letter case
 NO_NUMBER = NO_TEXT | {"na", "none", "nil", "-", "--", ".", "unknown", "missing"}  # NA is also Namibia
+NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 
 _MAX_VOCABULARY = 1000
 _ID_NAME = re.compile(r"(?i:(?<![a-z])(user|item|u|uu|gu)?(ids?|zip|code|hash|sku|token))$|[a-z]I[Dd]s?$")
 _LIST_NAME = re.compile(r"(seq|list|ids|tags|tokens|words|genres|history)$", re.I)
 _LIKE_AN_ID = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}")
+_WHOLE = re.compile(r"[+-]?[0-9]+(\.0)?")  # as pandas saves ids with gaps
 _TIME = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
 
 
@@ -65,7 +67,7 @@ def _numbers(name: str, texts: Counter[str], decimal: str) -> Feature | None:
         strays and (len(strays) > 3 or len(numbers) <= 20 or stray_cells > texts.total() / 100)
     ):
         return None
-    if all(map(INTEGER.fullmatch, numbers)) and (
+    if all(map(_WHOLE.fullmatch, numbers)) and (
         _ID_NAME.search(name) or any(map(_LIKE_AN_ID.fullmatch, numbers))
     ):
         return _tokens(name, texts, markers=NO_NUMBER)
@@ -105,7 +107,7 @@ def _key_value(keys: set[str], **options: Any) -> Feature:
 
 def _delimiter(name: str, texts: Counter[str]) -> str | None:
     """A comma or a blank is often part of one name, so it takes more to split there than at a bar."""
-    for delimiter in "|;\x01,\t ":
+    for delimiter in "|;\x01, ":
         if not any(delimiter in text.strip(BLANKS) for text in texts):
             continue
         rows = [[token for token in map(str.strip, text.split(delimiter)) if token] for text in texts]

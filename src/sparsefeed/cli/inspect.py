@@ -79,7 +79,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if fields := facts["fields"]:
         yield "Fields", _span(fields)
     if values := facts["values"]:
-        yield "Values", _span(values) + _if_any(values["zeros"], "zero")
+        yield "Values", _span(values) + _if_any(values["zeros"], "stored as 0")
     yield "Labels", _labels(facts["labels"]) if facts["labels"] else "none"
     if weights := facts["weights"]:
         yield "Weights", _span(weights)

@@ -100,7 +100,7 @@ def _telling_of_compiles() -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if not self.told:
                 self.told = True
-                print("Compiling for this machine; later runs start at once.", file=sys.stderr)
+                print("Compiling for this machine; later runs reuse the result.", file=sys.stderr)
 
         def on_end(self, _: Any) -> None:
             pass

@@ -61,7 +61,9 @@ def read(source: Source, report: Report) -> Generator[Rows, None, None]:
     with Spool() as spool:
         stream = spool.seekable(source)
         try:
-            file = pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True)
+            file = pq.ParquetFile(
+                stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            )
             yield from _batches(file, report)
         except ParseError as error:
             error.source = source.name
