@@ -14,6 +14,7 @@ GROUPS = [
     "writing",
     "tensorflow",
     "spark",
+    "spec",
 ]
 
 
