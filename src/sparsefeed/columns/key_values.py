@@ -12,17 +12,27 @@ from sparsefeed.columns.arrow import flat_cells, is_missing
 from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
 from sparsefeed.columns.numbers import cell_numbers, with_points
-from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, list_items, plain, row_of
+from sparsefeed.columns.text import (
+    Block,
+    cell_spans,
+    is_list,
+    item_spans,
+    list_items,
+    plain,
+    row_of,
+    short_text,
+)
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
-from sparsefeed.kernels.memory import index_dtype
+from sparsefeed.kernels.memory import INT32_MAX, index_dtype
 from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
+from sparsefeed.kernels.short import short_pairs
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import BLANKS, contains, delimiters, split
 from sparsefeed.sparse.builder import build, matrix
-from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.container import Sparse, assemble
 
 Blank = Callable[[Spans], Spans]
 
@@ -76,9 +86,16 @@ class PairReader:
             )
         if self.hashed and self.base:
             raise ValueError('index_base applies to indices only; leave it out with keys="hash"')
+        self.short: Any = None  # the arguments of `short_pairs`, if it can do the work
+        is_plain = len(self.between) == len(self.within) == 1 and self.dtype.kind == "f" and not self.hashed
+        if is_plain and self.width <= INT32_MAX:
+            self.short = delimiters(self.between).ranges, self.within[0], self.width, self.base, self.dtype
 
     def read(self, block: Block, decimal: str = ".", blank: Blank | None = None) -> Sparse:
         """`blank` empties the cells and pairs that stand for a missing one."""
+        data = short_text(block) if self.short and decimal == "." and not blank else None
+        if data and (found := short_pairs(data, len(block), *self.short)):
+            return assemble(*found, (len(block), self.width))
         entries = _map_entries(block)
         return self._read_text(block, decimal, blank) if entries is None else self._read_maps(*entries)
 

@@ -1,6 +1,9 @@
 """A block of cells as numbers, whether it holds numbers or their text."""
 
+import math
+from array import array as packed
 from decimal import Decimal
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +15,9 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
 
+_PLAIN_TYPES = {float, int, bool, NoneType}
+_EXACT = 2**53
+
 
 class Numbers(NamedTuple):
     values: Array
@@ -21,6 +27,8 @@ class Numbers(NamedTuple):
 
 def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
     if isinstance(block, list):
+        if dtype.kind == "f" and (floats := python_floats(block, dtype)) is not None:
+            return _converted(floats, None, dtype)
         if set(map(type, block)) <= {float}:
             return _converted(np.array(block, np.float64), None, dtype)
         if decimal != ".":  # only files have one, and their cells are text
@@ -34,6 +42,20 @@ def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
         return _parsed(array, dtype, decimal)
     return _converted(stored_numbers(array), validity(array) if array.null_count else None, dtype)
+
+
+def python_floats(cells: list[Any], dtype: np.dtype) -> Array | None:
+    """Python's numbers as floats, with NaN for `None`. If some cell needs more care, `None`."""
+    types = set(map(type, cells))
+    if not types <= _PLAIN_TYPES:
+        return None
+    if NoneType in types:
+        cells = [math.nan if cell is None else cell for cell in cells]
+    if int in types:
+        for cell in cells:
+            if type(cell) is int and not -_EXACT <= cell <= _EXACT:  # it would be rounded twice
+                return None
+    return np.frombuffer(packed(dtype.char, cells), dtype)  # unlike NumPy, it overflows without a warning
 
 
 def _as_text(cell: Any) -> str:

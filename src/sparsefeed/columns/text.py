@@ -31,6 +31,7 @@ _LISTS = (
     pa.LargeListViewType,
 )
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
+_SHORT_CELLS, _SHORT_BYTES = 256, 1 << 14
 _DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
 
 
@@ -85,6 +86,12 @@ def joined(cells: list[Any]) -> bytes | None:
     if len(data) > MAX_SPAN_BYTES + 2 * MARGIN + 1:
         raise TooMuchText
     return data
+
+
+def short_text(block: Block) -> bytes | None:
+    """The `joined` cells of a list, if they are few enough for `kernels.short`."""
+    data = joined(block) if type(block) is list and 0 < len(block) <= _SHORT_CELLS else None
+    return data if data and len(data) <= _SHORT_BYTES else None
 
 
 def plain(array: pa.Array) -> pa.Array:

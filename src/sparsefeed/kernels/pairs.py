@@ -23,14 +23,14 @@ _REACH = 32  # how far into a pair the quick look goes
 def cut_pairs(pairs: Spans, delimiter: bytes = b":", *, last: bool = False) -> tuple[Spans, Spans]:
     """Keys and values, cut at each pair's first or last delimiter. Without one, the value is empty."""
     text, key_ends, value_starts = new_spans(pairs.text, pairs.size)
-    found = _cut_nearby(*pairs, delimiter[0], last, key_ends, value_starts)
+    found = cut_nearby(*pairs, delimiter[0], last, key_ends, value_starts)
     if not found or len(delimiter) > 1:
         _cut_anywhere(*pairs, np.frombuffer(delimiter, np.uint8), last, key_ends, value_starts)
     return Spans(text, pairs.starts, key_ends), Spans(text, value_starts, pairs.ends)
 
 
 @kernel
-def _cut_nearby(
+def cut_nearby(
     text: Array, starts: Array, ends: Array, byte: int, last: bool, key_ends: Array, value_starts: Array
 ) -> bool:
     """Cut at this byte where it is within reach, and tell whether that settled every pair."""

@@ -44,7 +44,10 @@ class Spans(NamedTuple):
 
     def without_empty(self) -> tuple[Array, "Spans"]:
         """The spans that hold something, and how many of them come before each span and the end."""
-        ranks, kept = empty(self.size + 1, INT32), new_spans(self.text, self.size)
+        ranks = empty(self.size + 1, INT32)
+        if _none_empty(self.starts, self.ends, ranks):
+            return ranks, self
+        kept = new_spans(self.text, self.size)
         count = _drop_empty(self.starts, self.ends, ranks, kept.starts, kept.ends)
         return ranks, Spans(self.text, kept.starts[:count], kept.ends[:count])
 
@@ -137,6 +140,16 @@ def _trim(text: Array, starts: Array, ends: Array, new_starts: Array, new_ends: 
         while start < end and is_blank(text[end - 1]):
             end -= 1
         new_starts[i], new_ends[i] = start, end
+
+
+@kernel
+def _none_empty(starts: Array, ends: Array, ranks: Array) -> bool:
+    full = True
+    for i in range(len(starts)):
+        ranks[i] = i
+        full &= starts[i] < ends[i]
+    ranks[len(starts)] = len(starts)
+    return full
 
 
 @kernel

@@ -72,7 +72,8 @@ def count_in_tables(
         for counter, tokens in found:
             counter.add(*tokens)
 
-    pieces = plan.run(count, source, on_error, threads, progress, columns=list(dict.fromkeys(columns)))
+    blocks = plan.read(source, on_error, progress, columns=list(dict.fromkeys(columns)))
+    pieces = plan.run(count, blocks, on_error, threads)
     with contextlib.closing(pieces):
         if not counters:  # the first rows show whether the columns are there
             next(pieces)

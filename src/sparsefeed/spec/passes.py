@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefeed.columns.blocks import cut_block, mean_bytes
 from sparsefeed.columns.text import TooMuchText
-from sparsefeed.errors import ParseError, check_choice
+from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.tables import TableBlock
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
@@ -19,8 +19,8 @@ from sparsefeed.spec.rows import Rows, WrongType
 
 Work = Callable[[Rows], Any]
 
-_FEW_ROWS = 256
-_ROW_BYTES = 8  # what even an empty cell costs
+FEW_ROWS = 256
+ROW_BYTES = 8  # what even an empty cell costs
 _ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
 
 
@@ -41,23 +41,32 @@ class _Range(NamedTuple):
 
 
 def run(
-    work: Work, blocks: Generator[TableBlock, None, None], decimal: str, on_error: str, threads: int | None
+    work: Work, blocks: Iterable[TableBlock], decimal: str, on_error: str, threads: int | None
 ) -> Generator[Piece, None, None]:
     """At least one piece. `work` must leave no trace when it raises, since it is then tried on fewer."""
-    skip = check_choice("on_error", on_error, ("raise", "skip")) == "skip"
-    try:
-        first = next(blocks)
-        if first.source is None and first.share == 1 and len(first) <= _FEW_ROWS:  # a request: no threads
-            for block in itertools.chain([first], blocks):
-                yield from _pieces(work, _Range(block, 0, len(block)), decimal, skip)
-            return
-        ranges = itertools.chain.from_iterable(map(_ranges, itertools.chain([first], blocks)))
-        results = in_order(lambda part: _pieces(work, part, decimal, skip), ranges, threads)
-        with contextlib.closing(results):
-            for pieces in results:
-                yield from pieces
-    finally:
-        blocks.close()
+    blocks = iter(blocks)
+    first = next(blocks)
+    ranges = itertools.chain.from_iterable(map(_ranges, itertools.chain([first], blocks)))
+    results = in_order(
+        lambda part: _pieces(work, part, decimal, on_error == "skip"),
+        list(ranges) if is_whole(first) else ranges,  # one item in a list starts no thread
+        threads,
+    )
+    with contextlib.closing(results):
+        for pieces in results:
+            yield from pieces
+
+
+def is_whole(block: TableBlock) -> bool:
+    """Whether a first block is a table in memory, which comes as one."""
+    return block.source is None and block.share == 1 and not block.errors and not block.layout
+
+
+def rows_of(block: TableBlock, start: int, stop: int, decimal: str = ".") -> Rows:
+    columns, whole = {}, stop - start == block.rows
+    for name, cells in block.columns.items():
+        columns[name] = cells if whole and type(cells) is list else cut_block(cells, start, stop)
+    return Rows(columns, stop - start, decimal if block.layout else ".")
 
 
 def tally(pieces: Iterable[Piece], skipped: Skipped) -> Iterator[Piece]:
@@ -93,8 +102,8 @@ def _known_rows(error: ParseError) -> Any:
 def _ranges(block: TableBlock) -> list[_Range]:
     """A file's blocks have the right size already, and only the thread that works on one may decode it."""
     rows, count = len(block), 1
-    if block.source is None and rows > _FEW_ROWS:
-        sizes = [rows * (mean_bytes(cells) + _ROW_BYTES) / BLOCK_BYTES for cells in block.columns.values()]
+    if block.source is None and rows > FEW_ROWS:
+        sizes = [rows * (mean_bytes(cells) + ROW_BYTES) / BLOCK_BYTES for cells in block.columns.values()]
         if sum(sizes) > 0.5:
             count = min(rows, 2 * (1 + int(max(*sizes, sum(sizes) / _ALL_COLUMNS) / 2)))
     return [_Range(block, rows * i // count, rows * (i + 1) // count) for i in range(count)]
@@ -106,8 +115,7 @@ def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> list[Piece]:
     share, unread = share or block.share * (stop == len(block)), block.errors if start == 0 else ()
     rows = None
     try:
-        columns = {name: cut_block(cells, start, stop) for name, cells in block.columns.items()}
-        rows = Rows(columns, stop - start, decimal if block.layout else ".")
+        rows = rows_of(block, start, stop, decimal)
         return [Piece(work(rows), stop - start, share, len(unread), unread)]
     except ParseError as error:
         if rows is None:

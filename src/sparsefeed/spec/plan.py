@@ -1,11 +1,14 @@
 """How a spec turns one block of rows into a batch."""
 
+import contextlib
+import functools
+import itertools
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from sparsefeed.errors import ParseError
 from sparsefeed.files.progress import Progress
-from sparsefeed.files.tables import Csv, read_table
+from sparsefeed.files.tables import Csv, TableBlock, read_table
 from sparsefeed.spec import passes, targets
 from sparsefeed.spec.batch import Batch, Layout
 from sparsefeed.spec.kept import kept_column
@@ -30,6 +33,7 @@ class Plan:
         for feature in features.values():
             feature.prepare()
         self.features = {name: feature.compute for name, feature in features.items()}
+        self._features, self._rest = features, (label, weight, group, keep, label_values, csv)
         self.keep, self.csv, self.label = keep, csv, label
         self.classes = None if label_values is None else Tokens.of("label_values", label_values)
         names = {"labels": label, "weights": weight, "qid": group}
@@ -40,22 +44,45 @@ class Plan:
         self.required = list(dict.fromkeys(used if label is not None else [*used, *self.targets.values()]))
         self.optional = [name for name in dict.fromkeys(self.targets.values()) if name not in self.required]
 
-    def run(
+    @functools.cached_property
+    def parts(self) -> list[tuple[list[str], "Plan"]]:
+        """Plans that share no work, with their columns. The last has all that is not a feature."""
+        owners: dict[str, dict[str, Feature]] = {}  # by column
+        for name, feature in self._features.items():
+            group = {name: feature}
+            for column in feature.columns():
+                group |= owners.get(column, {})
+            owners |= {column: group for member in group.values() for column in member.columns()}
+        groups = {id(group): group for group in owners.values()}.values()
+        plans = [*(Plan(group, None, None, None, (), None, None) for group in groups), Plan({}, *self._rest)]
+        return [([*plan.required, *plan.optional], plan) for plan in plans]
+
+    def read(
         self,
-        work: passes.Work,
         source: Any,
         on_error: str,
-        threads: int | None,
         progress: Progress,
         shard: tuple[int, int] = (0, 1),
         columns: Sequence[str] | None = None,
-    ) -> Generator[passes.Piece, None, None]:
-        """A pass over the spec's columns, or over just these."""
-        wanted = (self.required, self.optional) if columns is None else (columns, ())
-        blocks = read_table(
-            source, *wanted, csv=self.csv, threads=threads, progress=progress, shard=shard, on_error=on_error
+    ) -> Generator[TableBlock, None, None]:
+        """The spec's columns, or just these."""
+        required, optional = (self.required, self.optional) if columns is None else (columns, ())
+        return read_table(
+            source, required, optional, csv=self.csv, progress=progress, shard=shard, on_error=on_error
         )
-        return passes.run(work, blocks, self.csv.decimal if self.csv else ".", on_error, threads)
+
+    def run(
+        self,
+        work: passes.Work,
+        blocks: Generator[TableBlock, None, None],
+        on_error: str,
+        threads: int | None,
+        first: TableBlock | None = None,
+    ) -> Generator[passes.Piece, None, None]:
+        """A pass over the blocks, after any that was taken from them already."""
+        with contextlib.closing(blocks):
+            every = blocks if first is None else itertools.chain([first], blocks)
+            yield from passes.run(work, every, self.csv.decimal if self.csv else ".", on_error, threads)
 
     def batch(self, rows: Rows) -> Batch:
         """All parts are tried even if one fails, so that the error stands for the bad rows of all."""

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +10,16 @@ import pyarrow as pa
 from sparsefeed.columns.faults import INTEGER, NUMBER, number_fault, refusal
 from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
 from sparsefeed.columns.integers import Integers, parsed_integers, stored_integers
-from sparsefeed.columns.numbers import cell_numbers
-from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, value_type
+from sparsefeed.columns.numbers import cell_numbers, python_floats
+from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, short_text, value_type
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.hashes import fingerprints
 from sparsefeed.kernels.memory import INT64
 from sparsefeed.kernels.numbers import read_numbers
+from sparsefeed.kernels.short import short_tokens
 from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.tokens import delimiters
 from sparsefeed.spec.rows import WrongType, take
 from sparsefeed.spec.tokens import Tokens
 
@@ -27,6 +31,11 @@ class Reader:
 
     def __init__(self, missing: Sequence[str] = (), delimiter: Delimiter = None, strip: bool = False) -> None:
         self.missing, self.at, self.strip = missing, as_delimiters(delimiter), strip
+        at = self.at or delimiters()
+        is_plain = not (missing or strip or at.every_byte or len(at.long))
+        self.short_ranges: Any = (
+            at.ranges if is_plain else None
+        )  # the delimiters, if `kernels.short` can do the work
 
     @functools.cached_property
     def markers(self) -> Tokens:
@@ -48,6 +57,14 @@ class Reader:
             (offsets, tokens) if self.at is None else split_items(offsets, self.markers.blank(tokens), None)
         )
 
+    def hashed_tokens(self, block: Block) -> tuple[Array, Spans, Array]:
+        """As `tokens`, with their fingerprints."""
+        data = None if self.short_ranges is None else short_text(block)
+        if data and (found := short_tokens(data, len(block), self.short_ranges)):
+            return found
+        offsets, tokens = self.tokens(block)
+        return offsets, tokens, fingerprints(tokens)
+
     def integers(self, block: Block) -> Integers:
         found = stored_integers(block)
         if found is None:
@@ -67,7 +84,10 @@ class Reader:
         hint: str = ", or list it in missing",
     ) -> Array:
         """A new array with one float per cell, NaN where it is missing."""
-        if not isinstance(block, list) and is_list(block.type):
+        if isinstance(block, list):
+            if not self.missing and (floats := python_floats(block, dtype)) is not None:
+                return floats
+        elif is_list(block.type):
             raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
         try:
             values, present, bad = cell_numbers(block, dtype, decimal)

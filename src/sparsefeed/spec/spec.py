@@ -25,6 +25,7 @@ from sparsefeed.spec.report import FeatureReport, Tally
 from sparsefeed.spec.rows import Rows
 from sparsefeed.spec.side_by_side import column_names
 from sparsefeed.spec.tokens import Tokens
+from sparsefeed.spec.whole import whole_batch
 
 
 class Spec:
@@ -105,12 +106,15 @@ class Spec:
         >>> sf.Spec({"age": sf.Numeric()}).transform([{"age": 31}, {}])["age"].tolist()
         [31.0, nan]
         """
-        plan, skipped = self._plan, Skipped()
-        pieces = plan.run(plan.batch, source, on_error, threads, progress)
-        try:
-            batch = build((piece.result, piece.share) for piece in passes.tally(pieces, skipped))
-        finally:
-            pieces.close()
+        plan = self._plan
+        blocks = plan.read(source, on_error, progress)
+        first = next(blocks)
+        if (batch := whole_batch(plan, first, threads)) is not None:
+            next(blocks, None)  # which ends any progress bar
+            return batch
+        with contextlib.closing(plan.run(plan.batch, blocks, on_error, threads, first)) as pieces:
+            good = passes.tally(pieces, skipped := Skipped())
+            batch = build((piece.result, piece.share) for piece in good)
         batch.skipped = skipped
         return batch
 
@@ -140,9 +144,8 @@ class Spec:
             shard, turns = turns, shard
 
         def batches() -> Generator[Batch, None, None]:
-            with contextlib.closing(
-                plan.run(plan.batch, source, on_error, threads, progress, shard)
-            ) as pieces:
+            blocks = plan.read(source, on_error, progress, shard)
+            with contextlib.closing(plan.run(plan.batch, blocks, on_error, threads)) as pieces:
                 yield from itertools.islice(in_batches(pieces, size, shard[1] == 1), turns[0], None, turns[1])
 
         return batches()
@@ -165,7 +168,8 @@ class Spec:
             for name, tally in tallies.items():
                 tally.add(tally.feature.survey(rows, batch[name]))
 
-        with contextlib.closing(plan.run(add, source, on_error, threads, progress)) as pieces:
+        blocks = plan.read(source, on_error, progress)
+        with contextlib.closing(plan.run(add, blocks, on_error, threads)) as pieces:
             for _ in passes.tally(pieces, Skipped()):
                 pass
         return {name: tally.finish() for name, tally in tallies.items()}

@@ -12,7 +12,6 @@ from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_has
 from sparsefeed.columns.faults import refusal
 from sparsefeed.columns.text import Block, is_list, item_spans, validity
 from sparsefeed.errors import INT64_MAX, ParseError, check_integer
-from sparsefeed.kernels.hashes import fingerprints
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_flag, check_list, check_text
 from sparsefeed.spec.fields import field_options
@@ -150,8 +149,8 @@ class _Raw(IdFeature):
     def _keys(self, block: Block) -> Sparse:
         if self.dtype == "int64":
             return as_keys(*self._reader.integers(block).with_offsets())
-        offsets, tokens = self._reader.tokens(block)
-        return as_keys(offsets, fingerprints(tokens))
+        offsets, _, hashes = self._reader.hashed_tokens(block)
+        return as_keys(offsets, hashes)
 
     def _with_missing(self, block: Block) -> Sparse:
         """One key for each single cell, each item of a list, and each list that is missing."""

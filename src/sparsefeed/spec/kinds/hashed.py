@@ -6,11 +6,13 @@ from typing import Any
 
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import check_salt, hash_spans
-from sparsefeed.columns.text import Block
+from sparsefeed.columns.text import Block, short_text
 from sparsefeed.errors import check_integer
-from sparsefeed.kernels.hashes import UINT64, buckets, fingerprints
+from sparsefeed.kernels.hashes import UINT64, buckets
+from sparsefeed.kernels.memory import INT32_MAX
+from sparsefeed.kernels.short import short_ids
 from sparsefeed.sparse.builder import matrix
-from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.spec.arguments import check_delimiter, check_flag
 from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
 from sparsefeed.spec.rows import Rows
@@ -65,11 +67,13 @@ class Hashed(IdFeature):
         return self.cut(rows.read(self.column, self._read_keys))
 
     def _ids(self, block: Block) -> Sparse:
+        width, ranges = self.num_buckets, self._reader.short_ranges
+        data = short_text(block) if ranges is not None and self.salt is None and width <= INT32_MAX else None
+        if data and (found := short_ids(data, len(block), ranges, width)):
+            return assemble(found[0], found[1], None, (len(block), width))
         offsets, tokens = self._reader.tokens(block)
-        return matrix(
-            offsets, buckets(hash_spans(tokens, self.salt), self.num_buckets), None, self.num_buckets
-        )
+        return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
 
     def _keys(self, block: Block) -> Sparse:
-        offsets, tokens = self._reader.tokens(block)
-        return as_keys(offsets, fingerprints(tokens))
+        offsets, _, hashes = self._reader.hashed_tokens(block)
+        return as_keys(offsets, hashes)

@@ -1,6 +1,7 @@
 """Tokens to their positions in a list."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,7 +11,6 @@ import numpy as np
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import INT64_MAX, check_integer
-from sparsefeed.kernels.hashes import fingerprints
 from sparsefeed.kernels.memory import INT32, index_dtype
 from sparsefeed.kernels.token_table import MAX_TOKENS
 from sparsefeed.sparse.builder import matrix
@@ -88,7 +88,7 @@ class Vocabulary(IdFeature):
         self._size()
         self.tokens.table  # noqa: B018
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return max(self._size() + self.num_oov_buckets, 1 + (self.default_value or 0))
 
@@ -104,8 +104,7 @@ class Vocabulary(IdFeature):
         return [keys]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        offsets, tokens = rows.read(self.column, self.reader.tokens)
-        hashes = fingerprints(tokens)
+        offsets, tokens, hashes = rows.read(self.column, self.reader.hashed_tokens)
         unknown = np.count_nonzero(self.tokens.table.find(tokens, hashes, INT32) < 0)
         return Survey(as_keys(offsets, hashes), unknown=int(unknown))
 
@@ -123,10 +122,10 @@ class Vocabulary(IdFeature):
         return rows.read(self.column, self._read)
 
     def _look_up(self, block: Block) -> Sparse:
-        offsets, tokens = self.reader.tokens(block)
+        offsets, tokens, hashes = self.reader.hashed_tokens(block)
         table, width, default = self.tokens.table, self.width, self.default_value
         unknown = table.size if self.num_oov_buckets else -1 if default is None else default
-        ids = table.find(tokens, fingerprints(tokens), index_dtype(width), unknown, self.num_oov_buckets)
+        ids = table.find(tokens, hashes, index_dtype(width), unknown, self.num_oov_buckets)
         if not self.num_oov_buckets and default is None:
             return without_negative(offsets, ids, width)
         return matrix(offsets, ids, None, width)
