@@ -125,6 +125,14 @@ def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), array.flatten()
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind.id in _TEXTS
+
+
+def is_view(kind: pa.DataType) -> bool:
+    return kind.id in _VIEWS
+
+
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS)
 

@@ -29,6 +29,7 @@ Word = Vector  # a uint64, or a vector of them
 UINT64 = np.dtype(np.uint64)
 _K0, _K1, _K2 = np.array([0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F], np.uint64)
 _ONE = np.uint64(1)
+_WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
 
 
 def fingerprints(tokens: Spans) -> Array:
@@ -44,8 +45,30 @@ def buckets(hashes: Array, num_buckets: int) -> Array:
     return ids
 
 
+@inline
+def _small_remainders(hashes: Array, divisor: int, ids: Array) -> None:
+    """For a divisor below 2**31: `high * carry + low` has the same remainder, and a float its quotient."""
+    carry = 2**32 % divisor
+    high_share, low_share = carry / divisor, 1 / divisor
+    for first in range(0, len(hashes), LANES):
+        lanes = load(hashes, first, LANES)
+        high, low = lanes >> 32, lanes & 0xFFFFFFFF
+        quotient = _as_float(high) * high_share + _as_float(low) * low_share
+        nearest = view(quotient + _WHOLE, np.uint64) & 0xFFFFFFFF
+        rest = convert(high * (carry & 0xFFFFFFFF) + low - nearest * (divisor & 0xFFFFFFFF), np.int32)
+        store(ids, first, where(rest < 0, rest + divisor, rest))
+
+
+@inline
+def _as_float(small: Vector) -> Vector:
+    return view(small | _WHOLE_BITS, np.float64) - _WHOLE
+
+
 @kernel
 def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
+    if ids.itemsize == 4:
+        _small_remainders(hashes, wide(num_buckets), ids[: len(hashes)])
+        return
     divisor = np.uint64(num_buckets)
     inverse = ~np.uint64(0) // divisor  # multiplying by it gives the quotient or one less (Barrett, 1986)
     for i in range(len(hashes)):

@@ -32,8 +32,7 @@ class Plan:
     ) -> None:
         for feature in features.values():
             feature.prepare()
-        self.features = {name: feature.compute for name, feature in features.items()}
-        self._features, self._rest = features, (label, weight, group, keep, label_values, csv)
+        self.features, self._rest = dict(features), (label, weight, group, keep, label_values, csv)
         self.keep, self.csv, self.label = keep, csv, label
         self.classes = None if label_values is None else Tokens.of("label_values", label_values)
         names = {"labels": label, "weights": weight, "qid": group}
@@ -48,7 +47,7 @@ class Plan:
     def parts(self) -> list[tuple[list[str], "Plan"]]:
         """Plans that share no work, with their columns. The last has all that is not a feature."""
         owners: dict[str, dict[str, Feature]] = {}  # by column
-        for name, feature in self._features.items():
+        for name, feature in self.features.items():
             group = {name: feature}
             for column in feature.columns():
                 group |= owners.get(column, {})
@@ -88,9 +87,9 @@ class Plan:
         """All parts are tried even if one fails, so that the error stands for the bad rows of all."""
         errors: list[ParseError] = []
         features, others = {}, {}
-        for name, compute in self.features.items():
+        for name, feature in self.features.items():
             try:
-                features[name] = compute(rows)
+                features[name] = feature.compute(rows)
             except ParseError as error:
                 errors.append(error)
         for part, column in self.targets.items():

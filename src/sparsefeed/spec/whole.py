@@ -39,6 +39,10 @@ def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch | No
 
     def run(item: tuple[float, Sequence[str], Plan]) -> Batch:
         _, names, part = item
+        if len(part.features) == len(names) == 1 and not isinstance(cells := block.columns[names[0]], list):
+            ((name, feature),) = part.features.items()
+            if (x := feature.compute_whole(cells)) is not None:
+                return Batch(part.layout, {name: x}, {})
         own = TableBlock({name: block.columns[name] for name in names if name in sizes}, block.rows)
         count = min(
             1 + int(block.rows * max((sizes[name] for name in own.columns), default=0) / passes.BLOCK_BYTES),

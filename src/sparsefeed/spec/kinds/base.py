@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
 from sparsefeed.columns.blocks import by_dictionary
 from sparsefeed.columns.crossing import as_keys
@@ -64,6 +65,10 @@ class Feature:
     def compute(self, rows: Rows) -> Any:
         """A `Sparse`, or for a dense kind a float32 array."""
         raise NotImplementedError
+
+    def compute_whole(self, cells: pa.ChunkedArray) -> Any:
+        """The result for a whole column, if this kind has a quicker way than blocks. Else `None`."""
+        return None
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
         """The functions that give what a cross combines. A cross calls this once, when it is bound."""

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import check_salt, hash_spans
+from sparsefeed.columns.id_cells import cell_ids
 from sparsefeed.columns.text import Block, short_text
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels.hashes import UINT64, buckets
@@ -45,6 +48,7 @@ class Hashed(IdFeature):
         )
         self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
         self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._keys))
+        self._set(_is_plain=self._reader.short_ranges is not None and self.delimiter is self.salt is None)
 
     @property
     def width(self) -> int:
@@ -55,6 +59,9 @@ class Hashed(IdFeature):
             keys = shared(self._crossed)(rows)
             return matrix(keys.offsets, buckets(keys.indices.view(UINT64), self.width), None, self.width)
         return self.cut(rows.read(self.column, self._read_ids))
+
+    def compute_whole(self, cells: pa.ChunkedArray) -> Sparse | None:
+        return cell_ids(cells.chunks, self.num_buckets) if self._is_plain else None
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
         self._set(_is_crossed=True)
@@ -71,6 +78,8 @@ class Hashed(IdFeature):
         data = short_text(block) if ranges is not None and self.salt is None and width <= INT32_MAX else None
         if data and (found := short_ids(data, len(block), ranges, width)):
             return assemble(found[0], found[1], None, (len(block), width))
+        if self._is_plain and not isinstance(block, list) and (x := cell_ids([block], width)) is not None:
+            return x
         offsets, tokens = self._reader.tokens(block)
         return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
 
