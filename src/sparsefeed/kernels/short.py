@@ -7,10 +7,10 @@ The stages are the usual kernels. Whatever is not ordinary gives `None`, and is 
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
-from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints
-from sparsefeed.kernels.memory import INT32
 from sparsefeed.kernels.float_lanes import floats_in_lanes
+from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints
 from sparsefeed.kernels.integer_lanes import integers_in_lanes
+from sparsefeed.kernels.memory import INT32
 from sparsefeed.kernels.pairs import cut_nearby
 from sparsefeed.kernels.spans import MARGIN, Spans
 from sparsefeed.kernels.tokens import SLACK, bitmaps_in, list_bits, mark_line_ends, mark_tokens
@@ -122,7 +122,7 @@ def _pairs(
     )
     odd = spare.view(np.int32)
     if (
-        not cut_nearby(text, starts, ends, within, np.bool_(False), key_ends, value_starts)
+        not cut_nearby(text, starts, ends, within, bool(wide(0)), key_ends, value_starts)
         or integers_in_lanes(text, starts, key_ends, base, width - 1 + base, base, out[rows + 1 :], odd)
         or floats_in_lanes(text, value_starts, ends, values, odd)
     ):
