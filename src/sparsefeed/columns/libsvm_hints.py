@@ -30,7 +30,8 @@ def label_hint(label: str, line: str, labels: str) -> str | None:
     if hint := other_format(line):
         return hint
     ids = [part.strip() for part in label.rstrip(",").split(",")]
-    if labels == "number" and "," in label and all(map(_WHOLE.fullmatch, ids)):
+    is_list = ":" in line or all(map(_WHOLE.fullmatch, line.replace(",", " ").split()))
+    if labels == "number" and "," in label and is_list and all(map(_WHOLE.fullmatch, ids)):
         hint = 'this looks like several labels; read such files with labels="multi"'
         return hint if ":" in line else f"{hint}, or a CSV with a Spec"
     if _is_table(line):

@@ -49,10 +49,10 @@ class Piece:
     """The good rows of a block, and its bad lines."""
 
     def __init__(self, parsed: ParsedLines, places: list[_Place], rows_before: int, share: float) -> None:
-        self._faults, self._line_numbers = parsed.faults, parsed.parts.numbers
-        self._places, self._rows_before = places, rows_before
+        self.parsed, self._places, self._rows_before = parsed, places, rows_before
+        self.has_header = False  # whether its file has one
+        self.header_at: int | None = None  # where that stands, if in this block
         self.share = share  # how much of the input has come with it, or 0 if unknown
-        self.num_labels = parsed.dialect.num_labels  # as asked for, or from a header
         self._bad = parsed.faults.rows() if parsed.faults else _NO_ROWS
         self.skipped_at: Array = self._bad - np.arange(len(self._bad))  # the good rows before each bad line
         if len(self._bad):  # parsing the good lines alone leaves no trace of the others
@@ -63,11 +63,15 @@ class Piece:
             parsed.features, parsed.labels, parsed.qid, parsed.weights, parsed.fields, parsed.comments
         )
 
+    def locate(self, line: int) -> tuple[str, int]:
+        """The file and the number of one of the block's lines."""
+        return _locate(self._places, line)
+
     def errors(self, start: int = 0, stop: int | None = None) -> Iterator[ParseError]:
         """Those of the bad lines `start:stop`."""
         for row in self._bad[start:stop]:
-            error = self._faults.error(row)
-            error.source, error.line = _locate(self._places, self._line_numbers[row])
+            error = self.parsed.faults.error(row)
+            error.source, error.line = self.locate(self.parsed.parts.numbers[row])
             error.row = self._rows_before + int(row)
             yield error
 
@@ -99,6 +103,7 @@ def read_pieces(
                 parsed, places, rows_before, min(1, block.stored_bytes / text_size) if text_size else 0
             )
             if header:  # a width that was asked for wins
+                piece.has_header, piece.header_at = True, header.position if block.files else None
                 piece.data.features = _widened(piece.data.features, dialect.num_features)
                 piece.data.labels = _widened(piece.data.labels, dialect.num_labels)
             report(block.stored_bytes, total)
@@ -119,9 +124,7 @@ class _Tally:
         self.source, self.lines, self.rows = "", 0, 0
         self.has_qids: bool | None = None
         self.like_table: ParseError | None = None  # while every line has been a text label alone
-        self.promised: tuple[int, int, int] | None = (
-            None  # by a header: its line, and rows before and in the file
-        )
+        self.promised: tuple[int, int, int] | None = None  # a header's line, the rows before it, its rows
 
     def count(self, block: LineBlock, header: _Header | None, parsed: ParsedLines) -> list[_Place]:
         places, starts = [_Place(self.source, self.lines, 0)], parsed.lines.starts

@@ -171,7 +171,7 @@ def _batches(
         for piece in pieces:
             data, start, told = piece.data, 0, 0
             if needs_header and len(data):
-                label_widths.add(piece.num_labels)
+                label_widths.add(piece.parsed.dialect.num_labels)
                 if None in label_widths or len(label_widths) > 1:
                     raise ValueError(
                         "scan_libsvm needs num_labels, unless a header in each file gives the same"

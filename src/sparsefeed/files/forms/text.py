@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.numerals import find_numerals, replace_spans
-from sparsefeed.files.forms.original import with_originals
+from sparsefeed.files.forms.original import Original
 from sparsefeed.files.forms.rows import Rows, Totals
 from sparsefeed.files.libsvm_reader import open_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm
@@ -27,13 +27,10 @@ from sparsefeed.sparse.container import Sparse, assemble
 
 def read(sources: list[Source], *, original: bool, **options: Any) -> Generator[Rows, None, None]:
     """The options are those of `read_libsvm`."""
-    if not original:
-        with contextlib.closing(open_libsvm(sources, **options)) as pieces:
-            yield from (Rows(piece.data, skipped=len(piece.skipped_at)) for piece in pieces)
-        return
-    with contextlib.closing(with_originals(sources, **options)) as pairs:
-        for piece, text in pairs:
-            comment_lines = text.comment_lines() if options.get("comments") else []
+    with contextlib.closing(open_libsvm(sources, **options)) as pieces:
+        for piece in pieces:
+            text = Original(piece) if original else None
+            comment_lines = text.comment_lines() if text and options.get("comments") else []
             yield Rows(piece.data, comment_lines=comment_lines, skipped=len(piece.skipped_at), text=text)
 
 
