@@ -12,6 +12,7 @@ GROUPS = [
     "columns",
     "files",
     "writing",
+    "frameworks",
     "tensorflow",
     "spark",
     "spec",

@@ -83,6 +83,11 @@ def test_forked_workers_give_every_row_once(source, workers):
     assert sorted(rows(forked(Dataset(SPEC, source, 128, shuffle_buffer=200), workers))) == EVERY_ROW
 
 
+def test_batches_large_enough_for_shared_memory():
+    numbers = np.arange(100_000) % ROWS
+    assert rows(forked(Dataset(SPEC, {"y": numbers}, 70_000), 1)) == numbers.tolist()
+
+
 def test_more_workers_than_rows():
     assert sorted(rows(forked(Dataset(SPEC, table(0, 2), 128), 4))) == [0, 1]
 
@@ -173,7 +178,7 @@ torch.distributed.destroy_process_group()
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_real_ranks_train_to_the_end(sources, tmp_path):
     command = [sys.executable, "-c", TRAINING, sources["part-*.csv"], tmp_path / "store"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     ranks = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE, env=environment) for rank in "01"]
     try:
         first, second = (json.loads(rank.communicate(timeout=180)[0]) for rank in ranks)

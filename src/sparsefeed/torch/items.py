@@ -17,6 +17,8 @@ from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
 Combiners = str | Mapping[str, str]
 
+_PIPED_BYTES = 1 << 18
+
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Item:
@@ -70,13 +72,26 @@ class Item:
             return part.dtype, len(group) - 1, tuple(part.shape)
 
         places = vars(self._map(place))
-        packs = {dtype: (torch.cat(parts), [x.numel() for x in parts]) for dtype, parts in groups.items()}
+        packs = {
+            dtype: (_for_sending(torch.cat(parts)), [x.numel() for x in parts])
+            for dtype, parts in groups.items()
+        }
         return _unpacked, (places, packs)
 
 
-def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[torch.Tensor, list[int]]]) -> Item:
+def _for_sending(pack: torch.Tensor) -> Any:
+    """An array goes down the worker's pipe, which for a small one is several times quicker."""
+    is_plain = (
+        pack.is_cpu and not pack.requires_grad and pack.dtype in (torch.int32, torch.int64, torch.float32)
+    )
+    return pack.numpy() if is_plain and pack.nbytes < _PIPED_BYTES else pack
+
+
+def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[Any, list[int]]]) -> Item:
     # After a plain split, autograd would take a change to one part for a change to all.
-    groups = {dtype: pack.unsafe_split_with_sizes(sizes) for dtype, (pack, sizes) in packs.items()}
+    groups = {
+        dtype: torch.as_tensor(pack).unsafe_split_with_sizes(sizes) for dtype, (pack, sizes) in packs.items()
+    }
 
     def part(place: tuple[Any, ...]) -> torch.Tensor:
         dtype, number, shape = place
