@@ -235,6 +235,19 @@ def test_a_missing_list_is_crossed_alike_everywhere():
     assert rows_of(one(feature, [None])) == [[blank]]
 
 
+def test_a_cross_of_too_many_rows_is_left_to_scan(monkeypatch):
+    monkeypatch.setattr("sparsefeed.spec.batch.MAX_ENTRIES", 100_000)
+    monkeypatch.setattr("sparsefeed.spec.passes.BLOCK_BYTES", 10_000)
+    spec, table = (
+        sf.Spec({"x": sf.Crossed([sf.Column("a", "int64")] * 2, 9)}),
+        {"a": np.ones((9000, 10), int)},
+    )
+    with pytest.raises(ValueError, match=r"'x' is heading for 900,000 entries.*scan"):
+        spec.transform(table)
+    assert sum(batch["x"].nnz for batch in spec.scan(table, 500)) == 900_000
+    assert spec.transform({"a": table["a"][:1000]})["x"].nnz == 100_000
+
+
 def test_a_cross_that_would_explode_is_refused():
     lists = [[1], list(range(100_000)), [2]]
     with pytest.raises(sf.ParseError, match=r"row 1: .*100000 x 100000.*max_entries"):

@@ -169,5 +169,8 @@ def test_toml_errors_name_the_key(text, message, tmp_path):
 
 def test_toml_as_windows_saves_it():
     assert load(HASHED.replace("\n", "\r\n").encode("utf-8-sig")) == load(HASHED.encode())
+    assert load(HASHED.replace("\n", "\r").encode()) == load(HASHED.encode())
+    with pytest.raises(sf.ParseError, match="no-break space"):
+        load(HASHED.replace("= 9", "=\xa09").encode())
     with pytest.raises(sf.ParseError, match="UTF-8"):
         load(HASHED.encode("utf-16"))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.columns.crossing import MAX_ENTRIES
 from sparsefeed.files.libsvm_data import Skipped, group_sizes
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT64, empty
@@ -26,6 +27,7 @@ class Layout(NamedTuple):
 
     lengths: dict[str, int | None]  # the most entries in a row of each feature, if that is fixed
     targets: dict[str, str | None]  # the columns of the labels, weights and qid
+    crosses: frozenset[str] = frozenset()  # the features that can be far larger than their columns
 
 
 class Batch:
@@ -236,6 +238,17 @@ def _check_alike(first: Batch, other: Batch) -> None:
         raise ValueError(f"only some of the rows have {parts}; all need the same columns and one spec")
 
 
+def _share_of_cross(name: str, entries: int, share: float) -> float:
+    """Refuses a cross that is over the limit, or large already and bound for several times the limit."""
+    expected = entries / (share or 1)
+    if entries > MAX_ENTRIES or (entries > MAX_ENTRIES / 16 and expected > 4 * MAX_ENTRIES):
+        raise ValueError(
+            f"the cross {name!r} is heading for {expected:,.0f} entries, and the limit of one batch is "
+            f"{MAX_ENTRIES:,}; use scan, or give it or its inputs a max_length"
+        )
+    return share if expected <= MAX_ENTRIES else 0  # so that no room is set aside for that
+
+
 def build(batches: Iterable[tuple[Batch, float]]) -> Batch:
     """As `Batch.concatenate`, in little more memory than the result, given the share done with each batch."""
     stream = iter(batches)
@@ -243,7 +256,7 @@ def build(batches: Iterable[tuple[Batch, float]]) -> Batch:
     second = next(stream, None)
     if second is None:
         return first
-    features = {
+    features: dict[str, Any] = {
         name: SparseBuilder() if isinstance(x, Sparse) else Pile() for name, x in first.features.items()
     }
     targets = {name: Pile() for name in first._targets()}
@@ -251,7 +264,9 @@ def build(batches: Iterable[tuple[Batch, float]]) -> Batch:
     for batch, done in itertools.chain([(first, share), second], stream):
         _check_alike(first, batch)
         for name, builder in features.items():
-            builder.add(batch.features[name], done)
+            x = batch.features[name]
+            is_cross = name in first._layout.crosses
+            builder.add(x, _share_of_cross(name, builder.indices.size + x.nnz, done) if is_cross else done)
         for name, pile in targets.items():
             pile.add(getattr(batch, name), done)
         for name, parts in kept.items():

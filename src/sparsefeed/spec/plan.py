@@ -38,7 +38,7 @@ class Plan:
         names = {"labels": label, "weights": weight, "qid": group}
         self.targets = {part: column for part, column in names.items() if column is not None}
         lengths = {k: getattr(f, "max_length", getattr(f, "length", None)) for k, f in features.items()}
-        self.layout = Layout(lengths, names)
+        self.layout = Layout(lengths, names, frozenset(k for k, f in features.items() if f.kind == "crossed"))
         used = [*(column for feature in features.values() for column in feature.columns()), *keep]
         self.required = list(dict.fromkeys(used if label is not None else [*used, *self.targets.values()]))
         self.optional = [name for name in dict.fromkeys(self.targets.values()) if name not in self.required]

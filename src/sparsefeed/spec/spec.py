@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import io
 import itertools
 from collections.abc import Generator, Mapping, Sequence
 from types import MappingProxyType
@@ -321,7 +322,7 @@ def _from_bytes(data: bytes) -> Spec:
         document, learned = storage.unpack(data)
     else:
         try:
-            document, learned = toml_text.parse(data.decode("utf-8-sig")), set()
+            document, learned = toml_text.parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()), set()
         except UnicodeDecodeError:
             raise ParseError("this is neither a saved spec nor TOML in UTF-8; save TOML as UTF-8") from None
     arguments = toml_text.to_arguments(document)

@@ -28,7 +28,9 @@ def parse(text: str) -> dict[str, Any]:
         line = int(found[1]) if found else None
         token = text.split("\n")[line - 1].strip() if line else None
         reason = f"this is not TOML: {_LINE.sub('', str(error))}"
-        if "Invalid value" in reason:
+        if token and "\xa0" in token:
+            reason += "; replace the no-break space with a plain one"
+        elif "Invalid value" in reason:
             reason += '; write text in straight quotes, as in "city", and true and false in lower case'
         raise ParseError(reason, line=line, token=token) from None
 
