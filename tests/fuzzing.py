@@ -6,6 +6,7 @@ The tests run a few seeds.
 
 import io
 import random
+import signal
 import struct
 import sys
 import time
@@ -302,13 +303,16 @@ def check_csv(rng):
 CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, check_libsvm_file, check_csv]
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for check in [globals()[f"check_{name}"] for name in sys.argv[2:]] or CHECKS:
         first = seed = random.randrange(10**12)
-        deadline = time.process_time() + 60 * float(sys.argv[1])
-        while time.process_time() < deadline:
-            try:
-                check(random.Random(seed := seed + 1))
-            except BaseException:
-                print(f"{check.__name__} failed with seed {seed}")
-                raise
-        print(f"{check.__name__}: {seed - first} inputs agree")
+        start = time.process_time()
+        try:
+            while time.process_time() - start < 60 * float(sys.argv[1]):
+                check(random.Random(seed))
+                seed += 1
+        finally:
+            minutes = (time.process_time() - start) / 60
+            print(
+                f"{check.__name__}: {seed - first} inputs agreed in {minutes:.1f} minutes, before seed {seed}"
+            )
