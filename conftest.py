@@ -1,6 +1,7 @@
 """Settings for the tests and for the examples in docstrings."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def _example_setting(request, doctest_namespace):
 def pytest_collection_modifyitems(items):
     """Spark's tests and examples share one worker, and with it one cluster."""
     for item in items:
-        if "spark" in item.nodeid:
+        if re.search(r"/spark/|/test_spark\w*\.py|\[spark\.md\]", item.nodeid):
             item.add_marker(pytest.mark.xdist_group("spark"))
             item.fixturenames.insert(0, "spark")
 

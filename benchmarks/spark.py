@@ -1,8 +1,9 @@
 """sparsefeed.spark beside Spark's own stages, on two executors of one core. It needs Java.
 
-`python -m benchmarks.spark EXECUTORS COPIES...` times our side alone, on that many copies of the input.
+`python -m benchmarks.spark EXECUTORS` times our side alone, at two sizes; with 0, the same without Spark.
 """
 
+import os
 import sys
 
 import numpy as np
@@ -20,6 +21,8 @@ from tests.spark_cluster import NO_JAVA, cluster, has_java
 
 COPIES = 2  # one for each executor
 TARGET = 2
+HASHED = sf.Spec({"tags": sf.Hashed(inputs.WIDTH, delimiter="|")})
+LEARNED = sf.Spec({"tags": sf.Vocabulary(delimiter="|", num_oov_buckets=0)})
 
 
 def run(frame):
@@ -27,11 +30,11 @@ def run(frame):
     frame.write.format("noop").mode("overwrite").save()
 
 
-def tag_frame(spark, copies):
+def tag_file():
     def write(path):
         pq.write_table(pa.table({"tags": inputs.tags()}), path, row_group_size=100_000)
 
-    return spark.read.parquet(*[str(generated("tags.parquet", write))] * copies)
+    return str(generated("tags.parquet", write))
 
 
 def tokens(frame):
@@ -39,19 +42,19 @@ def tokens(frame):
 
 
 def hashing(spark, copies):
-    frame, spec = tag_frame(spark, copies), sf.Spec({"tags": sf.Hashed(inputs.WIDTH, delimiter="|")})
+    frame = spark.read.parquet(*[tag_file()] * copies)
     stage = HashingTF(numFeatures=inputs.WIDTH, inputCol="tokens", outputCol="features")
     return (
-        lambda: sparsefeed.spark.transform(spec, frame, vector="features"),
+        lambda: sparsefeed.spark.transform(HASHED, frame, vector="features"),
         lambda: stage.transform(tokens(frame)).select("features"),
     )
 
 
 def vocabulary(spark, copies):
-    frame, spec = tag_frame(spark, copies), sf.Spec({"tags": sf.Vocabulary(delimiter="|", num_oov_buckets=0)})
+    frame = spark.read.parquet(*[tag_file()] * copies)
     stage = CountVectorizer(inputCol="tokens", outputCol="features")
     return (
-        lambda: sparsefeed.spark.transform(sparsefeed.spark.fit(spec, frame), frame, vector="features"),
+        lambda: sparsefeed.spark.transform(sparsefeed.spark.fit(LEARNED, frame), frame, vector="features"),
         lambda: stage.fit(tokens(frame)).transform(tokens(frame)).select("features"),
     )
 
@@ -82,7 +85,7 @@ def check(work, ours, theirs):
 
 
 def seconds(make):
-    return best_time(lambda: run(make()), budget=6)
+    return best_time(lambda: run(make()), budget=4)
 
 
 def rows(chosen=WORK):
@@ -93,17 +96,39 @@ def rows(chosen=WORK):
         for work in chosen:
             ours, theirs = work(spark, COPIES)
             check(work, ours(), theirs())
+            for make in ours, theirs:
+                run(make())
             name, peer = WORK[work]
             yield Row(name, seconds(ours), peer, seconds(theirs), TARGET)
 
 
-def scaling(executors, *sizes, chosen=WORK):
+def scaling(executors, chosen=WORK):
+    """The whole cluster gets a core for each executor, or a lone one would borrow the idle core."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:executors])
     with cluster(executors) as spark:
         for work in chosen:
-            for copies in sizes:
-                taken = seconds(work(spark, copies)[0])
-                print(f"{WORK[work][0]}, {executors} executors, {copies} copies: {taken:.2f} s", flush=True)
+            small, large = work(spark, 1)[0], work(spark, 10)[0]
+            for _ in range(3):  # the JVM compiles as it runs
+                run(small())
+            print(
+                f"{WORK[work][0]}: {seconds(small):.2f} s, and {seconds(large):.2f} s for ten times the rows"
+            )
+
+
+def without_spark():
+    tags, svm = [tag_file()] * 10, [inputs.libsvm_file("short floats")] * 10
+
+    def scan(spec):
+        return sum(batch.to_sparse().nnz for batch in spec.scan(tags))
+
+    for work, local in {
+        hashing: lambda: scan(HASHED),
+        vocabulary: lambda: scan(LEARNED.fit(tags)),
+        libsvm: lambda: sum(map(len, sf.scan_libsvm(svm, inputs.WIDTH, index_base=1, dtype="float64"))),
+    }.items():
+        local()
+        print(f"{WORK[work][0]}: {best_time(local):.2f} s for ten times the rows, without Spark")
 
 
 if __name__ == "__main__":
-    scaling(*map(int, sys.argv[1:]))
+    scaling(executors) if (executors := int(sys.argv[1])) else without_spark()

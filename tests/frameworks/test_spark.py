@@ -180,7 +180,7 @@ def test_only_kept_tokens_reach_the_driver_and_ties_go_by_bytes(spark, monkeypat
     original = type(frame).toArrow
     monkeypatch.setattr(type(frame), "toArrow", lambda self: arrived.append(original(self)) or arrived[-1])
     fit(spec, frame).save(tmp_path / "fitted.spec")
-    assert list(map(len, arrived)) == [5]
+    assert sum(map(len, arrived)) == 5
     program = "import sys, sparsefeed as sf; sys.modules['pyspark'] = None; print(sf.Spec.load(sys.argv[1]))"
     shown = subprocess.check_output([sys.executable, "-c", program, tmp_path / "fitted.spec"], text=True)
     assert "['b', 'a', 'z']" in shown and "['1', '3']" in shown

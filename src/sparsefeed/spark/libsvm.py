@@ -23,6 +23,7 @@ from sparsefeed.sparse.values import arrow_numbers
 
 # Both as Spark's own readers have them.
 _LEAST_BYTES, _MOST_BYTES = 4 << 20, 128 << 20
+_MOST_FILES = 256  # in a partition, since opening one in an object store takes a while
 
 
 def read_libsvm(
@@ -112,7 +113,7 @@ def _map(
     runs: list[list[tuple[int, Source]]] = []
     room = 0
     for number, part in enumerate(parts):
-        size = most_bytes if part.size is None else part.size
+        size = most_bytes if part.size is None else max(part.size, most_bytes // _MOST_FILES)
         if not runs or size > room:
             runs.append([])
             room = most_bytes

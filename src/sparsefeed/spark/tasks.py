@@ -6,8 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StructType
 
 from sparsefeed.errors import ParseError, check_choice
@@ -46,7 +45,8 @@ class Columns:
 
     def no_rows(self) -> pa.Table:
         """An empty table of their types, on which the driver tries a spec before any job starts."""
-        return to_arrow_schema(self.schema, timezone="UTC").empty_table()
+        nulls = [functions.lit(None).cast(field.dataType) for field in self.schema]
+        return self._frame.sparkSession.range(0).select(nulls).toArrow().rename_columns(self.names)
 
     def map(
         self, work: Callable[[Spec, Batches], Batches], spec: Spec, schema: StructType | str
