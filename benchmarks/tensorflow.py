@@ -9,7 +9,7 @@ from benchmarks.harness import compare, generated
 from benchmarks.inputs import joined
 from sparsefeed.tensorflow import dataset
 
-ROWS, BATCH, BUCKETS, HISTORY = 300_000, 4096, 2**20, 20
+ROWS, BATCH, BUCKETS, HISTORY = 1_000_000, 4096, 2**20, 20
 NUMBERS = [f"number{i}" for i in range(13)]
 WORDS = [f"word{i}" for i in range(26)]
 LOGS = {  # numbers, single words, lists
@@ -87,7 +87,7 @@ def same(ours, theirs):
 def rows():
     for title, (numbers, words, lists) in LOGS.items():
         path = generated(
-            f"tensorflow-{len(words)}.csv", lambda path, title=title: write_log(path, *LOGS[title])
+            f"clicks-{len(words)}-ids.csv", lambda path, title=title: write_log(path, *LOGS[title])
         )
         features = {name: sf.Numeric(fill_missing=0) for name in numbers}
         features |= {name: sf.Hashed(BUCKETS, "|" if name in lists else None) for name in words + lists}

@@ -203,9 +203,15 @@ CSV = (
 )
 
 
-@pytest.mark.parametrize("size", [1, 4, 100])
+@pytest.mark.parametrize(
+    ("size", "run_rows", "run_cells"), [(1, 4, 99), (2, 99, 12), (4, 8, 99), (100, 8, 1)]
+)
 @pytest.mark.parametrize("padded", [False, True])
-def test_each_pass_of_a_dataset_gives_the_batches_of_scan(padded, size, tmp_path):
+def test_each_pass_of_a_dataset_gives_the_batches_of_scan(
+    padded, size, run_rows, run_cells, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sparsefeed.tensorflow.data._RUN_ROWS", run_rows)
+    monkeypatch.setattr("sparsefeed.tensorflow.data._RUN_CELLS", run_cells)
     (path := tmp_path / "rows.csv").write_text(CSV)
     batches = dataset(SPEC, path, size, padded=padded)
     next(iter(batches))  # a pass that is given up takes no rows from the next
@@ -240,7 +246,6 @@ def test_shards_share_the_rows():
         (sf.Spec({"x": sf.KeyValue(2)}, "y"), {"x": ["1:nan"], "y": [0]}, "'x' has NaN"),
         (sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1, 2], "y": [0, None]}, "row 1.*label is missing"),
         (sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1]}, "'y'"),
-        (sf.Spec({"x": sf.Numeric()}), {"x": [1]}, "label"),
     ],
 )
 def test_a_dataset_refuses_nan_and_missing_labels(spec, table, message):
@@ -249,7 +254,9 @@ def test_a_dataset_refuses_nan_and_missing_labels(spec, table, message):
 
 
 def test_a_later_fault_ends_the_pass_with_its_message():
-    batches = dataset(sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1, None], "y": [0, 1]}, 1)
+    batches = dataset(
+        sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1] * 40_000 + [None], "y": [0] * 40_001}, 4096
+    )
     with pytest.raises(tf.errors.InvalidArgumentError, match="fill_missing"):
         list(batches)
 
@@ -260,6 +267,32 @@ def test_a_stream_gives_all_its_rows_once_and_then_an_error():
     assert [y.numpy().tolist() for _, y in batches] == [[1, 2], [3]]
     with pytest.raises(tf.errors.InvalidArgumentError):
         list(batches)
+
+
+def test_batches_end_between_groups():
+    spec = sf.Spec({"x": sf.Identity(9)}, label="x", group="query")
+    batches = dataset(spec, {"x": range(6), "query": list("aaabcc")}, 2)
+    assert [y.numpy().tolist() for _, y in batches] == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_no_label_no_rows_and_skipped_rows():
+    spec = sf.Spec({"x": sf.Identity(9)})
+    assert [x["x"].values.numpy().tolist() for x in dataset(spec, {"x": [1, 2, 3]}, 2)] == [[1, 2], [3]]
+    assert list(dataset(spec, {"x": []}, 2)) == []
+    with pytest.warns(UserWarning, match="skipped: 1.*row 1"):
+        assert len(list(dataset(spec, {"x": [1, 99, 3]}, 1, on_error="skip"))) == 2
+
+
+def test_passes_are_independent_and_those_given_up_are_closed(monkeypatch):
+    monkeypatch.setattr("sparsefeed.tensorflow.data._RUN_ROWS", 1)
+    batches = dataset(sf.Spec({"x": sf.Numeric()}, "x"), {"x": range(2000)}, 10)
+    pairs = tf.data.Dataset.zip(batches, batches.skip(1)).take(3)
+    assert [(int(one[1][0]), int(other[1][0])) for one, other in pairs] == [(0, 10), (10, 20), (20, 30)]
+    oldest = iter(batches)
+    next(oldest)
+    assert [int(next(iter(batches))[1][0]) for _ in range(16)] == [0] * 16
+    with pytest.raises(tf.errors.InvalidArgumentError, match="over 8 were open"):
+        list(oldest)
 
 
 def test_keras_trains_on_sparse_batches():

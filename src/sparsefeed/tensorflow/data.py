@@ -2,20 +2,25 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from sparsefeed.kernels.compile import Array
-from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.errors import check_integer
+from sparsefeed.files.libsvm_data import Skipped
+from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.spec import Spec
+from sparsefeed.tensorflow.passes import Arrays, from_passes
+from sparsefeed.tensorflow.runs import pack, unpack
+
+_RUN_ROWS, _RUN_CELLS = 1 << 15, 1 << 21
 
 
 def dataset(spec: Spec, source: Any, batch_size: int, *, padded: bool = False, **options: Any) -> Any:
-    """Batches of `(features, labels)`, or of `(features, labels, weights)` if the spec has a weight.
+    """Batches of `(features, labels, weights)`, less the parts that the spec has no column for.
 
     Numbers are `[rows, 1]`. Ids come as from `to_id_tensor`, and key-value cells as from `to_sparse_tensor`.
     With `padded`, the features are those of `Batch.to_padded`, which Keras 3 takes. `options`, such as
@@ -28,41 +33,44 @@ def dataset(spec: Spec, source: Any, batch_size: int, *, padded: bool = False, *
     """
     if not isinstance(spec, Spec):
         raise TypeError(f"spec must be a Spec, got {type(spec).__name__}")
-    if spec.label is None:
-        raise ValueError("a dataset needs labels; name their column with Spec(label=...), or use spec.scan")
 
-    def read() -> Iterator[Any]:
-        with contextlib.closing(spec.scan(source, batch_size, **options)) as batches:
-            for batch in batches:
-                _check(spec, batch)
-                targets = (x.astype(np.float32) for x in (batch.labels, batch.weights) if x is not None)
-                yield _arrays(batch, padded), *targets
+    size = check_integer("batch_size", batch_size)
+    run_size = size if spec.group else size * max(1, _RUN_ROWS // size)  # `scan` knows where groups end
 
-    # The first batch is read here, where a fault keeps its type. A pipe gives it only once, so it is kept.
+    def read() -> Iterator[Arrays]:
+        skipped = Skipped()
+        with contextlib.closing(spec.scan(source, run_size, **options)) as runs:
+            for run in runs:
+                _check(spec, run)
+                skipped.add(run.skipped.count, run.skipped.errors)
+                step = len(run) if spec.group else size
+                for part in _small_when_padded(run, step) if padded else [run]:
+                    yield pack(part, max(step, 1), padded)
+        if skipped:
+            warnings.warn(
+                f"bad rows skipped: {skipped.count:,}. The first: {skipped.errors[0]}", stacklevel=2
+            )
+
+    # The first run is read here, where a fault keeps its type. A pipe gives it only once, so it is kept.
     rest = read()
     first = list(itertools.islice(rest, 1))
     begun, has_rows = [itertools.chain(first, rest)], bool(first)
 
-    def generate() -> Iterator[Any]:
+    def again() -> Iterator[Arrays]:
         is_spent = has_rows
-        for element in begun.pop() if begun else read():
+        for arrays in read():
             is_spent = False
-            yield element
+            yield arrays
         if is_spent:
             raise ValueError("the source has no rows left; pass files or a table, or add .cache()")
 
-    # Plain arrays leave a generator much faster than sparse tensors, which the graph then puts together.
-    blank = spec.transform([])
-    targets = [tf.TensorSpec([None], tf.float32)] * (1 + (spec.weight is not None))
-    signature = tf.nest.map_structure(_signature, _arrays(blank, padded)), *targets
-    arrays = tf.data.Dataset.from_generator(generate, output_signature=signature)
-    if padded:
-        return arrays
-    return arrays.map(lambda parts, *targets: (_tensors(parts, blank), *targets))
+    blank = spec.transform({column: [] for column in (*spec._plan.required, *spec._plan.optional)})
+    runs = from_passes(lambda: begun.pop() if begun else again(), pack(blank, size, padded))
+    return unpack(runs, blank, padded)
 
 
 def _check(spec: Spec, batch: Batch) -> None:
-    if batch.labels is None:
+    if batch.labels is None and spec.label is not None:
         raise ValueError(f"the source has no column {spec.label!r}; for rows without labels, use spec.scan")
     for name, x in batch.features.items():
         values = x.values if isinstance(x, Sparse) else x
@@ -75,26 +83,12 @@ def _check(spec: Spec, batch: Batch) -> None:
             raise ValueError(f"feature {name!r} has NaN, which would spread through the model; {remedy}")
 
 
-def _arrays(batch: Batch, padded: bool) -> dict[str, Any]:
-    if padded:
-        return batch.to_padded()
-    return {name: _triple(x) if isinstance(x, Sparse) else x[:, None] for name, x in batch.features.items()}
-
-
-def _triple(x: Sparse) -> tuple[Array, Array, Array]:
-    return x.to_id_coo(threads=1) if x.values is None else canonical(x, threads=1).to_coo(threads=1)
-
-
-def _signature(blank: Array) -> tf.TensorSpec:
-    """An axis that is empty when there are no rows may have any size."""
-    return tf.TensorSpec([size or None for size in blank.shape], blank.dtype)
-
-
-def _tensors(parts: dict[str, Any], blank: Batch) -> dict[str, Any]:
-    tensors = dict(parts)
-    for name, x in blank.features.items():
-        if isinstance(x, Sparse):
-            indices, values, shape = parts[name]
-            size = shape if x.values is None else [shape[0], x.shape[1]]  # a known width stays known
-            tensors[name] = tf.SparseTensor(indices, values, size)
-    return tensors
+def _small_when_padded(run: Batch, size: int) -> Iterator[Batch]:
+    """Halves a run until one long row no longer widens too many others."""
+    lengths = (np.diff(x.offsets).max() for x in run.features.values() if isinstance(x, Sparse))
+    if len(run) <= size or len(run) * max(lengths, default=0) <= _RUN_CELLS:
+        yield run
+        return
+    middle = max(1, len(run) // size // 2) * size
+    for half in run[:middle], run[middle:]:
+        yield from _small_when_padded(half, size)
