@@ -16,6 +16,10 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def run_examples(page):
     names = {"__name__": "example"}
     for example in examples(page):
         if example.startswith(">>>"):

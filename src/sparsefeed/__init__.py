@@ -31,9 +31,11 @@ if TYPE_CHECKING:
     from sparsefeed.spec.kinds.numeric import Numeric as Numeric
     from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary
     from sparsefeed.spec.spec import Spec as Spec
+    from sparsefeed.warming import warm_up as warm_up
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
 _HOMES = {
+    "warm_up": "warming",
     "hash_tokens": "columns.hashing",
     "fingerprint64": "columns.hashing",
     "parse_kv": "columns.key_values",

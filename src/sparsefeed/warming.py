@@ -1,0 +1,129 @@
+"""Compiles ahead of the first real call, by making small ones of every kind."""
+
+import io
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.crossing import cross
+from sparsefeed.columns.dense import from_dense
+from sparsefeed.columns.hashing import fingerprint64, hash_tokens
+from sparsefeed.columns.key_values import parse_kv
+from sparsefeed.columns.libsvm import decode_libsvm
+from sparsefeed.files.libsvm_reader import Options, read_libsvm, scan_libsvm
+from sparsefeed.files.libsvm_writer import format_libsvm, write_libsvm
+from sparsefeed.kernels.bags import normalise
+from sparsefeed.kernels.memory import readonly
+from sparsefeed.sparse.container import Sparse, concatenate
+from sparsefeed.spec.kinds.bucketized import Bucketized
+from sparsefeed.spec.kinds.crossed import Crossed
+from sparsefeed.spec.kinds.hashed import Hashed
+from sparsefeed.spec.kinds.identity import Identity
+from sparsefeed.spec.kinds.key_value import KeyValue
+from sparsefeed.spec.kinds.numeric import Numeric
+from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.spec.spec import Spec
+
+_MANY = 1200  # rows, which is more than the quick ways for requests take
+_NUMBERS = ["0.5", "-1e-7", "nan", "12345678901234567890123456"]  # the last two are not read in lanes
+
+
+def warm_up() -> None:
+    """Compile, or load from disk, all that calls with the default types need.
+
+    Call it while building a container image, and when a server starts or before it forks. It takes about
+    half a minute the first time, and under a second after that.
+
+    >>> sf.warm_up()
+    """
+    for x in _columns():
+        _conversions(x)
+    _libsvm_files()
+    _tables()
+    _frameworks()
+
+
+def _columns() -> list[Sparse]:
+    tags = ["b|a|a| c", None, "x" * 40]
+    pairs = [",".join(f"{3 - index}: {number}" for index, number in enumerate(_NUMBERS)) + ",0:1", None]
+    for kind in pa.string(), pa.large_string(), pa.string_view():
+        for cells in tags, ["a", None]:
+            fingerprint64(pa.array(cells, kind))
+    for numbers in np.array([7, -(10**9)]), np.array([7, -1], np.int32):
+        hash_tokens(numbers, 10)
+    hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
+    hash_tokens(tags, 10, None)
+    parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
+    decode_libsvm(["1.0 -0:1 # note"], 10)
+    ids = hash_tokens(tags, 10)
+    cross([tags, [[1], [2, 3], []], ids], 10)
+    padded = [from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")]
+    from_dense([["a", ""]])
+    Sparse.from_coo([[1, 0], [0, 1]], [1.0, 2.0], (2, 2))
+    return [ids, parse_kv(pairs, 10), *padded]
+
+
+def _conversions(x: Sparse) -> None:
+    disordered = Sparse([0, 2, 402], [1, 1, *range(400, 0, -1)], None, (2, 500))
+    if x.values is not None:
+        disordered.values = np.zeros(disordered.nnz, x.values.dtype)
+    for y in x, disordered:
+        y.to_scipy(), y.to_dense(), y.to_coo(), y.to_arrow(), y[[1, 0]], concatenate([y, y])
+        if y.values is None or y.values.dtype.kind == "f":
+            y.to_id_coo(), y.to_padded()
+
+
+def _libsvm_files() -> None:
+    entries = " ".join(f"{index}:{number}" for index, number in enumerate(_NUMBERS))
+    files: list[tuple[str, Options]] = [
+        (f"0.5 qid:-7 {entries} # note\nnan qid:1.0 -0:1\n", {"comments": True}),
+        ("1 3:1 9999999999:1 -0:1\n", {}),
+        ("1,2 0:1:1\n", {"labels": "multi", "entries": "ffm"}),
+        ("a:1 3\n", {"labels": "text", "entries": "index"}),
+    ]
+    for text, options in files:
+        data = read_libsvm(io.BytesIO(text.encode()), **options)
+        data.features.to_scipy()
+        parts: dict[str, Any] = {"qid": data.qid, "fields": data.fields, "comments": data.comments}
+        write_libsvm(io.BytesIO(), data.features, data.labels, **parts)
+    write_libsvm(io.BytesIO(), np.array([[0.5, 1e-7]]), [1], weights=[0.5])
+    list(scan_libsvm(io.BytesIO(b"1 0:1\n" * 3), 10, 2))
+
+
+def _tables() -> None:
+    spec = Spec(
+        {
+            "tags": Hashed(10, delimiter="|", max_length=1, missing=["?"]),
+            "id": Hashed(10),
+            "city": Hashed(10),
+            "words": Vocabulary(column="tags", delimiter="|"),
+            "prices": KeyValue(10),
+            "seen": Identity(10, column="id"),
+            "age": Numeric(),
+            "band": Bucketized([1, 2], column="age"),
+            "both": Crossed(["tags", "words", "seen", "band"], 10),
+        },
+        label="age",
+    )
+    row = {"tags": "a|" + "b" * 40, "id": 7, "city": "c", "prices": "1:0.5", "age": 1.5}
+    rows = [row | {"tags": f"a|{'b' * 40}{number}"} for number in range(_MANY)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        path.write_text("\n".join(",".join(map(str, line)) for line in [row, *map(dict.values, rows)]))
+        spec = spec.fit(path)
+        table = pa.Table.from_pylist(rows)
+        texts = (pa.large_string(), pa.string_view())
+        others = [table.set_column(2, "city", table["city"].cast(kind)) for kind in texts]
+        for source in [row], [row, row], rows, table, *others, path:
+            batch = spec.transform(source)
+            batch.to_scipy(), batch.to_padded(), batch.dense(), batch[[0]]
+        spec.report(path)
+
+
+def _frameworks() -> None:
+    """What PyTorch's bags and scikit-learn's dumper add, without importing either."""
+    normalise(readonly(np.array([0, 1], np.int32)), np.ones(1, np.float32), True)
+    list(format_libsvm(np.array([[0.1, 1e-7, 1 / 3]]), [1], printf=True))
