@@ -26,12 +26,13 @@ def show(title, cells, x):
 def train_and_score(matrix, labels):
     if len(labels) < 4 or not np.isfinite(matrix.data).all():
         print("\nNo model: it needs at least four rows, and no NaN or infinity.")
-        return
+        return None
     train, test, train_labels, test_labels = train_test_split(matrix, labels, random_state=0)
     classes = 1 < len(set(train_labels)) <= 20 and np.array_equal(labels, labels.round())
     model = (LogisticRegression(max_iter=1000) if classes else Ridge()).fit(train, train_labels)
     score = f"{'accuracy' if classes else 'R2'} {model.score(test, test_labels):.3f}"
     print(f"\n{type(model).__name__} on {train.shape[0]:,} rows: {score} on the other {test.shape[0]:,}")
+    return model
 
 
 def five_operations():
@@ -59,6 +60,25 @@ def five_operations():
     )
 
 
+def table_to_model():
+    spec = sf.Spec(
+        {
+            "tags": sf.Hashed(num_buckets=1000, delimiter="|"),
+            "city": sf.Vocabulary(),
+            "prices": sf.KeyValue(num_features=8),
+            "age_band": sf.Bucketized(boundaries=[25, 50], column="age"),
+            "city_x_tags": sf.Crossed(inputs=["city", "tags"], num_buckets=4096),
+        },
+        label="clicked",
+    ).fit(CLICKS)
+    batch = spec.transform(CLICKS)
+    print(f"\nThe whole table in one call, through a Spec  ->  {batch!r}")
+    model = train_and_score(batch.to_scipy(), batch.labels)
+    request = {"tags": "anime|drama", "city": "Lima", "age": 31}
+    chance = model.predict_proba(spec.transform([request]).to_scipy())[0, 1]
+    print(f"The request {request} gets a click with probability {chance:.2f}")
+
+
 def libsvm_file(path):
     sf.read_libsvm(path)  # the first call loads the compiled code
     start = time.perf_counter()
@@ -73,6 +93,10 @@ if __name__ == "__main__":
     np.set_printoptions(threshold=6, precision=4)
     print("The first run compiles for a few seconds; later ones start at once.")
     try:
-        libsvm_file(sys.argv[1]) if len(sys.argv) > 1 else five_operations()
+        if len(sys.argv) > 1:
+            libsvm_file(sys.argv[1])
+        else:
+            five_operations()
+            table_to_model()
     except (sf.ParseError, OSError) as error:
         sys.exit(str(error))
