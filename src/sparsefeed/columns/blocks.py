@@ -6,7 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.text import Block, TooMuchText, stored_numbers, text_bytes, validity
+from sparsefeed.columns.buffers import stored_numbers, validity
+from sparsefeed.columns.text import Block, TooMuchText, text_bytes
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.kernels.threads import in_order

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import flat_cells
 from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
+from sparsefeed.columns.buffers import value_type
 from sparsefeed.columns.hashing import tokenize
 from sparsefeed.columns.integers import integer_items
-from sparsefeed.columns.text import Block, row_of, value_type
+from sparsefeed.columns.text import Block, row_of
 from sparsefeed.errors import INT64_MAX, ParseError, check_integer
 from sparsefeed.kernels import crosses
 from sparsefeed.kernels.compile import Array

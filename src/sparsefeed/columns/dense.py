@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.columns.buffers import stored_booleans
 from sparsefeed.columns.grids import Grid, as_grid
 from sparsefeed.kernels import dense as kernels
 from sparsefeed.kernels.compile import Array
@@ -88,9 +89,7 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
     if is_text(cells):
         import pyarrow.compute as pc
 
-        differs = pc.not_equal(cells, raw).fill_null(False)
-        bits = np.frombuffer(differs.buffers()[1] or b"", np.uint8)
-        kept = _both(present, np.unpackbits(bits, count=len(cells), bitorder="little").view(bool))
+        kept = _both(present, stored_booleans(pc.not_equal(cells, raw).fill_null(False)))
         values = cells.filter(arrow_numbers(kept))
     else:  # NumPy's text is slow to convert, so only what stays is
         unicode = cells.dtype.kind == "U"

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.arrow import flat_cells, is_missing
+from sparsefeed.columns.buffers import stored_booleans, stored_numbers, validity
 from sparsefeed.kernels.compile import Array
 from sparsefeed.sparse.values import TEXT_TYPES, arrow_numbers, is_text, joined_text, number_type
 from sparsefeed.sparse.work import copied
@@ -117,24 +118,14 @@ def _from_arrow(array: Any) -> Grid:
     if pa.types.is_null(kind):
         return Grid(np.zeros(len(array)), np.zeros(len(array), bool), (len(array),))
     array = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [pa.nulls(0, kind)])
-    present = _bits(array, 0) if array.null_count else None
+    present = validity(array) if array.null_count else None
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         return _from_arrow_lists(array, present)
     if pa.types.is_boolean(kind):
-        return Grid(_bits(array, 1), present, (len(array),))
+        return Grid(stored_booleans(array), present, (len(array),))
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         raise TypeError(f"the cells must be booleans, integers, floats or text, got {kind}")
-    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-    dtype = np.dtype(f"{letter}{kind.byte_width}")
-    cells = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
-    return Grid(cells, present, (len(array),))
-
-
-def _bits(array: Any, buffer: int) -> Array:
-    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
-    return np.unpackbits(packed, count=array.offset + len(array), bitorder="little")[array.offset :].view(
-        bool
-    )
+    return Grid(stored_numbers(array), present, (len(array),))
 
 
 def _from_arrow_lists(lists: Any, present: Array | None) -> Grid:

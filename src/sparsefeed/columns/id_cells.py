@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.text import arrow_offsets, is_text, is_view
+from sparsefeed.columns.buffers import arrow_offsets, is_plain_text, is_view
 from sparsefeed.kernels.id_cells import fill_cell_ids
 from sparsefeed.kernels.memory import INT32, empty, index_dtype
 from sparsefeed.sparse.container import Sparse, assemble
@@ -16,7 +16,7 @@ def cell_ids(chunks: Sequence[pa.Array], num_buckets: int) -> Sparse | None:
     rows = sum(map(len, chunks))
     if not rows or index_dtype(rows, num_buckets) != INT32:
         return None
-    if not (is_text(chunks[0].type) or is_view(chunks[0].type)):
+    if not (is_plain_text(chunks[0].type) or is_view(chunks[0].type)):
         return None
     offsets, ids, row = empty(rows + 1, INT32), empty(rows, INT32), 0
     offsets[0] = 0

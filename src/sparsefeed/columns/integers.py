@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.columns.buffers import is_list, stored_numbers, validity, value_type
 from sparsefeed.columns.faults import number_fault, refusal
 from sparsefeed.columns.hashing import tokenize
-from sparsefeed.columns.text import Block, is_list, list_items, plain, stored_numbers, validity, value_type
+from sparsefeed.columns.text import Block, list_items, plain
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT32, INT64
 from sparsefeed.kernels.numbers import read_numbers

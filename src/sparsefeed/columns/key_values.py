@@ -10,18 +10,10 @@ from numpy.typing import DTypeLike
 from sparsefeed.columns.arguments import literal, number_type
 from sparsefeed.columns.arrow import flat_cells, is_missing
 from sparsefeed.columns.blocks import map_blocks
+from sparsefeed.columns.buffers import is_list
 from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
 from sparsefeed.columns.numbers import cell_numbers, with_points
-from sparsefeed.columns.text import (
-    Block,
-    cell_spans,
-    is_list,
-    item_spans,
-    list_items,
-    plain,
-    row_of,
-    short_text,
-)
+from sparsefeed.columns.text import Block, cell_spans, item_spans, list_items, plain, row_of, short_text
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.arrow import is_missing
-from sparsefeed.columns.text import Block, cell_spans, plain, stored_numbers, validity
+from sparsefeed.columns.buffers import stored_numbers, validity
+from sparsefeed.columns.text import Block, cell_spans, plain
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans

@@ -6,6 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.arrow import from_objects, not_text, objects_as_text
+from sparsefeed.columns.buffers import (
+    arrow_offsets,
+    has_offsets,
+    is_list,
+    is_plain_text,
+    is_view,
+    stored_numbers,
+    validity,
+)
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.digits import LONGEST, integer_spans
@@ -15,21 +24,6 @@ from sparsefeed.kernels.tokens import split_lines
 
 Block: TypeAlias = list[Any] | pa.Array
 
-_OFFSET_TYPES = {
-    **{kind.id: np.int32 for kind in (pa.string(), pa.binary(), pa.list_(pa.null()))},
-    **{kind.id: np.int64 for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))},
-    pa.map_(pa.string(), pa.null()).id: np.int32,
-}
-_TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
-_VIEWS = {pa.string_view().id, pa.binary_view().id}
-_LISTS = (
-    pa.ListType,
-    pa.MapType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
 _SHORT_CELLS, _SHORT_BYTES = 256, 1 << 14
 _DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
@@ -60,7 +54,7 @@ def item_spans(block: Block) -> tuple[Array | None, Spans]:
         except ParseError:  # one float makes Arrow call them all floats, so look at the cells themselves
             return item_spans(_one_array(objects_as_text(block)))
     array = plain(block)
-    if not isinstance(array.type, _LISTS):
+    if not is_list(array.type):
         return None, _text_spans(array)
     offsets, items = list_items(array)
     try:
@@ -98,12 +92,10 @@ def plain(array: pa.Array) -> pa.Array:
     """The array without a dictionary or run-length encoding, or an extension type around text or lists."""
     if isinstance(array, pa.ExtensionArray):  # the storage of a UUID or a period is not its text
         stored = array.storage
-        return stored if stored.type.id in _TEXTS or is_list(stored.type) else array
+        return stored if is_plain_text(stored.type) or is_list(stored.type) else array
     if isinstance(array, pa.DictionaryArray):
         values = array.dictionary
-        return plain(
-            (values.cast(pa.large_binary()) if values.type.id in _VIEWS else values).take(array.indices)
-        )
+        return plain((values.cast(pa.large_binary()) if is_view(values.type) else values).take(array.indices))
     if isinstance(array, pa.RunEndEncodedArray):
         from pyarrow.compute import run_end_decode
 
@@ -113,7 +105,7 @@ def plain(array: pa.Array) -> pa.Array:
 
 def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
     """The offsets of each list's items, and the items. A null list has none, whatever its slot holds."""
-    if array.type.id in _OFFSET_TYPES:
+    if has_offsets(array.type):
         bounds, values = arrow_offsets(array), array.values
         if bounds[0] < 0 or bounds[-1] > len(values) or (bounds[1:] < bounds[:-1]).any():
             raise ValueError(_DAMAGED)
@@ -125,24 +117,6 @@ def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), array.flatten()
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind.id in _TEXTS
-
-
-def is_view(kind: pa.DataType) -> bool:
-    return kind.id in _VIEWS
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS)
-
-
-def value_type(kind: pa.DataType) -> pa.DataType:
-    """The type of the single values inside lists, dictionaries and the like."""
-    inner = getattr(kind, "storage_type", None) or getattr(kind, "value_type", None)
-    return kind if inner is None else value_type(inner)
-
-
 def row_of(offsets: Array, item: int) -> int:
     return int(offsets.searchsorted(item, side="right")) - 1
 
@@ -152,11 +126,11 @@ def text_bytes(array: pa.Array) -> int:
     kind = array.type
     if not len(array):
         return 0
-    if kind.id in _OFFSET_TYPES:
+    if has_offsets(kind):
         bounds = arrow_offsets(array)
         count = max(0, int(bounds[-1]) - int(bounds[0]))
-        return count if kind.id in _TEXTS else count * (1 + _mean_text_bytes(array.values))
-    if kind.id in _VIEWS:
+        return count if is_plain_text(kind) else count * (1 + _mean_text_bytes(array.values))
+    if is_view(kind):
         lengths = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)[::4]
         sample = lengths[:: len(array) // 1000 + 1]
         return len(array) * max(0, int(sample.sum())) // len(sample)
@@ -173,7 +147,7 @@ def _text_spans(array: pa.Array) -> Spans:
         nothing = np.full(len(array), MARGIN, np.int32)
         return Spans(readonly(np.ones(2 * MARGIN, np.uint8)), nothing, nothing)
     spans = None
-    if kind.id in _VIEWS and 16 * len(array) <= MAX_SPAN_BYTES:
+    if is_view(kind) and 16 * len(array) <= MAX_SPAN_BYTES:
         spans = from_views(np.frombuffer(array.buffers()[1], np.uint8), array.offset, len(array))
     spans = spans or _stored_spans(array)
     if array.null_count:  # a null's slot may hold bytes
@@ -190,9 +164,9 @@ def _stored_spans(array: pa.Array) -> Spans:
         if integers.dtype != np.uint64 or integers.max() < 2**63:
             return integer_spans(integers)
         array = array.cast(pa.large_string())
-    elif kind.id in _VIEWS or pa.types.is_fixed_size_binary(kind):
+    elif is_view(kind) or pa.types.is_fixed_size_binary(kind):
         array = array.cast(pa.large_binary())
-    elif kind.id not in _TEXTS:
+    elif not is_plain_text(kind):
         row = int(array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
         if array[row:].is_null(nan_is_null=True)[0].as_py():
             return _text_spans(pa.nulls(len(array)))
@@ -205,26 +179,6 @@ def _stored_spans(array: pa.Array) -> Spans:
     if spans is None:
         raise ValueError(_DAMAGED)
     return spans
-
-
-def arrow_offsets(array: pa.Array) -> Array:
-    dtype = np.dtype(_OFFSET_TYPES[array.type.id])
-    if not len(array):
-        return np.zeros(1, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
-
-
-def stored_numbers(array: pa.Array) -> Array:
-    """The integers or floats of an array, without a copy. A null's slot may hold anything."""
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
-    size = array.type.byte_width
-    return np.frombuffer(array.buffers()[1] or b"", f"{kind}{size}", len(array), array.offset * size)
-
-
-def validity(array: pa.Array) -> Array:
-    skipped, first = array.offset % 8, array.offset // 8
-    bitmap = np.frombuffer(array.buffers()[0], np.uint8, (skipped + len(array) + 7) // 8, first)
-    return np.unpackbits(bitmap, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def _one_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.text import arrow_offsets, validity
+from sparsefeed.columns.buffers import stored_text, validity
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.pile import Pile
@@ -116,11 +116,10 @@ class _TextBuilder:
         self.offsets, self.bytes, self.valid = Pile(), Pile(), Pile()
 
     def add(self, texts: pa.Array, share: float) -> None:
-        offsets = arrow_offsets(texts)
-        shift = self.bytes.size - int(offsets[0])
-        self.offsets.add(offsets[1:] if self.offsets.size else offsets, share, shift)
-        self.bytes.add(np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]], share)
-        self.valid.add(validity(texts) if texts.null_count else np.ones(len(texts), bool), share)
+        offsets, data = stored_text(texts)
+        self.offsets.add(offsets[1:] if self.offsets.size else offsets, share, self.bytes.size)
+        self.bytes.add(data, share)
+        self.valid.add(validity(texts), share)
 
     def finish(self) -> pa.Array:
         arrays = (

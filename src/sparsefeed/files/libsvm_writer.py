@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.columns.buffers import stored_text, validity
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.files import libsvm_parts as parts
 from sparsefeed.files.line_blocks import check_encoding
@@ -229,10 +230,7 @@ def _entries(x: Sparse, start: int, stop: int) -> tuple[Array, slice]:
 
 def _add_texts(lines: Lines, prefix: bytes, texts: pa.ChunkedArray) -> None:
     array = pa.concat_arrays(texts.chunks)
-    _, offsets, characters = array.buffers()
-    present = np.frombuffer(array.is_valid().cast(pa.uint8()).buffers()[1], np.uint8)
-    offsets = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-    lines.add_texts(prefix, present, offsets, np.frombuffer(characters or b"", np.uint8))
+    lines.add_texts(prefix, validity(array).view(np.uint8), *stored_text(array))
 
 
 def _encoder(encoding: str) -> Callable[[Iterable[memoryview]], Iterable[Any]]:

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import flat_cells
 from sparsefeed.columns.blocks import map_blocks
-from sparsefeed.columns.text import Block, cell_spans, stored_numbers, validity
+from sparsefeed.columns.buffers import stored_numbers, validity
+from sparsefeed.columns.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import fingerprints

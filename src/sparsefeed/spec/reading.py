@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.columns.buffers import is_list, value_type
 from sparsefeed.columns.faults import INTEGER, NUMBER, number_fault, refusal
 from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
 from sparsefeed.columns.integers import Integers, parsed_integers, stored_integers
 from sparsefeed.columns.numbers import cell_numbers, python_floats
-from sparsefeed.columns.text import Block, cell_spans, is_list, item_spans, short_text, value_type
+from sparsefeed.columns.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import fingerprints

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.text import arrow_offsets
+from sparsefeed.columns.buffers import stored_text
 from sparsefeed.errors import ParseError
 from sparsefeed.spec import toml_text
 from sparsefeed.spec.tokens import Tokens
@@ -33,8 +33,7 @@ def pack(
     """The pieces of the file, in order."""
     listed, sections = {}, []
     for name, tokens in vocabularies.items():
-        offsets = arrow_offsets(tokens.array)
-        text = np.frombuffer(tokens.array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+        offsets, text = stored_text(tokens.array)
         listed[name] = {"learned": name in learned, "size": len(tokens), "bytes": len(text)}
         sections += [np.diff(offsets).astype(_LENGTH).view(np.uint8), text]
     description = toml_text.render({**document, "vocabularies": listed}, defaults=True).encode()

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 
-from sparsefeed.columns.text import arrow_offsets, validity
+from sparsefeed.columns.buffers import stored_text, validity
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.files.forms.rows import PARTS, Rows, Totals, check_comment_lines, id_lists, lines_among
 from sparsefeed.files.libsvm_data import LibsvmData
@@ -85,10 +85,10 @@ class _Arrays:
                 self._add_offsets(f"{name}_indptr", part.offsets)
                 self._add(f"{name}_indices", part.indices)
             else:
-                offsets, text = arrow_offsets(part), np.frombuffer(part.buffers()[2] or b"", np.uint8)
+                offsets, text = stored_text(part)
                 self._add_offsets(f"{name}_indptr", offsets)
-                self._add(f"{name}_text", text[offsets[0] : offsets[-1]])
-                self._add(f"{name}_present", validity(part) if part.null_count else np.ones(len(part), bool))
+                self._add(f"{name}_text", text)
+                self._add(f"{name}_present", validity(part))
                 self.has_comments |= name == "comments" and part.null_count < len(part)
 
     def store(self, name: str, member: IO[bytes]) -> None:

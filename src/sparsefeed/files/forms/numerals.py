@@ -6,8 +6,8 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
+from sparsefeed.columns.buffers import stored_numbers
 from sparsefeed.columns.libsvm_lines import Dialect
-from sparsefeed.columns.text import stored_numbers
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.lines import LineParts
 from sparsefeed.kernels.memory import readonly

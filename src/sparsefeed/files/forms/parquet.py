@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparsefeed.columns.text import stored_numbers
+from sparsefeed.columns.buffers import stored_numbers
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.files.forms.rows import Rows, Totals, check_comment_lines, id_lists, lines_among
 from sparsefeed.files.libsvm_data import LibsvmData

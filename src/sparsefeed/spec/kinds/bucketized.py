@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.buffers import is_list
 from sparsefeed.columns.faults import refusal
-from sparsefeed.columns.text import Block, is_list, list_items
+from sparsefeed.columns.text import Block, list_items
 from sparsefeed.errors import ParseError, check_choice, check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.features import bucketize

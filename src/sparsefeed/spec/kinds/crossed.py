@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.buffers import is_list, validity
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_hash_key
 from sparsefeed.columns.faults import refusal
-from sparsefeed.columns.text import Block, is_list, item_spans, validity
+from sparsefeed.columns.text import Block, item_spans
 from sparsefeed.errors import INT64_MAX, ParseError, check_integer
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_flag, check_list, check_text
@@ -172,4 +173,4 @@ class _Raw(IdFeature):
 def _missing_cells(block: Block) -> Any:
     if isinstance(block, list):
         return np.fromiter(map(is_missing, block), bool, len(block))
-    return ~validity(block) if block.null_count else False
+    return ~validity(block)
