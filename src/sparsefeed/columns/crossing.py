@@ -11,7 +11,7 @@ from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
 from sparsefeed.columns.buffers import value_type
 from sparsefeed.columns.hashing import tokenize
 from sparsefeed.columns.integers import integer_items
-from sparsefeed.columns.text import Block, row_of
+from sparsefeed.columns.text import Block
 from sparsefeed.errors import INT64_MAX, ParseError, check_integer
 from sparsefeed.kernels import crosses
 from sparsefeed.kernels.compile import Array
@@ -20,7 +20,7 @@ from sparsefeed.kernels.memory import INT64, empty, index_dtype, readonly
 from sparsefeed.sparse.builder import build
 from sparsefeed.sparse.checks import check_ids, checked
 from sparsefeed.sparse.container import Sparse, assemble
-from sparsefeed.sparse.work import cuts, each
+from sparsefeed.sparse.work import block_end, cuts, each
 
 MAX_ENTRIES = 2**30
 DEFAULT_HASH_KEY = 0xDECAFCAFFE
@@ -120,8 +120,7 @@ class Product(NamedTuple):
 
         def fill(start: int, stop: int) -> None:
             while start < stop:  # in blocks, whose hashes stay in the cache
-                limit = dtype.type(min(offsets.item(start) + _BLOCK_ENTRIES, total))
-                end = min(max(row_of(offsets, limit), start + 1), stop)
+                end = min(block_end(offsets, start, _BLOCK_ENTRIES), stop)
                 inputs = [_rows(keys, start, end) for keys in self.inputs]
                 _fill(inputs, self.sizes[start:end], hash_key, width, ids[offsets[start] : offsets[end]])
                 start = end

@@ -13,7 +13,7 @@ from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.buffers import is_list
 from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
 from sparsefeed.columns.numbers import cell_numbers, with_points
-from sparsefeed.columns.text import Block, cell_spans, item_spans, list_items, plain, row_of, short_text
+from sparsefeed.columns.text import Block, cell_spans, item_spans, list_items, plain, short_text
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
@@ -24,6 +24,7 @@ from sparsefeed.kernels.short import short_pairs
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import BLANKS, contains, delimiters, split
 from sparsefeed.sparse.builder import build, matrix
+from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, assemble
 
 Blank = Callable[[Spans], Spans]

@@ -18,6 +18,7 @@ from sparsefeed.kernels.pairs import cut_pairs
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import BLANKS, delimiters, split
 from sparsefeed.sparse.builder import matrix
+from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
 
 FLOAT64 = np.dtype(np.float64)
@@ -72,7 +73,7 @@ class ParsedLines:
 
     def _refuse_labels(self, bad: Array, explain: Any, tokens: Spans, offsets: Array | None = None) -> None:
         def explain_label(number: int) -> str:
-            row = number if offsets is None else int(offsets.searchsorted(number, side="right")) - 1
+            row = number if offsets is None else row_of(offsets, number)
             label = self.parts.labels.text_at(row)
             return label_hint(label, self._line(row), self.dialect.labels) or explain(number)
 
@@ -141,7 +142,7 @@ class ParsedLines:
 
         def refuse(bad: Array, explain: Any) -> None:
             def explain_entry(number: int) -> str:
-                line = self._line(int(offsets.searchsorted(number, side="right")) - 1)
+                line = self._line(row_of(offsets, number))
                 return entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels) or explain(
                     number
                 )

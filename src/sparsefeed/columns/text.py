@@ -21,6 +21,7 @@ from sparsefeed.kernels.digits import LONGEST, integer_spans
 from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets, from_views
 from sparsefeed.kernels.tokens import split_lines
+from sparsefeed.sparse.checks import row_of
 
 Block: TypeAlias = list[Any] | pa.Array
 
@@ -115,10 +116,6 @@ def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
         array = array.view(pa.list_(array.values.type))
     lengths = array.value_lengths().fill_null(0).to_numpy()
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), array.flatten()
-
-
-def row_of(offsets: Array, item: int) -> int:
-    return int(offsets.searchsorted(item, side="right")) - 1
 
 
 def text_bytes(array: pa.Array) -> int:

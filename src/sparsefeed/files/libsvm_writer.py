@@ -23,6 +23,7 @@ from sparsefeed.kernels.joining import Lines
 from sparsefeed.kernels.printf import spell_printf
 from sparsefeed.kernels.threads import in_order, thread_count
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.work import block_end
 
 _CHUNK_ENTRIES = 1 << 17
 _OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", ".parquet")
@@ -184,9 +185,7 @@ class _Batch:
         offsets, row = self.features.offsets, 0
         yield row
         while row < len(offsets) - 1:
-            ahead = offsets[row : row + _CHUNK_ROWS + 1]
-            last_entry = ahead.dtype.type(min(int(ahead[0]) + _CHUNK_ENTRIES, int(ahead[-1])))
-            row += max(int(ahead.searchsorted(last_entry, "right")) - 1, 1)
+            row = min(block_end(offsets, row, _CHUNK_ENTRIES), row + _CHUNK_ROWS)
             yield row
 
     def _format(self, start: int, stop: int) -> memoryview:

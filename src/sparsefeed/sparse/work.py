@@ -41,6 +41,13 @@ def cuts(count: int, cost: int, threads: int | None, offsets: Array | None = Non
     return [0, *sorted({cut for cut in inner if 0 < cut < count}), count]
 
 
+def block_end(offsets: Array, start: int, entries: int) -> int:
+    """Where a block of rows from `start` ends that has at most so many entries, or else one row."""
+    limit = min(offsets.item(start) + entries, offsets.item(-1))
+    # With a Python integer, NumPy would first widen all the offsets.
+    return max(int(offsets.searchsorted(offsets.dtype.type(limit), "right")) - 1, start + 1)
+
+
 def each(work: Callable[[int, int], Result], bounds: list[int], threads: int | None) -> list[Result]:
     """`work(start, stop)` for the stretches between `bounds`."""
     if len(bounds) == 2:

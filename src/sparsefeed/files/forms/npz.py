@@ -24,6 +24,7 @@ from sparsefeed.files.spool import Spool
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import index_dtype
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.work import block_end
 
 DAMAGE = (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
@@ -208,8 +209,7 @@ def _batches(archive: _Archive, report: Report) -> Iterator[Rows]:
     for start in range(0, max(total, 1), _BATCH_ROWS):
         ahead = archive.offsets("indptr", min(_BATCH_ROWS, total - start))
         while True:
-            count = int(ahead.searchsorted(min(int(ahead[0]) + _BATCH_ENTRIES, int(ahead[-1])), "right")) - 1
-            offsets = ahead[: max(count, 1) + 1] - ahead[0]
+            offsets = ahead[: block_end(ahead, 0, _BATCH_ENTRIES) + 1] - ahead[0]
             count, entries = len(offsets) - 1, int(offsets[-1])
             x = id_lists(offsets, archive.take("indices", entries), archive.take("data", entries), width)
             parts = {name: archive.part(name, entries if name == "fields" else count) for name in PARTS}

@@ -19,6 +19,7 @@ from sparsefeed.files.sources import Source
 from sparsefeed.files.spool import Spool
 from sparsefeed.files.tables.block import missing_columns
 from sparsefeed.kernels.compile import Array
+from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.sparse.values import arrow_numbers
 
@@ -134,6 +135,6 @@ def _numbers(name: str, column: pa.Array, offsets: Array | None = None) -> Array
         raise ParseError(f"the column must hold numbers, not {quoted(str(column.type))}", column=name)
     if column.null_count:
         at = column.is_null().index(True).as_py()
-        row = at if offsets is None else int(offsets.searchsorted(at, "right")) - 1
+        row = at if offsets is None else row_of(offsets, at)
         raise ParseError("a number is missing; fill it in, or leave the row out", row=row, column=name)
     return stored_numbers(column)
