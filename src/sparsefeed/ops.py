@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefeed.columns import libsvm
-from sparsefeed.columns.arguments import literal, number_type
+from sparsefeed.columns.arguments import literal, parsed_type
 from sparsefeed.columns.arrow import flat_cells, nested_lists_as_axes
 from sparsefeed.columns.dense import from_dense
 from sparsefeed.columns.hashing import hash_tokens
@@ -112,7 +112,7 @@ class Kv2Tensor:
 
     def __post_init__(self) -> None:
         check_choice("trans_type", self.trans_type, (0, 1))
-        check_choice("dtype", number_type("dtype", self.dtype).name, ("float32", "float64"))
+        check_choice("dtype", parsed_type("dtype", self.dtype).name, ("float32", "float64"))
 
     def __call__(self, column: Any, fea_len: int) -> Sparse | Array:
         width = check_integer("fea_len", fea_len)

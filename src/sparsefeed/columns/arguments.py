@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 _NUMBER_TYPES = {name: np.dtype(name) for name in ("int32", "int64", "float32", "float64")}
 
 
-def number_type(name: str, dtype: DTypeLike) -> np.dtype:
+def parsed_type(name: str, dtype: DTypeLike) -> np.dtype:
     """One of the four types that the number parser gives."""
     if isinstance(dtype, str) and dtype in _NUMBER_TYPES:
         return _NUMBER_TYPES[dtype]

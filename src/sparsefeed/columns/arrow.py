@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.errors import ParseError
+from sparsefeed.sparse.checks import Shape
 
-Shape = tuple[int, ...]
-
-_LISTS = (list, tuple, np.ndarray)
+LISTS = (list, tuple, np.ndarray)  # the cells that hold several items
 
 
 def as_arrow(column: Any) -> tuple[pa.ChunkedArray, Shape]:
@@ -27,7 +26,7 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
         return column if type(column) is list else list(column), (len(column),)
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
-    elif _is_pandas(column, "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
+    elif is_from(column, "pandas", "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
         if column.dtype == object:
             return column.tolist(), (len(column),)
         try:
@@ -69,10 +68,16 @@ def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
 
 def objects_as_text(cells: list[Any]) -> pa.Array:
     """Text, integers and lists of them as bytes, or as lists of bytes if any cell is a list."""
-    if any(isinstance(cell, _LISTS) for cell in cells):
+    if any(isinstance(cell, LISTS) for cell in cells):
         texts = [list(_texts(cell, row)) for row, cell in enumerate(cells)]
         return pa.array(texts, pa.large_list(pa.large_binary()))
     return pa.array([next(_texts(cell, row)) for row, cell in enumerate(cells)], pa.large_binary())
+
+
+def is_from(value: Any, module: str, *kinds: str) -> bool:
+    """Whether it is of one of these classes of a library, which is not imported just to ask."""
+    library = sys.modules.get(module)
+    return library is not None and isinstance(value, tuple(getattr(library, kind, ()) for kind in kinds))
 
 
 def is_missing(cell: Any) -> bool:
@@ -93,7 +98,7 @@ def not_text(kind: Any) -> str:
 
 def _texts(cell: Any, row: int) -> Any:
     """The bytes of a cell, or of each item in it."""
-    if isinstance(cell, _LISTS):
+    if isinstance(cell, LISTS):
         for item in cell:
             yield from _texts(item, row)
     elif isinstance(cell, str):
@@ -112,16 +117,11 @@ def _texts(cell: Any, row: int) -> Any:
         raise ParseError(not_text(type(cell).__name__), row=row, token=str(cell))
 
 
-def _is_pandas(column: Any, *kinds: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(column, tuple(getattr(pandas, kind) for kind in kinds))
-
-
 def nested_lists_as_axes(column: Any) -> Any:
     """For operations that take a tensor of texts: nested Python lists are its axes."""
     if not isinstance(column, list | tuple) or not column or not isinstance(column[0], list | tuple):
         return column
     array = np.array(column, dtype=object)
-    if any(isinstance(cell, _LISTS) for cell in array.flat):
+    if any(isinstance(cell, LISTS) for cell in array.flat):
         raise ValueError("nested lists stand for axes here, so they must be equally long; flatten them")
     return array

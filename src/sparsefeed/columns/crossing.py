@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.arrow import LISTS, flat_cells
 from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
 from sparsefeed.columns.buffers import value_type
 from sparsefeed.columns.hashing import tokenize
@@ -179,8 +179,8 @@ def _holds_integers(cells: Cells) -> bool:
     if not isinstance(cells, list):
         return pa.types.is_integer(value_type(cells.type))
     items, types = cells, set(map(type, cells))
-    while any(issubclass(kind, _LISTS) for kind in types):
-        items = [item for cell in items for item in (cell if isinstance(cell, _LISTS) else (cell,))]
+    while any(issubclass(kind, LISTS) for kind in types):
+        items = [item for cell in items for item in (cell if isinstance(cell, LISTS) else (cell,))]
         types = set(map(type, items))
     if not any(issubclass(kind, int | np.integer) for kind in types):
         return False
@@ -190,6 +190,3 @@ def _holds_integers(cells: Cells) -> bool:
             "a column mixes text and integers, which cross differently; convert it to one of them"
         )
     return True
-
-
-_LISTS = (list, tuple, np.ndarray)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from sparsefeed.columns.arguments import literal, number_type
+from sparsefeed.columns.arguments import literal, parsed_type
 from sparsefeed.columns.arrow import flat_cells, is_missing
 from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.buffers import is_list
@@ -69,7 +69,7 @@ class PairReader:
         self.width = check_integer("num_features", num_features)
         self.between = literal("pair_delimiter", pair_delimiter)
         self.within = literal("key_value_delimiter", key_value_delimiter)
-        self.dtype = number_type("dtype", dtype)
+        self.dtype = parsed_type("dtype", dtype)
         self.hashed = check_choice("keys", keys, ("index", "hash")) == "hash"
         self.base = check_integer("index_base", index_base, 0, 1)
         if not self.within or self.between in self.within:

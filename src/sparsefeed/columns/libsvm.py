@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsefeed.columns.arguments import number_type
+from sparsefeed.columns.arguments import parsed_type
 from sparsefeed.columns.arrow import flat_cells, nested_lists_as_axes
 from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.libsvm_hints import SEVERAL_LINES
@@ -40,7 +40,7 @@ def decode_libsvm(
     ([0, 7, 2], [1, -1])
     """
     width = check_integer("num_features", num_features)
-    dialect = Dialect(width, number_type("dtype", dtype), number_type("label_dtype", label_dtype))
+    dialect = Dialect(width, parsed_type("dtype", dtype), parsed_type("label_dtype", label_dtype))
     single = isinstance(lines, str | bytes)
     cells, shape = flat_cells(np.array(lines, dtype=object) if single else nested_lists_as_axes(lines))
     labels = Pile()

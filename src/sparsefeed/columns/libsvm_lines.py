@@ -12,7 +12,7 @@ from sparsefeed.columns.libsvm_hints import entry_hint, label_hint, other_format
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels import lines as cutting
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT32, INT32_MAX, INT64, index_dtype
+from sparsefeed.kernels.memory import FLOAT64, INT32, INT32_MAX, INT64, index_dtype
 from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
 from sparsefeed.kernels.spans import Spans
@@ -21,7 +21,6 @@ from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
 
-FLOAT64 = np.dtype(np.float64)
 _BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
 _UNDECODABLE = 'this is not text in the encoding given; name the right one, such as encoding="latin-1"'
 _TOUCHED = "a # touches the label, as in formats with # between fields; put a blank before a comment"

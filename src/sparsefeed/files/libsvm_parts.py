@@ -15,9 +15,9 @@ from sparsefeed.kernels.memory import INT32_MAX
 from sparsefeed.sparse.checks import checked, row_of
 from sparsefeed.sparse.container import Sparse, assemble, canonical
 from sparsefeed.sparse.imports import is_scipy
+from sparsefeed.sparse.values import TEXT_TYPES
 
-_TEXT_TYPES = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.null()}
-_TEXT_TYPES |= {pa.string_view(), pa.binary_view()}
+_TEXT_TYPES = {*TEXT_TYPES, pa.null()}
 _BAD_LABEL = r"(?i)^$|[ \t-\r#]|^\x{feff}|^([+-]?\d+|qid):(.*:)?[+-]?(\.?\d|inf|nan)[^:]*$"
 _BAD_COMMENT = r"[\r\n]|^[ \t\v\f]|[ \t\v\f]$"
 

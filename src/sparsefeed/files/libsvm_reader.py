@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsefeed.columns.arguments import number_type
+from sparsefeed.columns.arguments import parsed_type
 from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import check_choice, check_integer
 from sparsefeed.files.libsvm_data import LibsvmData, Skipped, join
@@ -114,8 +114,8 @@ def open_libsvm(
         )
     dialect = Dialect(
         num_features=None if num_features is None else check_integer("num_features", num_features),
-        dtype=number_type("dtype", dtype),
-        label_dtype=number_type("label_dtype", label_dtype),
+        dtype=parsed_type("dtype", dtype),
+        label_dtype=parsed_type("label_dtype", label_dtype),
         index_base=check_integer("index_base", index_base, 0, 1),
         labels=check_choice("labels", labels, ("number", "multi", "weighted", "text", "none")),
         num_labels=None if num_labels is None else check_integer("num_labels", num_labels),

@@ -13,12 +13,13 @@ import numpy as np
 import scipy.sparse
 import sklearn
 
-from sparsefeed.columns.libsvm_lines import FLOAT64, Dialect
+from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import INT64_MAX, ParseError, check_choice, check_integer
 from sparsefeed.files.libsvm_data import LibsvmData, join
 from sparsefeed.files.libsvm_pieces import read_pieces
 from sparsefeed.files.locations import check_binary, file_name
 from sparsefeed.files.sources import find_sources
+from sparsefeed.kernels.memory import FLOAT64
 from sparsefeed.sparse.checks import fitted
 from sparsefeed.sparse.container import assemble
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import DoubleType, StructField, StructType
 
-from sparsefeed.columns.libsvm_lines import FLOAT64, Dialect
+from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import ParseError, check_integer, printable
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.libsvm_pieces import Piece, read_pieces
@@ -15,6 +15,7 @@ from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.locations import is_url
 from sparsefeed.files.sources import Source, find_sources
 from sparsefeed.files.stretches import Stretch, stretches
+from sparsefeed.kernels.memory import FLOAT64
 from sparsefeed.spark.skipping import REPORTS, Report, total, unpacked, with_counter
 from sparsefeed.spark.tasks import Batches, check_on_error, cores
 from sparsefeed.spark.vectors import as_vectors, vector_field

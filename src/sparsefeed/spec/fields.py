@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.arrow import LISTS, is_missing
 from sparsefeed.columns.hashing import Delimiter
 from sparsefeed.columns.integers import Integers
 from sparsefeed.columns.text import Block, cell_spans, item_spans
@@ -87,7 +87,7 @@ class FieldReader(Reader):
 
     def _items(self, block: Block) -> tuple[Array, Spans]:
         """All items of the lists, and the single cells that hold something."""
-        if isinstance(block, list) and not set(map(type, block)).isdisjoint((list, tuple, np.ndarray)):
+        if isinstance(block, list) and not set(map(type, block)).isdisjoint(LISTS):
             block = [[] if self._is_blank(cell) else cell for cell in block]  # or it would be an empty item
         try:
             offsets, items = item_spans(block)

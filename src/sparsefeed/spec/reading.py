@@ -16,15 +16,13 @@ from sparsefeed.columns.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import fingerprints
-from sparsefeed.kernels.memory import INT64
+from sparsefeed.kernels.memory import FLOAT32, FLOAT64, INT64
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.short import short_tokens
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import delimiters
 from sparsefeed.spec.rows import WrongType, take
 from sparsefeed.spec.tokens import Tokens
-
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Reader:

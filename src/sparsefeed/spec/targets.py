@@ -8,11 +8,11 @@ from sparsefeed.columns.integers import stored_integers
 from sparsefeed.columns.text import Block, cell_spans
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import fingerprints
-from sparsefeed.kernels.memory import INT64
+from sparsefeed.kernels.memory import FLOAT64, INT64
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.sparse.values import arrow_numbers
-from sparsefeed.spec.reading import FLOAT64, Reader
+from sparsefeed.spec.reading import Reader
 from sparsefeed.spec.tokens import Tokens
 
 _READER = Reader(strip=True)

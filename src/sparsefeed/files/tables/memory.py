@@ -1,13 +1,12 @@
 """Tables in memory: dicts, data frames, and Arrow tables and streams."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import flat_cells
+from sparsefeed.columns.arrow import flat_cells, is_from
 from sparsefeed.columns.blocks import Cells
 from sparsefeed.errors import ParseError
 from sparsefeed.files.tables.block import TableBlock, Wanted
@@ -25,19 +24,15 @@ def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
         block = _from_dict(source, wanted)
     elif isinstance(source, pa.Table | pa.RecordBatch):
         block = _from_frame(source, source.schema.names, wanted)
-    elif _is(source, "polars", "DataFrame"):
+    elif is_from(source, "polars", "DataFrame"):
         block = _from_frame(source, source.columns, wanted)
-    elif _is(source, "pandas", "DataFrame"):
+    elif is_from(source, "pandas", "DataFrame"):
         block = _from_pandas(source, wanted)
     elif isinstance(source, np.ndarray) and source.dtype.names:
         block = _from_frame(source, source.dtype.names, wanted)
     else:
         return _stream_blocks(source, wanted)
     return (block if wanted.whole == 1 else _own_part(block, wanted),)
-
-
-def _is(value: Any, module: str, kind: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
@@ -123,18 +118,18 @@ def _own_part(block: TableBlock, wanted: Wanted) -> TableBlock:
 
 
 def _stream_blocks(source: Any, wanted: Wanted) -> Iterator[TableBlock] | None:
-    if _is(source, "polars", "LazyFrame"):
+    if is_from(source, "polars", "LazyFrame"):
         source = source.select(wanted.among(source.collect_schema().names()))
         source = source.collect_batches() if hasattr(source, "collect_batches") else source.collect()
-    elif _is(source, "duckdb", "DuckDBPyRelation"):
+    elif is_from(source, "duckdb", "DuckDBPyRelation"):
         source = source.select(
             ", ".join('"' + name.replace('"', '""') + '"' for name in wanted.among(source.columns))
         )
-    elif _is(source, "pyarrow.dataset", "Dataset"):
+    elif is_from(source, "pyarrow.dataset", "Dataset"):
         source = source.scanner(columns=wanted.among(source.schema.names)).to_reader()
-    elif _is(source, "pyarrow.dataset", "Scanner"):
+    elif is_from(source, "pyarrow.dataset", "Scanner"):
         source = source.to_reader()
-    if not hasattr(source, "__arrow_c_stream__") or _is(source, "pandas", "Series"):
+    if not hasattr(source, "__arrow_c_stream__") or is_from(source, "pandas", "Series"):
         return None
     if not isinstance(source, pa.RecordBatchReader):
         source = pa.RecordBatchReader.from_stream(source)

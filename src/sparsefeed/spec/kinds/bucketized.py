@@ -7,21 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.arrow import is_missing
+from sparsefeed.columns.arrow import LISTS, is_missing
 from sparsefeed.columns.buffers import is_list
 from sparsefeed.columns.faults import refusal
 from sparsefeed.columns.text import Block, list_items
 from sparsefeed.errors import ParseError, check_choice, check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.features import bucketize
-from sparsefeed.kernels.memory import INT32, INT32_MAX, empty
+from sparsefeed.kernels.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_list, check_number
 from sparsefeed.spec.kinds.base import Feature, without_negative
-from sparsefeed.spec.reading import FLOAT32, FLOAT64, Reader, is_float32
+from sparsefeed.spec.reading import Reader, is_float32
 from sparsefeed.spec.rows import Rows
-
-_LISTS = (list, tuple, np.ndarray)
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,7 +112,7 @@ class Bucketized(Feature):
 def _items(block: Block) -> tuple[Array | None, Block]:
     if not isinstance(block, list):
         return list_items(block) if is_list(block.type) else (None, block)
-    if set(map(type, block)).isdisjoint(_LISTS):
+    if set(map(type, block)).isdisjoint(LISTS):
         return None, block
-    lists = [cell if isinstance(cell, _LISTS) else () if is_missing(cell) else (cell,) for cell in block]
+    lists = [cell if isinstance(cell, LISTS) else () if is_missing(cell) else (cell,) for cell in block]
     return np.cumsum([0, *map(len, lists)]), [item for items in lists for item in items]

@@ -6,9 +6,10 @@ import numpy as np
 
 from sparsefeed.errors import check_choice
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import FLOAT32, FLOAT64
 from sparsefeed.spec.arguments import check_number
 from sparsefeed.spec.kinds.base import Feature, Survey, without_negative
-from sparsefeed.spec.reading import FLOAT32, FLOAT64, Reader
+from sparsefeed.spec.reading import Reader
 from sparsefeed.spec.rows import Rows
 
 
