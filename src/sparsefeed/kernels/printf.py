@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sparsefeed.kernels import shortest
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.digits import WIDE, Spelled, spell
 from sparsefeed.kernels.memory import empty, readonly
-from sparsefeed.kernels.vectors import convert, gather, load, load_unchecked, store, where
+from sparsefeed.kernels.shortest import sixteen_digits
+from sparsefeed.kernels.vectors import convert, load, load_unchecked, store
 
 _MINUS, _PLUS, _POINT, _E, _ZERO = b"-+.e0"
 _LANES = 16
@@ -26,17 +26,9 @@ def spell_printf(numbers: Array) -> Spelled:
 
 @kernel
 def _round_to_sixteen(floats: Array, digits: Array, powers: Array) -> None:
-    """Each float as `digits * 10**power`. Scaled as for its shortest form, it has 16 or 17 whole digits."""
     for at in range(0, len(floats), _LANES):
-        size = convert(load(floats, at, _LANES) & (2**63 - 1), np.uint64)
-        _, quarters, _, power = shortest._interval(size, 52, 1075)
-        row = shortest._GREATEST_POWER - power
-        ten = gather(shortest._TENS_HIGH, row, np.uint64), gather(shortest._TENS_LOW, row, np.uint64)
-        quarters = shortest._scale_128(quarters, ten)
-        tens = shortest._multiply(quarters, (quarters & 0) | 0x6666666666666667)[0] >> 4  # `quarters // 40`
-        tens += where(quarters - 40 * tens + (tens & 1) > 20, 1, 0)  # ties go to even
-        ones = (quarters + 1 + (quarters >> 2 & 1)) >> 2
-        store(digits, at, where(quarters < 4 * 10**16, ones, tens * 10))
+        number, power = sixteen_digits(convert(load(floats, at, _LANES) & (2**63 - 1), np.uint64))
+        store(digits, at, number)
         store(powers, at, power)
 
 

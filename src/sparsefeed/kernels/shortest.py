@@ -33,11 +33,9 @@ _TENS_LOW = np.array([ten % 2**64 for ten in _TENS], np.uint64)
 def shortest_float64(bits: Vector) -> tuple[Vector, Vector]:
     """A positive, finite float as `digits * 10**power`. There are 17 digits at most, final zeros included."""
     low, middle, high, power = _interval(bits, 52, 1075)
-    at = _GREATEST_POWER - power
-    ten = gather(_TENS_HIGH, at, np.uint64), gather(_TENS_LOW, at, np.uint64)
+    ten = _inverse_ten(power)
     low, middle, high = _scale_128(low, ten), _scale_128(middle, ten), _scale_128(high, ten)
-    tens = _multiply(high, (high & 0) | 0x6666666666666667)[0] >> 4  # `high // 40`
-    return _choose(low, middle, high, tens, bits), power
+    return _choose(low, middle, high, _tens(high), bits), power
 
 
 @inline
@@ -48,6 +46,34 @@ def shortest_float32(bits: Vector) -> tuple[Vector, Vector]:
     low, middle, high = _scale_64(low, ten), _scale_64(middle, ten), _scale_64(high, ten)
     digits = _choose(low, middle, high, (high & HALF) * 0xCCCCCCCD >> 37, bits)  # `high // 40`
     return where(bits == _ROUNDED_TWICE, _ROUNDED_TWICE_DIGITS, digits), power
+
+
+@inline
+def sixteen_digits(bits: Vector) -> tuple[Vector, Vector]:
+    """As `shortest_float64`, but rounded to 16 digits. Scaled in the same way, a float has 16 or 17."""
+    _, quarters, _, power = _interval(bits, 52, 1075)
+    quarters = _scale_128(quarters, _inverse_ten(power))
+    tens = _tens(quarters)
+    tens += where(quarters - 40 * tens + (tens & 1) > 20, 1, 0)  # ties go to even
+    return where(quarters < 4 * 10**16, _nearest(quarters), tens * 10), power
+
+
+@inline
+def _inverse_ten(power: Vector) -> tuple[Vector, Vector]:
+    at = _GREATEST_POWER - power
+    return gather(_TENS_HIGH, at, np.uint64), gather(_TENS_LOW, at, np.uint64)
+
+
+@inline
+def _tens(quarters: Vector) -> Vector:
+    """`quarters // 40`."""
+    return _multiply(quarters, (quarters & 0) | 0x6666666666666667)[0] >> 4
+
+
+@inline
+def _nearest(quarters: Vector) -> Vector:
+    """`quarters / 4`, with ties to even."""
+    return (quarters + 1 + (quarters >> 2 & 1)) >> 2
 
 
 @inline
@@ -91,6 +117,6 @@ def _multiply(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 def _choose(low: Vector, middle: Vector, high: Vector, tens: Vector, bits: Vector) -> Vector:
     """The best integer from `low / 4` to `high / 4`. The ends round to an even float, so only it has them."""
     low, high, tens = low + (bits & 1), high - (bits & 1), tens * 10
-    nearest = (middle + 1 + (middle >> 2 & 1)) >> 2  # ties go to even
+    nearest = _nearest(middle)
     nearest += where(nearest << 2 < low, 1, 0)
     return where((low <= tens << 2) & (tens << 2 <= high), tens, nearest)
