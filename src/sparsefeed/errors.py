@@ -1,8 +1,9 @@
 """What goes wrong: bad data, bad arguments, and absent extras."""
 
+import difflib
 import importlib
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -68,6 +69,13 @@ def printable(text: str) -> str:
 def quoted(text: str) -> str:
     """Users' text as a message shows it: short, printable and in quotes."""
     return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
+
+
+def nearest(name: Any, choices: Iterable[str]) -> str | None:
+    """The choice that a mistyped name most likely stands for, if any is close."""
+    known = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(name).casefold(), known, 1)
+    return known[near[0]] if near else None
 
 
 def check_integer(name: str, value: Any, low: int = 1, high: int = INT64_MAX) -> int:

@@ -1,11 +1,12 @@
 """Checks of a spec's arguments. What they return can be written as TOML."""
 
-import difflib
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from sparsefeed.errors import nearest
 
 
 def check_text(name: str, value: Any) -> str:
@@ -50,8 +51,8 @@ def check_delimiter(delimiter: Any) -> str | tuple[str, ...] | None:
 
 def suggestion(name: Any, choices: Iterable[str]) -> str:
     """The end of a message about a name that is not one of these."""
-    known = {choice.casefold(): choice for choice in choices}
-    if near := difflib.get_close_matches(str(name).casefold(), known, 1):
-        return f"did you mean {known[near[0]]!r}?"
-    shown = [repr(choice) for choice in known.values()]
+    known = list(choices)
+    if (near := nearest(name, known)) is not None:
+        return f"did you mean {near!r}?"
+    shown = list(map(repr, known))
     return f"choose from {', '.join(shown[:30])}{', ...' * (len(shown) > 30)}"

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import ParseError, nearest
 from sparsefeed.files.tables import Csv
 from sparsefeed.spec.arguments import suggestion
 from sparsefeed.spec.kinds import kind_named, kind_names
@@ -56,7 +56,7 @@ def _feature(path: str, table: Any) -> Feature:
     if kind is None:
         inner = next((key for key, value in table.items() if isinstance(value, dict)), None)
         remedy = suggestion("", kinds) if inner is None else "put a name that has a dot in quotes"
-        near = [key for key in table if suggestion(key, ["kind"]).endswith("?")]
+        near = [key for key in table if nearest(key, ["kind"])]
         raise ParseError(f"{path} has no 'kind'; {f'is {near[0]!r} meant to be it?' if near else remedy}")
     if kind not in kinds:
         raise ParseError(f"{path}.kind: there is no kind {kind!r}; {suggestion(kind, kinds)}")

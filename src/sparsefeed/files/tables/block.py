@@ -1,11 +1,10 @@
 """What every format is asked for, and what it gives."""
 
-import difflib
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from sparsefeed.columns.blocks import Cells
-from sparsefeed.errors import ParseError, quoted
+from sparsefeed.errors import ParseError, nearest, quoted
 
 BLOCK_BYTES = 4 << 20  # of a file: enough to dwarf the Python that runs for each of its columns
 
@@ -96,14 +95,14 @@ class Wanted(NamedTuple):
 def missing_columns(
     absent: Sequence[str], found: Collection[Any], source: str | None, remedy: str = ""
 ) -> ParseError:
-    names = {str(name).casefold(): str(name) for name in found}
+    names = list(map(str, found))
 
     def described(name: str) -> str:
-        near = difflib.get_close_matches(name.casefold(), names, 1)
-        near = near or [other for other in names if other.startswith(name.casefold())]
-        return quoted(name) + (f" (did you mean {quoted(names[near[0]])}?)" if near else "")
+        longer = (other for other in names if other.casefold().startswith(name.casefold()))
+        near = nearest(name, names) or next(longer, None)
+        return quoted(name) + (f" (did you mean {quoted(near)}?)" if near else "")
 
-    shown = [quoted(str(name)) for name in found][:_SHOWN_NAMES] + ["..."] * (len(found) > _SHOWN_NAMES)
+    shown = list(map(quoted, names[:_SHOWN_NAMES])) + ["..."] * (len(found) > _SHOWN_NAMES)
     reason = (
         f"there is no column {' or '.join(map(described, absent[:5]))}; found {', '.join(shown) or 'none'}"
     )
