@@ -8,7 +8,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.reading import form_of, read_rows
 from sparsefeed.files.libsvm_reader import open_libsvm
 from sparsefeed.files.progress import Report
-from sparsefeed.files.sources import Source
+from sparsefeed.files.sources import Source, total_size
 
 
 class Check:
@@ -21,8 +21,7 @@ class Check:
 
     def errors(self, report: Report) -> Generator[list[ParseError], None, None]:
         """A few at a time, in input order: the first `limit` bad lines, and every fault of a whole file."""
-        sizes = [source.size for source in self.sources]
-        total, before = None if None in sizes else sum(filter(None, sizes)), 0
+        total, before = total_size(self.sources), 0
 
         def report_bytes(done: int, _: int | None) -> None:
             report(before + done, total)

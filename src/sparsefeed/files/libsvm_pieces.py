@@ -15,7 +15,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import LibsvmData
 from sparsefeed.files.line_blocks import LineBlock, LineTooLong, line_blocks
 from sparsefeed.files.progress import Progress, reporting
-from sparsefeed.files.sources import Source
+from sparsefeed.files.sources import Source, total_size
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.lines import HAS_QID
 from sparsefeed.kernels.memory import readonly
@@ -80,8 +80,7 @@ def read_pieces(
     sources: list[Source], dialect: Dialect, encoding: str, threads: int | None, progress: Progress
 ) -> Generator[Piece, None, None]:
     """At least one piece. A file that cannot be read to its end raises after the pieces before that point."""
-    sizes = [source.size for source in sources if source.size is not None]
-    total = sum(sizes) if len(sizes) == len(sources) else None
+    total = total_size(sources)
     text_size = None if any(source.compressed for source in sources) else total
     may_have_headers = dialect.labels == "multi" and dialect.entries != "index"
 

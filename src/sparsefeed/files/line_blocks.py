@@ -37,7 +37,7 @@ def line_blocks(
                 text = stream if encoding == "utf-8" else Recoded(stream, encoding, source.name)
                 buffer.files.append((source.name, buffer.filled))
                 while buffer.fill(text):
-                    if buffer.whole_lines_end() > MARGIN:
+                    if whole_lines_end(buffer.bytes, buffer.filled) > MARGIN:
                         yield buffer.cut(finished + stream.stored_position)
                     else:
                         buffer.grow(source.name)
@@ -61,6 +61,19 @@ def check_encoding(encoding: str) -> str:
     return "utf-8" if name in ("utf-8-sig", "ascii") else name
 
 
+def whole_lines_end(text: Array, filled: int) -> int:
+    """After the last line end. A CR that is the very last byte does not count: an LF may follow."""
+    stop, step = filled, 4096
+    while stop > MARGIN:
+        start = max(MARGIN, stop - step)
+        window = text[start:stop].tobytes()
+        found = max(window.rfind(b"\n"), window.rfind(b"\r", 0, filled - 1 - start))
+        if found >= 0:
+            return start + found + 1
+        stop, step = start, min(4 * step, BLOCK_BYTES)
+    return MARGIN
+
+
 class _Buffer:
     def __init__(self) -> None:
         self.files: list[tuple[str, int]] = []
@@ -79,18 +92,6 @@ class _Buffer:
         finally:
             self.filled += stream.tell() - before
 
-    def whole_lines_end(self) -> int:
-        """After the last line end. A CR that is the very last byte does not count: an LF may follow."""
-        stop, step = self.filled, 4096
-        while stop > MARGIN:
-            start = max(MARGIN, stop - step)
-            window = self.bytes[start:stop].tobytes()
-            found = max(window.rfind(b"\n"), window.rfind(b"\r", 0, self.filled - 1 - start))
-            if found >= 0:
-                return start + found + 1
-            stop, step = start, min(4 * step, BLOCK_BYTES)
-        return MARGIN
-
     def end_line(self) -> None:
         if self.filled > MARGIN and self.bytes[self.filled - 1] != LF:
             self.bytes[self.filled] = LF
@@ -107,7 +108,7 @@ class _Buffer:
 
     def cut(self, stored_bytes: int, failure: Exception | None = None) -> LineBlock:
         """Hand over the whole lines, and keep the rest."""
-        end = self.whole_lines_end()
+        end = whole_lines_end(self.bytes, self.filled)
         text, files = self.bytes[: end + MARGIN], self.files
         goes_on = end < self.filled and failure is None
         self.files = [(files.pop()[0], MARGIN)] if goes_on and files and files[-1][1] == end else []

@@ -70,6 +70,12 @@ def find_sources(source: Any) -> list[Source]:
     raise ValueError("source is an empty list; name at least one file")
 
 
+def total_size(sources: Iterable[Source]) -> int | None:
+    """Their stored bytes, unless one's are unknown."""
+    sizes = [source.size for source in sources]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
 class _LocalFile(Source):
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(name, _regular_size(os.stat(name)))

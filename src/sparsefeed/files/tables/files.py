@@ -9,7 +9,7 @@ from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.locations import is_os_file, is_url
 from sparsefeed.files.progress import Progress, reporting
-from sparsefeed.files.sources import Source, find_sources
+from sparsefeed.files.sources import Source, find_sources, total_size
 from sparsefeed.files.tables.block import TableBlock, Wanted
 from sparsefeed.files.tables.csv_layout import Csv
 from sparsefeed.files.tables.delimited import delimited_blocks
@@ -32,8 +32,7 @@ def file_blocks(
     sources = _find(source)
     parts = _deal(sources, wanted)
     files = _Files(wanted, csv, skip)
-    sizes = [source.size for source, part, _ in parts if part.start < part.stop]
-    total, done = None if None in sizes else sum(filter(None, sizes)), 0
+    total, done = total_size(source for source, part, _ in parts if part.start < part.stop), 0
     first: TableBlock | None = None
     with reporting(progress, sources[0].name) as report:
         for source, part, rows in parts:

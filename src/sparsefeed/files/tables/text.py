@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.files.line_blocks import MAX_LINE_BYTES, Recoded
+from sparsefeed.files.line_blocks import MAX_LINE_BYTES, Recoded, whole_lines_end
 from sparsefeed.files.tables.block import BLOCK_BYTES, TableBlock
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import empty
@@ -50,7 +50,7 @@ class Chunks:
             if self.is_last and filled > MARGIN and text[filled - 1] != LF:
                 text[filled], filled = LF, filled + 1
             self._used = MARGIN
-            if (stop := _whole_lines_end(text, filled)) > MARGIN:
+            if (stop := whole_lines_end(text, filled)) > MARGIN:
                 yield text[: stop + MARGIN]
             rest = text[self._used : filled]
 
@@ -70,15 +70,6 @@ def sound_rows(
     for row, fault in faults.items():
         fault.line, fault.row = int(lines[row]), row
     return block
-
-
-def _whole_lines_end(text: Array, filled: int) -> int:
-    """A CR that is the very last byte does not count: an LF may follow."""
-    for start in max(MARGIN, filled - 4096), MARGIN:
-        window = text[start:filled].tobytes()
-        if (found := max(window.rfind(b"\n"), window.rfind(b"\r", 0, -1))) >= 0:
-            return start + found + 1
-    return MARGIN
 
 
 def shown(data: bytes) -> str:
