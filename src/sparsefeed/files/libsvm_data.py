@@ -91,8 +91,15 @@ class LibsvmData:
         return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
 
 
+def group_starts(qid: Array, before: Array | None = None) -> Array:
+    """The rows where a run of one qid begins. The first may go on from the qids `before`."""
+    if not len(qid):
+        return np.empty(0, int)
+    return np.flatnonzero(np.append(before is None or before[-1] != qid[0], qid[1:] != qid[:-1]))
+
+
 def group_sizes(qid: Array) -> Array:
-    starts = np.flatnonzero(np.append(True, qid[1:] != qid[:-1])) if len(qid) else np.empty(0, int)
+    starts = group_starts(qid)
     firsts = np.unique(qid[starts], return_index=True)[1]
     if len(firsts) < len(starts):
         row = np.delete(starts, firsts)[0]

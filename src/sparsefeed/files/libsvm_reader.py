@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from sparsefeed.columns.arguments import parsed_type
 from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import check_choice, check_integer
-from sparsefeed.files.libsvm_data import LibsvmData, Skipped, join
+from sparsefeed.files.libsvm_data import LibsvmData, Skipped, group_starts, join
 from sparsefeed.files.libsvm_pieces import Piece, read_pieces
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.progress import Progress
@@ -201,5 +201,4 @@ def _query_starts(data: LibsvmData, held: list[LibsvmData]) -> Any:
     """The rows where a query begins, and the end. `None` without qids."""
     if data.qid is None or not len(data):
         return None
-    begins = not held or held[-1].qid is None or held[-1].qid[-1] != data.qid[0]
-    return np.flatnonzero(np.concatenate([[begins], data.qid[1:] != data.qid[:-1], [True]]))
+    return np.append(group_starts(data.qid, held[-1].qid if held else None), len(data))

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsefeed.files.forms.rows import Rows, Totals
 from sparsefeed.files.frequencies import Frequencies, count_by_power
-from sparsefeed.files.libsvm_data import LibsvmData
+from sparsefeed.files.libsvm_data import LibsvmData, group_starts
 from sparsefeed.files.libsvm_parts import as_entries
 from sparsefeed.kernels.compile import Array
 from sparsefeed.sparse.container import Sparse, assemble
@@ -142,16 +142,17 @@ class _Queries:
     def __init__(self) -> None:
         self.sizes: Counter[int] = Counter()
         self.runs = Frequencies()
-        self.last, self.last_size = 0, 0
+        self.last: Array | None = None
+        self.last_size = 0
 
     def add(self, qid: Array | None) -> None:
         if qid is None:
             return
-        starts = np.flatnonzero(np.append(not self.last_size or qid[0] != self.last, qid[1:] != qid[:-1]))
+        starts = group_starts(qid, self.last)
         sizes = np.diff(starts, prepend=-self.last_size, append=len(qid))
         self.runs.add(qid[starts].astype(np.int64))
         self.sizes.update(_counts(sizes[:-1][sizes[:-1] > 0]))
-        self.last, self.last_size = qid[-1], int(sizes[-1])
+        self.last, self.last_size = qid[-1:], int(sizes[-1])
 
     def summary(self) -> dict[str, Any] | None:
         if not self.last_size:

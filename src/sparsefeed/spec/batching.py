@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sparsefeed.files.libsvm_data import Skipped
+from sparsefeed.files.libsvm_data import Skipped, group_starts
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.passes import Piece, nothing_left
 
@@ -28,13 +28,11 @@ def in_batches(pieces: Iterable[Piece], size: int, is_whole: bool) -> Iterator[B
         if not piece.rows:
             continue
         if batch.qid is not None:
-            before = held[-1].qid if held else None
-            differs = batch.qid != np.append(~batch.qid[0] if before is None else before[-1], batch.qid[:-1])
-            group_starts = np.append(differs.nonzero()[0], piece.rows)
+            cuts = np.append(group_starts(batch.qid, held[-1].qid if held else None), piece.rows)
         while True:
             end = min(start + max(0, size - rows), piece.rows)
             if batch.qid is not None:
-                end = int(group_starts[group_starts.searchsorted(end)])
+                end = int(cuts[cuts.searchsorted(end)])
             if start < end:
                 held.append(batch if end - start == piece.rows else batch[start:end])
                 rows += end - start
