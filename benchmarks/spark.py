@@ -96,7 +96,7 @@ def rows(chosen=WORK):
         for work in chosen:
             ours, theirs = work(spark, COPIES)
             check(work, ours(), theirs())
-            for make in ours, theirs:
+            for make in (ours, theirs) * 2:  # the JVM compiles as it runs
                 run(make())
             name, peer = WORK[work]
             yield Row(name, seconds(ours), peer, seconds(theirs), TARGET)
