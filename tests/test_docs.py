@@ -1,7 +1,11 @@
-"""Every Python example in the README and the docs runs."""
+"""Every example in the README and the docs runs."""
 
 import doctest
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
 from support import ROOT
@@ -29,3 +33,15 @@ def run_examples(page):
             names = test.globs
         else:
             exec(compile(example, page.name, "exec"), names)
+
+
+def test_commands_run_and_print_what_is_shown(tmp_path):
+    shutil.copy(ROOT / "examples" / "clicks.csv", tmp_path)
+    blocks = re.findall(
+        r"^```console\n(.*?)^```", (ROOT / "docs" / "command-line.md").read_text(), re.S | re.M
+    )
+    for step in "".join(blocks).split("$ ")[1:]:
+        command, *shown = step.removesuffix("...\n").splitlines()
+        command = command.replace("sparsefeed ", f"{shlex.quote(sys.executable)} -m sparsefeed ", 1)
+        output = subprocess.check_output(command, shell=True, cwd=tmp_path, text=True)
+        assert output.splitlines()[: len(shown)] == shown
