@@ -6,8 +6,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.buffers import stored_numbers, validity
-from sparsefeed.columns.text import Block, TooMuchText, text_bytes
+from sparsefeed.columns.buffers import is_view, validity
+from sparsefeed.columns.damage import dictionary_codes, intact
+from sparsefeed.columns.text import Block, TooMuchText, plain, text_bytes
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.kernels.threads import in_order
@@ -63,16 +64,14 @@ def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
             except ParseError:  # only the rows can tell whether that value is used, and where
                 return work(block)
             known["last"] = place, values, result
-        return _rows_at(result, block.indices)
+        return _rows_at(result, block)
 
     return run
 
 
-def _rows_at(x: Sparse, codes: pa.Array) -> Sparse:
-    """`x[codes]`, with an empty row for a null."""
-    numbers, present = stored_numbers(codes), validity(codes) if codes.null_count else None
-    if present is not None:
-        numbers = numbers[present]
+def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
+    """The row of `x` for each cell's place in its dictionary, with an empty row for a null."""
+    numbers, present = dictionary_codes(cells), validity(cells) if cells.null_count else None
     if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
         offsets, rows = np.arange(len(numbers) + 1, dtype=x.offsets.dtype), x
         indices, values = x.indices.take(numbers), None
@@ -81,7 +80,7 @@ def _rows_at(x: Sparse, codes: pa.Array) -> Sparse:
         offsets, indices, values = rows.offsets, rows.indices, rows.values
     if present is not None:
         offsets = offsets[np.concatenate([[0], np.cumsum(present)])]
-    return assemble(offsets, indices, values, (len(codes), rows.shape[-1]))
+    return assemble(offsets, indices, values, (len(cells), rows.shape[-1]))
 
 
 def mean_bytes(cells: Cells) -> float:
@@ -99,7 +98,9 @@ def cut_block(cells: Cells, start: int, stop: int) -> Block:
     if len(chunks) == 1:
         return chunks[0]
     if pa.types.is_dictionary(cells.type):  # or the whole dictionaries would be merged
-        chunks = [chunk.dictionary_decode() for chunk in chunks]
+        chunks = list(map(plain, chunks))
+    elif cells.type.num_fields or is_view(cells.type):
+        chunks = list(map(intact, chunks))
     try:
         return pa.concat_arrays(chunks) if chunks else pa.nulls(0)
     except pa.ArrowInvalid:

@@ -15,6 +15,7 @@ from sparsefeed.columns.buffers import (
     stored_numbers,
     validity,
 )
+from sparsefeed.columns.damage import DAMAGED, intact, offsets_within
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.digits import LONGEST, integer_spans
@@ -22,12 +23,12 @@ from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets, from_views
 from sparsefeed.kernels.tokens import split_lines
 from sparsefeed.sparse.checks import row_of
+from sparsefeed.sparse.values import TEXT_TYPES
 
 Block: TypeAlias = list[Any] | pa.Array
 
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
 _SHORT_CELLS, _SHORT_BYTES = 256, 1 << 14
-_DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
 
 
 class TooMuchText(Exception):
@@ -95,23 +96,24 @@ def plain(array: pa.Array) -> pa.Array:
         stored = array.storage
         return stored if is_plain_text(stored.type) or is_list(stored.type) else array
     if isinstance(array, pa.DictionaryArray):
-        values = array.dictionary
-        return plain((values.cast(pa.large_binary()) if is_view(values.type) else values).take(array.indices))
+        values = intact(array).dictionary
+        values = values.cast(TEXT_TYPES[values.type]) if is_view(values.type) else values
+        return plain(values.take(array.indices))
     if isinstance(array, pa.RunEndEncodedArray):
         from pyarrow.compute import run_end_decode
 
-        return plain(run_end_decode(array))
+        return plain(run_end_decode(intact(array)))
     return array
 
 
 def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
     """The offsets of each list's items, and the items. A null list has none, whatever its slot holds."""
     if has_offsets(array.type):
-        bounds, values = arrow_offsets(array), array.values
-        if bounds[0] < 0 or bounds[-1] > len(values) or (bounds[1:] < bounds[:-1]).any():
-            raise ValueError(_DAMAGED)
+        values = array.values
+        bounds = offsets_within(array, len(values))
         if not array.null_count or not np.diff(bounds)[~validity(array)].any():
             return bounds - bounds[0], values.slice(bounds[0], bounds[-1] - bounds[0])
+    intact(array)
     if isinstance(array.type, pa.MapType):
         array = array.view(pa.list_(array.values.type))
     lengths = array.value_lengths().fill_null(0).to_numpy()
@@ -162,9 +164,9 @@ def _stored_spans(array: pa.Array) -> Spans:
             return integer_spans(integers)
         array = array.cast(pa.large_string())
     elif is_view(kind) or pa.types.is_fixed_size_binary(kind):
-        array = array.cast(pa.large_binary())
+        array = intact(array).cast(pa.large_binary())
     elif not is_plain_text(kind):
-        row = int(array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
+        row = int(intact(array).is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
         if array[row:].is_null(nan_is_null=True)[0].as_py():
             return _text_spans(pa.nulls(len(array)))
         raise ParseError(not_text(kind), row=row, token=str(array[row].as_py()))
@@ -174,7 +176,7 @@ def _stored_spans(array: pa.Array) -> Spans:
         raise TooMuchText
     spans = from_offsets(data, offsets)
     if spans is None:
-        raise ValueError(_DAMAGED)
+        raise ValueError(DAMAGED)
     return spans
 
 

@@ -102,6 +102,18 @@ def _locate_in_views(text: Array, starts: Array, ends: Array) -> bool:
 
 
 @kernel
+def views_are_inside(words: Array, sizes: Array) -> bool:
+    """Whether all string views, four int32 each, hold their text or point into buffers of these sizes."""
+    for view in range(len(words) // 4):
+        length, buffer, start = words[4 * view], words[4 * view + 2], words[4 * view + 3]
+        if length < 0:
+            return False
+        if length > 12 and not (0 <= buffer < len(sizes) and 0 <= start <= sizes[buffer] - length):
+            return False
+    return True
+
+
+@kernel
 def _rebase(offsets: Array, bounds: Array) -> bool:
     """Move the offsets so that the first is `MARGIN`, and tell whether none falls."""
     shift, rising = MARGIN - offsets[0], True

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import flat_cells
 from sparsefeed.columns.blocks import map_blocks
-from sparsefeed.columns.buffers import stored_numbers, validity
+from sparsefeed.columns.damage import dictionary_codes
 from sparsefeed.columns.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
@@ -64,9 +64,7 @@ def weighted_tokens(block: Block, reader: Reader) -> tuple[Spans, Array | None]:
             offsets, tokens = reader.tokens(block.dictionary)
         except ParseError:  # only the rows can tell whether that value is used, and where
             return reader.tokens(block)[1], None
-        codes = stored_numbers(block.indices)
-        codes = codes[validity(block.indices)] if block.indices.null_count else codes
-        uses = np.bincount(codes.astype(INT64), minlength=len(block.dictionary))
+        uses = np.bincount(dictionary_codes(block).astype(INT64), minlength=len(block.dictionary))
         return tokens, np.repeat(uses, np.diff(offsets))
     return reader.tokens(block)[1], None
 

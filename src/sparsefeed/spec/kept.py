@@ -3,12 +3,13 @@
 import pyarrow as pa
 
 from sparsefeed.columns.arrow import from_objects
+from sparsefeed.columns.damage import intact
 from sparsefeed.columns.text import Block, plain
 from sparsefeed.spec.rows import without_views
 
 
 def kept_column(block: Block) -> pa.ChunkedArray:
-    array = from_objects(block) if isinstance(block, list) else without_views(block)
+    array = from_objects(block) if isinstance(block, list) else without_views(intact(block))
     array = plain(array) if isinstance(array, pa.DictionaryArray) else array
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 

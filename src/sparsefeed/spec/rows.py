@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from sparsefeed.columns.damage import intact
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
@@ -49,7 +50,7 @@ class Rows:
 def take(block: Block, numbers: Array) -> Block:
     if isinstance(block, list):
         return [block[number] for number in numbers.tolist()]
-    return without_views(block).take(arrow_numbers(numbers))
+    return without_views(intact(block)).take(arrow_numbers(numbers))
 
 
 def without_views(array: pa.Array) -> pa.Array:
