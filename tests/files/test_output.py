@@ -167,3 +167,15 @@ def test_bad_targets(target, error, message):
     with pytest.raises(error, match=message):
         write(target)
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    "url", ["memory://{}/a[1]/b.svm", "memory://{}/b[1].svm", "filecache::memory://{}/b.svm"]
+)
+def test_a_url_is_written_just_where_it_says(tmp_path, url):
+    url, store = url.format(tmp_path), fsspec.filesystem("memory").store
+    store.clear()
+    write(url)
+    assert {name: file.getvalue() for name, file in store.items()} == {url.partition("://")[2]: b"new"}
+    assert not list(tmp_path.iterdir())
+    store.clear()

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import io
 import os
 import re
@@ -132,8 +133,11 @@ def _copy_access(old: os.stat_result, path: str) -> None:
 def _remote(url: str) -> Iterator[Any]:
     if is_web(url):
         raise ValueError(f"cannot write to {public_url(url)}: HTTP is for reading only")
+    from fsspec import AbstractFileSystem
+    from fsspec.implementations.local import LocalFileSystem
+
     system, path = file_system(url)
-    if "file" in system.protocol:
+    if isinstance(system, LocalFileSystem):
         with _local(path) as file:
             yield file
         return
@@ -145,7 +149,11 @@ def _remote(url: str) -> Iterator[Any]:
     try:
         with system.open(draft, "wb") as file:
             yield file
-        system.mv(draft, path)
+        if glob.has_magic(path) and type(system).mv is AbstractFileSystem.mv:  # which takes it for a glob
+            system.cp_file(draft, path)
+            system.rm_file(draft)
+        else:
+            system.mv(draft, path)
     except BaseException:
         with contextlib.suppress(Exception):
             system.rm_file(draft)
