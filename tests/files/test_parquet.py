@@ -56,3 +56,12 @@ def test_a_damaged_page(tmp_path):
     assert len(cells(path, ["few"])["few"]) == 3000  # other columns are not touched
     with pytest.raises(sf.ParseError, match=r"a.parquet: .*damaged"):
         cells(path, ["full"])
+
+
+def test_a_page_that_fails_its_checksum_is_refused(tmp_path):
+    path = tmp_path / "a.parquet"
+    options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"city": ["oslo", "lima"]}), path, **options)
+    path.write_bytes(path.read_bytes().replace(b"oslo", b"osla"))
+    with pytest.raises(sf.ParseError, match="damaged"):
+        cells(path, ["city"])

@@ -172,7 +172,9 @@ def _repeated(value: str, start: int, stop: int) -> pa.ChunkedArray:
 def _open(file: Any, **options: Any) -> Any:
     from pyarrow.parquet import ParquetFile
 
-    return ParquetFile(file, buffer_size=1 << 18, pre_buffer=False, **options).reader
+    return ParquetFile(
+        file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True, **options
+    ).reader
 
 
 def _random_access(stream: Any, source: Source) -> Any:
