@@ -17,7 +17,6 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     csv: Csv | None = None,
-    threads: int | None = None,
     progress: Progress = False,
     shard: tuple[int, int] = (0, 1),
     on_error: str = "raise",
@@ -27,8 +26,7 @@ def read_table(
     With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
 
-    Reading starts no threads, whatever `threads` is: the slow part is done by whoever first uses a block's
-    `columns`.
+    Reading starts no threads: the slow part is done by whoever first uses a block's `columns`.
     """
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
