@@ -246,3 +246,9 @@ def test_data_frames_and_nested_lists_of_marks(tmp_path):
         sf.write_libsvm(tmp_path / "a.svm", frame, pd.Series([1, None]))
     with pytest.raises(ValueError, match="other than text"):
         sf.write_libsvm(tmp_path / "a.npz", frame, [1, 0])
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".parq", ".pq"])
+def test_text_is_not_written_under_a_name_of_parquet(tmp_path, suffix):
+    with pytest.raises(ValueError, match="other than text"):
+        sf.write_libsvm(tmp_path / f"a{suffix}", [[1]], [1])

@@ -15,9 +15,10 @@ from sparsefeed.cli.options import (
     spec_and_sources,
     target_of,
 )
+from sparsefeed.files.locations import PARQUET_SUFFIXES
 
 _FORMS = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     **dict.fromkeys((".svm", ".libsvm", ".svmlight", ".txt"), "libsvm"),
     **dict.fromkeys((".ffm", ".libffm"), "ffm"),
     ".npz": "npz",

@@ -15,6 +15,7 @@ from sparsefeed.columns.buffers import stored_text, validity
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.files import libsvm_parts as parts
 from sparsefeed.files.line_blocks import check_encoding
+from sparsefeed.files.locations import PARQUET_SUFFIXES
 from sparsefeed.files.output import open_output
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.kernels.compile import Array
@@ -26,7 +27,7 @@ from sparsefeed.sparse.container import Sparse
 from sparsefeed.sparse.work import block_end
 
 _CHUNK_ENTRIES = 1 << 17
-_OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", ".parquet")
+_OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", *PARQUET_SUFFIXES)
 _CHUNK_ROWS = 1 << 16
 
 

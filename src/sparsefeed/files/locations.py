@@ -5,6 +5,8 @@ import os
 import re
 from typing import Any
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _WEB_QUERY = re.compile(r"(\bhttps?://[^?#]*)[?#].*")
 _LOGIN = re.compile(r"(?<=://)([^/:@]*):[^/]*@")

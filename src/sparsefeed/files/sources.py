@@ -12,6 +12,7 @@ from typing import Any
 from sparsefeed.errors import ParseError
 from sparsefeed.files.compression import split_extension
 from sparsefeed.files.locations import (
+    PARQUET_SUFFIXES,
     check_binary,
     file_name,
     file_system,
@@ -93,7 +94,7 @@ class _RemoteFile(Source):
 
     def _open_stored(self) -> StoredStream:
         system = file_system(self.url)[0]
-        if is_web(self.url) and self.suffix != ".parquet":
+        if is_web(self.url) and self.suffix not in PARQUET_SUFFIXES:
             # One request for the whole: many servers cannot give ranges.
             file: Any = _Download(system.open(self.path, "rb", block_size=0))
         else:

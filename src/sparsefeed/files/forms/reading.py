@@ -9,12 +9,13 @@ import numpy as np
 
 from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.rows import Rows
+from sparsefeed.files.locations import PARQUET_SUFFIXES
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.sources import Source
 from sparsefeed.sparse.checks import fitted
 from sparsefeed.sparse.container import assemble
 
-_FORMS = {".npz": "npz", ".parquet": "parquet", ".pq": "parquet"}
+_FORMS = {".npz": "npz", **dict.fromkeys(PARQUET_SUFFIXES, "parquet")}
 _TEXT_OPTIONS = ("index_base", "labels", "num_labels", "entries", "encoding", "on_error")
 
 

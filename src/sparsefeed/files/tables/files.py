@@ -7,7 +7,7 @@ from typing import Any
 
 from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.line_blocks import check_encoding
-from sparsefeed.files.locations import is_os_file, is_url
+from sparsefeed.files.locations import PARQUET_SUFFIXES, is_os_file, is_url
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.sources import Source, find_sources, total_size
 from sparsefeed.files.tables.block import TableBlock, Wanted
@@ -16,7 +16,7 @@ from sparsefeed.files.tables.delimited import delimited_blocks
 from sparsefeed.files.tables.json_lines import JsonLines
 from sparsefeed.files.tables.parquet import count_rows, parquet_blocks
 
-_PARQUET, _JSON_LINES = (".parquet", ".parq", ".pq"), (".jsonl", ".ndjson", ".json")
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
 _UNREADABLE = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "this is a spreadsheet or a zip archive; save the table as CSV",
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY"): (
@@ -90,7 +90,7 @@ class _Files:
 
     def _format(self, source: Source, file: Any) -> str:
         """By the extension or, for pipes and Hive's part files, by the first bytes."""
-        if source.suffix in _PARQUET:
+        if source.suffix in PARQUET_SUFFIXES:
             return "parquet"
         start = file.peek()[:64]
         if start.startswith(b"PAR1\x15"):
@@ -128,7 +128,7 @@ def _deal(sources: list[Source], wanted: Wanted) -> list[tuple[Source, Wanted, i
             raise ValueError(
                 f"{printable(source.name)} is a pipe or open file, which shards cannot share; pass a path"
             )
-    counted = all(source.suffix in _PARQUET for source in sources)
+    counted = all(source.suffix in PARQUET_SUFFIXES for source in sources)
     rows = [count_rows(source) if counted else 0 for source in sources]
     sizes = [
         max(1, count if counted else source.size or 0) for source, count in zip(sources, rows, strict=True)
