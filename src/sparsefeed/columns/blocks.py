@@ -18,7 +18,7 @@ Cells: TypeAlias = list[Any] | pa.ChunkedArray  # as `flat_cells` gives them
 Result = TypeVar("Result")
 
 _SAMPLES = 8
-_ROW_BYTES = 8  # what even an empty row costs
+ROW_BYTES = 8  # what even an empty row costs
 
 
 def map_blocks(
@@ -40,7 +40,7 @@ def map_blocks(
         middle = (start + stop) // 2
         return run(start, middle) + run(middle, stop)
 
-    step = max(1, int(BLOCK_BYTES / (mean_bytes(cells) + _ROW_BYTES))) if total > 1 else 1
+    step = max(1, int(BLOCK_BYTES / (mean_bytes(cells) + ROW_BYTES))) if total > 1 else 1
     starts = range(0, max(total, 1), step)
     for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
         yield from results

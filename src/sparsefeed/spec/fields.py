@@ -9,14 +9,13 @@ import pyarrow as pa
 from sparsefeed.columns.arrow import LISTS, is_missing
 from sparsefeed.columns.hashing import Delimiter
 from sparsefeed.columns.integers import Integers
-from sparsefeed.columns.text import Block, cell_spans, item_spans
-from sparsefeed.errors import ParseError, check_choice
+from sparsefeed.columns.text import Block, cell_spans
+from sparsefeed.errors import check_choice
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.sparse.values import arrow_numbers
 from sparsefeed.spec.arguments import as_texts, check_flag
-from sparsefeed.spec.reading import Reader
-from sparsefeed.spec.rows import WrongType
+from sparsefeed.spec.reading import Reader, text_items
 
 
 def field_options(dtype: Any, if_empty: Any, keep_padding: Any) -> dict[str, Any]:
@@ -89,12 +88,7 @@ class FieldReader(Reader):
         """All items of the lists, and the single cells that hold something."""
         if isinstance(block, list) and not set(map(type, block)).isdisjoint(LISTS):
             block = [[] if self._is_blank(cell) else cell for cell in block]  # or it would be an empty item
-        try:
-            offsets, items = item_spans(block)
-        except ParseError as error:
-            if isinstance(block, list):
-                raise
-            raise WrongType(error.reason, row=error.row, token=error.token) from None
+        offsets, items = text_items(block)
         items = items.trimmed() if self.strip else items
         return items.without_empty() if offsets is None else (offsets, items)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsefeed.columns.blocks import cut_block, mean_bytes
+from sparsefeed.columns.blocks import ROW_BYTES, cut_block, mean_bytes
 from sparsefeed.columns.text import TooMuchText
 from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import Skipped
@@ -20,7 +20,6 @@ from sparsefeed.spec.rows import Rows, WrongType
 Work = Callable[[Rows], Any]
 
 FEW_ROWS = 256
-ROW_BYTES = 8  # what even an empty cell costs
 _ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
 
 

@@ -42,12 +42,7 @@ class Reader:
 
     def tokens(self, block: Block) -> tuple[Array, Spans]:
         """The tokens, and the offsets of each row's."""
-        try:
-            offsets, items = item_spans(block)
-        except ParseError as error:
-            if isinstance(block, list):
-                raise
-            raise WrongType(error.reason, row=error.row, token=error.token) from None
+        offsets, items = text_items(block)
         if not self.missing:
             return split_items(offsets, items, self.at, self.strip)
         items = self.markers.blank(items.trimmed() if self.strip else items)
@@ -123,6 +118,16 @@ class Reader:
             exact = cell_numbers(take(block, rows), FLOAT64, decimal).values
             return rows[np.isin(exact, read_numbers(markers, FLOAT64)[0])]
         return rows
+
+
+def text_items(block: Block) -> tuple[Array | None, Spans]:
+    """As `item_spans`. An Arrow column has one type, so if that is no text, no row of it is good."""
+    try:
+        return item_spans(block)
+    except ParseError as error:
+        if isinstance(block, list):
+            raise
+        raise WrongType(error.reason, row=error.row, token=error.token) from None
 
 
 def is_float32(block: Block) -> bool:

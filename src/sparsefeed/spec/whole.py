@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sparsefeed.columns.blocks import mean_bytes
+from sparsefeed.columns.blocks import ROW_BYTES, mean_bytes
 from sparsefeed.columns.text import TooMuchText
 from sparsefeed.errors import ParseError
 from sparsefeed.files.tables import TableBlock
+from sparsefeed.kernels.spans import BLOCK_BYTES
 from sparsefeed.kernels.threads import in_order, thread_count
 from sparsefeed.spec import passes
 from sparsefeed.spec.batch import Batch, build
@@ -31,7 +32,7 @@ def whole_batch(plan: Plan, block: TableBlock, threads: int | None) -> Batch | N
 
 def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch | None:
     """Each thread takes whole columns, so its blocks are long and their results never leave its cache."""
-    sizes = {name: mean_bytes(cells) + passes.ROW_BYTES for name, cells in block.columns.items()}
+    sizes = {name: mean_bytes(cells) + ROW_BYTES for name, cells in block.columns.items()}
     work = [(sum(sizes.get(name, 0) for name in names), names, part) for names, part in plan.parts]
     work.sort(key=lambda item: -item[0])
     if work[0][0] > sum(size for size, _, _ in work) / (2 * thread_count(threads) - 1):
@@ -45,7 +46,7 @@ def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch | No
                 return Batch(part.layout, {name: x}, {})
         own = TableBlock({name: block.columns[name] for name in names if name in sizes}, block.rows)
         count = min(
-            1 + int(block.rows * max((sizes[name] for name in own.columns), default=0) / passes.BLOCK_BYTES),
+            1 + int(block.rows * max((sizes[name] for name in own.columns), default=0) / BLOCK_BYTES),
             block.rows,
         )
         bounds = [block.rows * i // count for i in range(count + 1)]
