@@ -205,6 +205,12 @@ def assemble(offsets: Array, indices: Array, values: Values, shape: tuple[int, .
     return x
 
 
+def check_sparse(caller: str, x: Any) -> Sparse:
+    if not isinstance(x, Sparse):
+        raise TypeError(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
+    return x
+
+
 def canonical(x: Sparse, duplicates: str = "sum", threads: int | None = None) -> Sparse:
     """`x`, checked, with each row's indices sorted and unique. Zeros stay, and `values` may be `None`."""
     return assemble(*canonical_parts(checked(x, threads), duplicates, threads))

@@ -1,10 +1,8 @@
 """A `Sparse` as TensorFlow takes it."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
 
 
@@ -14,7 +12,7 @@ def to_sparse_tensor(x: Sparse, duplicates: str = "sum") -> tf.SparseTensor:
     >>> tf.sparse.to_dense(to_sparse_tensor(sf.parse_kv(["2:1.5,0:1,2:1"], 3))).numpy().tolist()
     [[1.0, 0.0, 2.5]]
     """
-    indices, values, shape = canonical(_sparse("to_sparse_tensor", x), duplicates).to_coo()
+    indices, values, shape = canonical(check_sparse("to_sparse_tensor", x), duplicates).to_coo()
     if is_text(x.values):
         values = tf.constant(values.tolist(), tf.string)
     return tf.SparseTensor(indices, values, shape)
@@ -29,10 +27,4 @@ def to_id_tensor(x: Sparse) -> tf.SparseTensor:
     >>> tf.nn.safe_embedding_lookup_sparse(tf.ones([100, 8]), ids).shape
     TensorShape([3, 8])
     """
-    return tf.SparseTensor(*_sparse("to_id_tensor", x).to_id_coo())
-
-
-def _sparse(caller: str, x: Any) -> Sparse:
-    if not isinstance(x, Sparse):
-        raise TypeError(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
-    return x
+    return tf.SparseTensor(*check_sparse("to_id_tensor", x).to_id_coo())

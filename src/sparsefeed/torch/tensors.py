@@ -10,7 +10,7 @@ from sparsefeed.kernels.bags import normalise
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import readonly
 from sparsefeed.sparse.checks import check_ids, checked
-from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
 from sparsefeed.sparse.work import copied, cuts, each, ones
 
@@ -28,7 +28,7 @@ def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, Any]:
     torch.Size([3, 8])
     """
     check_choice("combiner", combiner, COMBINERS)
-    offsets, ids, values, *_ = checked(_sparse("bag_inputs", x))
+    offsets, ids, values, *_ = checked(check_sparse("bag_inputs", x))
     check_ids("bag_inputs", values)
     weights = bag_weights(offsets, values, combiner)
     return {"input": tensor(ids), "offsets": tensor(offsets[:-1]), "per_sample_weights": tensor(weights)}
@@ -41,7 +41,7 @@ def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.
     tensor([[1.0000, 0.0000, 2.5000]])
     """
     check_choice("layout", layout, (torch.sparse_coo, torch.sparse_csr))
-    if is_text(_sparse("to_sparse_tensor", x).values):
+    if is_text(check_sparse("to_sparse_tensor", x).values):
         raise TypeError("PyTorch cannot hold text; hash it with hash_tokens")
     x = canonical(x, duplicates)
     values = tensor(ones(x.nnz) if x.values is None else x.values)
@@ -68,9 +68,3 @@ def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | 
 def tensor(array: Array | None) -> Any:
     """A tensor that shares the array, unless that is read-only: PyTorch has no such tensors."""
     return None if array is None else torch.from_numpy(array if array.flags.writeable else array.copy())
-
-
-def _sparse(caller: str, x: Any) -> Sparse:
-    if not isinstance(x, Sparse):
-        raise TypeError(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
-    return x
