@@ -29,7 +29,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if re.search(r"/spark/|/test_spark\w*\.py|\[spark\.md\]", item.nodeid):
             item.add_marker(pytest.mark.xdist_group("spark"))
-            item.fixturenames.insert(0, "spark")
+            item.fixturenames = ["spark", *item.fixturenames]  # a test's cases share the old list
 
 
 @pytest.fixture(scope="session")

@@ -132,6 +132,7 @@ def test_odd_files_load_the_same(text, options):
     assert_same_loads(text, **options)
 
 
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="older scikit-learn lacks it")
 def test_the_sparse_interface_is_respected():
     with sklearn.config_context(sparse_interface="sparray"):
         assert_same_loads(b"1 1:1\n")

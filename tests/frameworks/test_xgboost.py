@@ -95,7 +95,8 @@ def test_the_model_equals_one_from_lightgbms_own_loader(ranking):
 
 def test_dialects():
     assert dmatrix(read(b"1:0.5 0:1\n0:2 1:1", labels="weighted")).get_weight().tolist() == [0.5, 2]
-    assert dmatrix(read(b"0,2 0:1\n1,1 1:1", labels="multi")).get_label().tolist() == [[1, 0, 1], [0, 1, 0]]
+    marks = dmatrix(read(b"0,2 0:1\n1,1 1:1", labels="multi")).get_label()
+    assert marks.reshape(2, -1).tolist() == [[1, 0, 1], [0, 1, 0]]
     assert dmatrix(read(b"1 1 0 1", entries="index")).get_data().toarray().tolist() == [[1, 2]]
     assert dmatrix(read(b"1 0:7", dtype="int64"), label=[5]).get_label().tolist() == [5]
 
