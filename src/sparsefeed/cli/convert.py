@@ -16,6 +16,7 @@ from sparsefeed.cli.options import (
     sources_of,
     target_of,
 )
+from sparsefeed.columns.dialects import Entries
 
 _NOT_WRITTEN = (
     ".csv",
@@ -39,9 +40,7 @@ def convert(
     form: From = None,
     to: Annotated[Form | None, Option(help="The output's form.  [default: by extension]")] = None,
     to_index_base: ToIndexBase = 0,
-    to_entries: Annotated[
-        Literal["pair", "index", "ffm"] | None, Option(help="The entries written.  [default: as read]")
-    ] = None,
+    to_entries: Annotated[Entries | None, Option(help="The entries written.  [default: as read]")] = None,
     header: Annotated[
         bool | None, Option(help="Start multi-label text with 'rows features labels'.  [default: as read]")
     ] = None,

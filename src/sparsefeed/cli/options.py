@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from sparsefeed.columns.dialects import Entries, Labels
+
 Form = Literal["libsvm", "npz", "parquet"]
 NumberType = Literal["float32", "float64", "int32", "int64"]
 
@@ -30,13 +32,13 @@ OnError = Annotated[
 _READING: dict[str, tuple[Any, Any]] = {
     "labels": (
         Annotated[
-            Literal["number", "multi", "weighted", "text", "none"],
+            Labels,
             Option(help="How lines start: 1, or 1,4, or 1:0.5, or spam, or with no label."),
         ],
         "number",
     ),
     "entries": (
-        Annotated[Literal["pair", "index", "ffm"], Option(help="Entries are 7:0.5, or 7, or 2:7:0.5.")],
+        Annotated[Entries, Option(help="Entries are 7:0.5, or 7, or 2:7:0.5.")],
         "pair",
     ),
     "index_base": (

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefeed.columns.arguments import parsed_type
+from sparsefeed.columns.dialects import ENTRIES, LABELS
 from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import check_choice, check_integer
 from sparsefeed.files.libsvm_data import LibsvmData, Skipped, group_starts, join
@@ -117,9 +118,9 @@ def open_libsvm(
         dtype=parsed_type("dtype", dtype),
         label_dtype=parsed_type("label_dtype", label_dtype),
         index_base=check_integer("index_base", index_base, 0, 1),
-        labels=check_choice("labels", labels, ("number", "multi", "weighted", "text", "none")),
+        labels=check_choice("labels", labels, LABELS),
         num_labels=None if num_labels is None else check_integer("num_labels", num_labels),
-        entries=check_choice("entries", entries, ("pair", "index", "ffm")),
+        entries=check_choice("entries", entries, ENTRIES),
         qid=check_choice("qid", qid, (True, False)),
         comments=check_choice("comments", comments, (True, False)),
     )

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.buffers import stored_text, validity
+from sparsefeed.columns.dialects import ENTRIES
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.files import libsvm_parts as parts
 from sparsefeed.files.line_blocks import check_encoding
@@ -114,9 +115,7 @@ def format_libsvm(
     `printf` writes as scikit-learn does: finite floats as `%.16g`, and a blank even before no entries.
     """
     check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
-    entries = check_choice(
-        "entries", entries or ("pair" if fields is None else "ffm"), ("pair", "index", "ffm")
-    )
+    entries = check_choice("entries", entries or ("pair" if fields is None else "ffm"), ENTRIES)
     if (entries == "ffm") != (fields is not None):
         raise ValueError('entries="ffm" needs fields, and no other form of entries can hold them')
     try:
