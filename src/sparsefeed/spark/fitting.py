@@ -11,7 +11,8 @@ from sparsefeed.errors import INT64_MAX
 from sparsefeed.spark.skipping import Report, surveyed, total, unpacked
 from sparsefeed.spark.tasks import Batches, Columns, check_arguments, cores, partition
 from sparsefeed.sparse.values import arrow_numbers
-from sparsefeed.spec.fitting import choose_tokens, count_tokens
+from sparsefeed.spec.counting import choose_tokens
+from sparsefeed.spec.fitting import count_tokens, needed_columns, unlearned
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.spec import Spec
 
@@ -30,14 +31,14 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
     ['oslo', 'lima']
     """
     check_arguments(spec, frame, on_error)
-    columns = Columns(frame, _needed(spec, on_error))
+    columns = Columns(frame, needed_columns(spec, on_error))
     fitted = spec.fit(columns.no_rows(), on_error=on_error)
     if not spec.learnable:
         return fitted
 
     def count(spec: Spec, batches: Batches) -> Batches:
         report = Report(partition())
-        batches = surveyed(_unlearned(spec), batches, report) if on_error == "skip" else batches
+        batches = surveyed(unlearned(spec), batches, report) if on_error == "skip" else batches
         first = next(batches)
         stream = pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], batches))
         for number, counts in enumerate(
@@ -60,23 +61,6 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
     )
     vars(fitted)["skipped"] = skipped
     return fitted
-
-
-def _needed(spec: Spec, on_error: str) -> list[str]:
-    """To skip the rows that `transform` will skip takes all columns. Otherwise few are enough."""
-    if on_error == "skip" or not spec.learnable:
-        plan = _unlearned(spec)._plan
-        return [*plan.required, *plan.optional]
-    counted = [
-        feature.column
-        for name, feature in spec.features.items()
-        if isinstance(feature, Vocabulary) and (feature.shared_with or name) in spec.learnable
-    ]
-    return [column for column in (spec.label, *counted) if column is not None]
-
-
-def _unlearned(spec: Spec) -> Spec:
-    return spec.with_vocabularies(dict.fromkeys(spec.learnable, ()))
 
 
 def _as_rows(feature: int, tokens: pa.Array, counts: pa.Array) -> pa.RecordBatch:

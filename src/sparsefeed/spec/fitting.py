@@ -14,15 +14,13 @@ from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.progress import Progress
 from sparsefeed.kernels.token_table import TokenTable
 from sparsefeed.spec import passes
-from sparsefeed.spec.counting import Counter, as_counts, choose_tokens, weighted_tokens
+from sparsefeed.spec.counting import Counter, as_counts, weighted_tokens
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.plan import Plan
 from sparsefeed.spec.rows import Rows
 
 if TYPE_CHECKING:
     from sparsefeed.spec.spec import Spec
-
-__all__ = ["choose_tokens", "count_in_tables", "count_tokens"]
 
 
 def count_tokens(
@@ -40,21 +38,8 @@ def count_in_tables(
     spec: "Spec", source: Any, on_error: str, threads: int | None, progress: Progress, skipped: Skipped | None
 ) -> dict[str, TokenTable]:
     counters = {name: Counter() for name in spec.learnable}
-    counted = [
-        (feature, counters[owner])
-        for name, feature in spec.features.items()
-        if isinstance(feature, Vocabulary) and (owner := feature.shared_with or name) in counters
-    ]
-    # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
-    if on_error == "skip" or not counters:
-        plan = spec.with_vocabularies(dict.fromkeys(counters, ()))._plan
-    else:
-        plan = Plan({}, spec.label, None, None, (), spec.label_values, spec.csv)
-    columns = [
-        *plan.required,
-        *plan.optional,
-        *(name for feature, _ in counted for name in feature.columns()),
-    ]
+    counted = [(feature, counters[owner]) for feature, owner in _counted(spec)]
+    plan = _checking_plan(spec, on_error)
 
     def count(rows: Rows) -> None:
         errors, found = [], []
@@ -72,7 +57,7 @@ def count_in_tables(
         for counter, tokens in found:
             counter.add(*tokens)
 
-    blocks = plan.read(source, on_error, progress, columns=list(dict.fromkeys(columns)))
+    blocks = plan.read(source, on_error, progress, columns=needed_columns(spec, on_error))
     pieces = plan.run(count, blocks, on_error, threads)
     with contextlib.closing(pieces):
         if not counters:  # the first rows show whether the columns are there
@@ -81,3 +66,32 @@ def count_in_tables(
             for _ in pieces if skipped is None else passes.tally(pieces, skipped):
                 pass
     return {name: counter.finish() for name, counter in counters.items()}
+
+
+def needed_columns(spec: "Spec", on_error: str) -> list[str]:
+    """Those that counting reads."""
+    plan = _checking_plan(spec, on_error)
+    counted = (name for feature, _ in _counted(spec) for name in feature.columns())
+    return list(dict.fromkeys([*plan.required, *plan.optional, *counted]))
+
+
+def unlearned(spec: "Spec") -> "Spec":
+    """With empty vocabularies for those to be learned. It refuses the same rows as the fitted spec."""
+    return spec.with_vocabularies(dict.fromkeys(spec.learnable, ()))
+
+
+def _counted(spec: "Spec") -> list[tuple[Vocabulary, str]]:
+    """The features whose tokens count, each with the name of the vocabulary that they count for."""
+    learnable = set(spec.learnable)
+    return [
+        (feature, owner)
+        for name, feature in spec.features.items()
+        if isinstance(feature, Vocabulary) and (owner := feature.shared_with or name) in learnable
+    ]
+
+
+def _checking_plan(spec: "Spec", on_error: str) -> Plan:
+    """To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough."""
+    if on_error == "skip" or not spec.learnable:
+        return unlearned(spec)._plan
+    return Plan({}, spec.label, None, None, (), spec.label_values, spec.csv)

@@ -19,6 +19,7 @@ from sparsefeed.spec import fitting, passes, storage, toml_text
 from sparsefeed.spec.arguments import as_texts, check_list, check_text, suggestion
 from sparsefeed.spec.batch import Batch, build
 from sparsefeed.spec.batching import in_batches
+from sparsefeed.spec.counting import choose_tokens
 from sparsefeed.spec.kinds.base import Feature, bind_all
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.plan import Plan
@@ -94,7 +95,7 @@ class Spec:
         ['b']
         """
         tables = fitting.count_in_tables(self, source, on_error, threads, progress, skipped := Skipped())
-        chosen = {name: fitting.choose_tokens(self.features[name], tables.pop(name)) for name in list(tables)}
+        chosen = {name: choose_tokens(self.features[name], tables.pop(name)) for name in list(tables)}
         fitted = self.with_vocabularies(chosen)
         vars(fitted)["skipped"] = skipped
         return fitted
