@@ -50,3 +50,9 @@ def test_only_what_is_needed_gets_imported(program, unwanted):
 @pytest.mark.parametrize("name", sf.__all__)
 def test_every_public_name_has_an_example(name):
     assert doctest.DocTestParser().get_examples(getattr(sf, name).__doc__)
+
+
+def test_no_module_imports_the_private_names_of_another():
+    for path in PACKAGE.rglob("*.py"):
+        ours = [name for name in imported(path) if name.startswith("sparsefeed.")]
+        assert not [name for name in ours if "._" in name.removesuffix(".__version__")], path
