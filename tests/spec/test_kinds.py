@@ -18,6 +18,7 @@ import sparsefeed as sf
 from sparsefeed.kernels.hashes import buckets
 from sparsefeed.kernels.token_table import TokenTable
 from sparsefeed.spec import counting, fitting
+from sparsefeed.spec.counting import choose_tokens
 from sparsefeed.spec.reading import Reader
 
 CELLS = st.lists(st.none() | st.text("ab|? é\0", max_size=40), min_size=1, max_size=20)
@@ -134,7 +135,7 @@ def test_fit_is_exact_for_any_cuts(threads, monkeypatch):
         fitted = spec.fit({"x": pa.array(tokens)}, threads=threads)
         assert fitted.features["x"].tokens.array.to_pylist() == expected[:size]
         parts = [fitting.count_tokens(spec, {"x": tokens[i::3]})["x"] for i in range(3)]
-        chosen = fitting.choose_tokens(spec.features["x"], pa.concat_tables(parts))
+        chosen = choose_tokens(spec.features["x"], pa.concat_tables(parts))
         assert spec.with_vocabularies({"x": chosen}) == fitted
     ids = fitted.transform({"x": expected}, threads=threads)["x"].indices
     assert np.array_equal(ids, np.minimum(np.arange(len(expected)), 5000))

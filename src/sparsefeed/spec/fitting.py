@@ -1,6 +1,6 @@
 """Learning vocabularies, in three steps that a cluster can run apart.
 
-`count_tokens` counts some of the rows, `choose_tokens` picks a vocabulary from all the counts, and
+`count_tokens` counts some of the rows, `counting.choose_tokens` picks a vocabulary from all the counts, and
 `Spec.with_vocabularies` makes the fitted spec.
 """
 
