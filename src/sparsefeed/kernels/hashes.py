@@ -90,7 +90,7 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
                     gather_words(text, starts, group + lane, 0),
                     gather_words(text, ends, group + lane, -8),
                 )
-                store(hashes, group + lane, _up_to_16(head, tail, convert(end - start, np.int64)))
+                store(hashes, group + lane, up_to_16(head, tail, convert(end - start, np.int64)))
 
         present = ~np.uint64(0) >> 64 - size
         left = over_16 & ~over_32 & present
@@ -127,7 +127,7 @@ def _joined(u: Word, v: Word, factor: Word) -> Word:
 
 
 @inline
-def _up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
+def up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
     """From the eight bytes at each token's start, and the eight before its end."""
     length = view(size, np.uint64)
     factor, long, tiny = length + length + _K2, size > 7, size < 4

@@ -7,13 +7,27 @@ the next ones are on their way, and write straight to the result.
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
-from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints
+from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints, up_to_16
 from sparsefeed.kernels.memory import INT32, readonly
 from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES
-from sparsefeed.kernels.vectors import LANES, bits, convert, load, prefetch, shuffle, store
+from sparsefeed.kernels.vectors import (
+    LANES,
+    Vector,
+    bits,
+    convert,
+    gather_words,
+    load,
+    load_unchecked,
+    prefetch,
+    shuffle,
+    store,
+    view,
+    where,
+)
 
 _CELLS = 128
 _STEPS, _VIEW_LANES = np.arange(LANES, dtype=np.int32), 4 * LANES
+_VIEW_BYTES = 16 * LANES
 _AHEAD = 4096  # bytes
 _EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
 _INLINE = 12  # the longest text that a string view holds itself
@@ -52,6 +66,43 @@ def _locate(bounds: Array, are_views: bool, size: int, starts: Array, ends: Arra
     return not wrong, empty != 0
 
 
+@inline
+def _from_views(views: Array, hashes: Array) -> bool:
+    """Hash a full group straight from its views, and tell whether each cell was there and not empty."""
+    wrong, evens = np.uint64(0), load(_STEPS, 0, LANES) * 2
+    for cell in range(0, _CELLS, LANES):
+        words = view(load_unchecked(views, 16 * cell, _VIEW_BYTES), np.uint64)
+        low, high = shuffle(words, evens), shuffle(words, evens + 1)
+        size, head = view(low & 0xFFFFFFFF, np.int64), low >> 32 | high << 32
+        spare = 8 * (_INLINE - size) & 63
+        tail = where(size > 8, high << spare | low >> 1 >> 63 - spare, _tail_of(head, size))
+        store(hashes, cell, up_to_16(head, tail, size))
+        wrong |= bits((size < 1) | (size > _INLINE))
+    return not wrong
+
+
+@inline
+def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
+    """Hash a full group that has margins in `data`, if all its cells have 1 to 16 bytes."""
+    spread = load_unchecked(bounds, 0, LANES) & 0
+    for cell in range(0, _CELLS, LANES):
+        spread |= load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES) - 1
+    if bits(spread >> 4 != 0):
+        return False
+    fit_a_word = not bits(spread > 7)
+    for cell in range(0, _CELLS, LANES):
+        size = load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES)
+        size, head = convert(size, np.int64), gather_words(data, bounds, cell, 0)
+        tail = _tail_of(head, size) if fit_a_word else gather_words(data, bounds, cell + 1, -8)
+        store(hashes, cell, up_to_16(head, tail, size))
+    return True
+
+
+@inline
+def _tail_of(head: Vector, size: Vector) -> Vector:
+    return head << (64 - 8 * size & 63)
+
+
 @kernel
 def _fill(
     data: Array,
@@ -77,11 +128,29 @@ def _fill(
             prefetch(data, at + _AHEAD)
         for at in range(0, 0 if are_views else size, 8):
             prefetch(own, at + 4 * _CELLS)
+        row_ends = offsets[row + 1 : row + 1 + size]
+        has_margins = first >= MARGIN and first <= last <= len(data) - MARGIN
+        if (
+            size == _CELLS
+            and has_margins
+            and not len(valid)
+            and (
+                _from_views(data[first:], hashes)
+                if are_views
+                else _from_bounds(data, own[: _CELLS + 1], hashes)
+            )
+        ):
+            for cell in range(0, _CELLS, LANES):
+                store(row_ends, cell, load(_STEPS, 0, LANES) + (count + cell + 1))
+            fill_buckets(hashes, num_buckets, ids[count:])
+            count += _CELLS
+            continue
+
         sound, any_empty = _locate(own, are_views, size, starts, ends)
         if not sound or first < 0 or last > min(len(data), first + MAX_SPAN_BYTES):
             return False
 
-        if first >= MARGIN and last + MARGIN <= len(data):
+        if has_margins:
             text = data[first - MARGIN : last + MARGIN]
         elif last - first > _EDGE_BYTES:
             return False
@@ -90,7 +159,6 @@ def _fill(
                 edge[MARGIN + at] = data[np.uint64(first + at)]
             text = edge_text
 
-        row_ends = offsets[row + 1 : row + 1 + size]
         if not any_empty and not len(valid):
             for i in range(size):
                 row_ends[i] = count + i + 1
