@@ -8,13 +8,14 @@ import numpy as np
 from sparsefeed.columns.arguments import literal
 from sparsefeed.columns.arrow import flat_cells
 from sparsefeed.columns.blocks import by_dictionary, map_blocks
-from sparsefeed.columns.text import Block, TooMuchText, cell_spans, item_spans, joined
+from sparsefeed.columns.id_cells import cell_ids
+from sparsefeed.columns.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
 from sparsefeed.kernels.memory import INT32_MAX
 from sparsefeed.kernels.pile import Pile
-from sparsefeed.kernels.short_lists import MAX_BYTES, hash_joined
+from sparsefeed.kernels.short import short_ids
 from sparsefeed.kernels.siphash import salted_hashes
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import Delimiters, delimiters, split
@@ -22,8 +23,6 @@ from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.container import Sparse, assemble
 
 Delimiter = str | bytes | Sequence[str | bytes] | None
-
-_SHORT_LIST = 512
 
 
 def hash_tokens(
@@ -47,14 +46,15 @@ def hash_tokens(
     """
     num_buckets = check_integer("num_buckets", num_buckets)
     at, key = as_delimiters(delimiter), check_salt(salt)
-    if type(column) is list and not strip and key is None:
+    is_plain = not strip and key is None
+    if is_plain and type(column) is list and (x := quick_ids(column, at, num_buckets)) is not None:
         if threads is not None:
             check_integer("threads", threads)
-        short = _hash_short_list(column, at, num_buckets)
-        if short is not None:
-            return short
+        return x
 
     def hash_block(block: Block) -> Sparse:
+        if is_plain and (x := quick_ids(block, at, num_buckets)) is not None:
+            return x
         offsets, tokens = tokenize(block, at, strip)
         return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
@@ -62,17 +62,16 @@ def hash_tokens(
     return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
 
 
-def _hash_short_list(cells: list[Any], at: Delimiters | None, num_buckets: int) -> Sparse | None:
-    """The way of a request in serving. `None` where the general way has to be taken."""
+def quick_ids(block: Block, at: Delimiters | None, num_buckets: int) -> Sparse | None:
+    """All stages in one call, for a request in serving or for single ids. Else `None`."""
+    if not isinstance(block, list):
+        return None if at else cell_ids([block], num_buckets)
     at = at or delimiters()
-    if not 0 < len(cells) <= _SHORT_LIST or at.every_byte or len(at.long) or num_buckets > INT32_MAX:
+    if at.every_byte or len(at.long) or num_buckets > INT32_MAX:
         return None
-    try:
-        text = joined(cells)
-    except TooMuchText:
-        return None
-    arrays = text and len(text) <= MAX_BYTES and hash_joined(text, len(cells), at.ranges, num_buckets)
-    return assemble(*arrays, None, (len(cells), num_buckets)) if arrays else None
+    data = short_text(block)
+    found = data and short_ids(data, len(block), at.ranges, num_buckets)
+    return assemble(found[0], found[1], None, (len(block), num_buckets)) if found else None
 
 
 def fingerprint64(column: Any, *, threads: int | None = None) -> Array:

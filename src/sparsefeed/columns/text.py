@@ -28,7 +28,7 @@ from sparsefeed.sparse.values import TEXT_TYPES
 Block: TypeAlias = list[Any] | pa.Array
 
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
-_SHORT_CELLS, _SHORT_BYTES = 256, 1 << 14
+_SHORT_CELLS, _SHORT_BYTES = 512, 1 << 15
 
 
 class TooMuchText(Exception):
@@ -86,7 +86,10 @@ def joined(cells: list[Any]) -> bytes | None:
 
 def short_text(block: Block) -> bytes | None:
     """The `joined` cells of a list, if they are few enough for `kernels.short`."""
-    data = joined(block) if type(block) is list and 0 < len(block) <= _SHORT_CELLS else None
+    try:
+        data = joined(block) if type(block) is list and 0 < len(block) <= _SHORT_CELLS else None
+    except TooMuchText:
+        return None
     return data if data and len(data) <= _SHORT_BYTES else None
 
 

@@ -7,15 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from sparsefeed.columns.crossing import as_keys
-from sparsefeed.columns.hashing import check_salt, hash_spans
+from sparsefeed.columns.hashing import check_salt, hash_spans, quick_ids
 from sparsefeed.columns.id_cells import cell_ids
-from sparsefeed.columns.text import Block, short_text
+from sparsefeed.columns.text import Block
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels.hashes import UINT64, buckets
-from sparsefeed.kernels.memory import INT32_MAX
-from sparsefeed.kernels.short import short_ids
 from sparsefeed.sparse.builder import matrix
-from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_delimiter, check_flag
 from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
 from sparsefeed.spec.rows import Rows
@@ -48,7 +46,7 @@ class Hashed(IdFeature):
         )
         self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
         self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._keys))
-        self._set(_is_plain=self._reader.short_ranges is not None and self.delimiter is self.salt is None)
+        self._set(_is_plain=self._reader.short_ranges is not None and self.salt is None)
 
     @property
     def width(self) -> int:
@@ -61,7 +59,7 @@ class Hashed(IdFeature):
         return self.cut(rows.read(self.column, self._read_ids))
 
     def compute_whole(self, cells: pa.ChunkedArray) -> Sparse | None:
-        return cell_ids(cells.chunks, self.num_buckets) if self._is_plain else None
+        return cell_ids(cells.chunks, self.num_buckets) if self._is_plain and self.delimiter is None else None
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
         self._set(_is_crossed=True)
@@ -74,11 +72,8 @@ class Hashed(IdFeature):
         return self.cut(rows.read(self.column, self._read_keys))
 
     def _ids(self, block: Block) -> Sparse:
-        width, ranges = self.num_buckets, self._reader.short_ranges
-        data = short_text(block) if ranges is not None and self.salt is None and width <= INT32_MAX else None
-        if data and (found := short_ids(data, len(block), ranges, width)):
-            return assemble(found[0], found[1], None, (len(block), width))
-        if self._is_plain and not isinstance(block, list) and (x := cell_ids([block], width)) is not None:
+        width = self.num_buckets
+        if self._is_plain and (x := quick_ids(block, self._reader.at, width)) is not None:
             return x
         offsets, tokens = self._reader.tokens(block)
         return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
