@@ -61,7 +61,7 @@ def _columns() -> list[Sparse]:
     ids = hash_tokens(tags, 10)
     cross([tags, [[1], [2, 3], []], ids], 10)
     padded = [from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")]
-    from_dense([["a", ""]])
+    from_dense([["a", ""]]), from_dense(np.array(["a"])), from_dense(np.array([b"a"]))
     Sparse.from_coo([[1, 0], [0, 1]], [1.0, 2.0], (2, 2))
     return [ids, parse_kv(pairs, 10), *padded]
 
@@ -117,6 +117,7 @@ def _tables() -> None:
         table = pa.Table.from_pylist(rows)
         texts = (pa.large_string(), pa.string_view())
         others = [table.set_column(2, "city", table["city"].cast(kind)) for kind in texts]
+        others.append(table.set_column(2, "city", table["city"].dictionary_encode()))
         for source in [row], [row, row], rows, table, *others, path:
             batch = spec.transform(source)
             batch.to_scipy(), batch.to_padded(), batch.dense(), batch[[0]]

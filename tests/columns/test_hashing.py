@@ -215,3 +215,31 @@ def test_errors_survive_pickling():
     copy = pickle.loads(pickle.dumps(error))
     assert vars(copy) == vars(error) and str(copy) == str(error)
     assert "\x1b" not in str(error) and len(str(error)) < 150
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+@pytest.mark.parametrize("lengths", [(1, 8), (1, 12), (1, 16), (0, 8), (15, 17)])
+def test_single_ids_of_every_length(kind, lengths):
+    rng = np.random.default_rng(0)
+    cells = [rng.bytes(9).hex()[:size] for size in rng.integers(*lengths, 1000, endpoint=True)]
+    x = sf.hash_tokens(pa.array(cells, kind)[3:], BUCKETS, None)
+    assert rows_of(x) == [[farmhash.fingerprint64(cell) % BUCKETS] if cell else [] for cell in cells[3:]]
+
+
+@pytest.mark.parametrize("dtype", ["U", ">U40", "S"])
+@pytest.mark.parametrize("longest", [1, 16, 35])
+def test_many_cells_of_numpy_text(dtype, longest):
+    rng = np.random.default_rng(0)
+    letters = [*"abcdefghijklmnopqrstuvwxyz\0\x7f\x80\u07ff\u0800\uffff\U00010000\U0010ffff"]
+    cells = [
+        "".join(letters[i] for i in rng.integers(0, len(letters), n))
+        for n in rng.integers(0, longest + 1, 1400)
+    ]
+    array = np.array([cell.encode() for cell in cells] if dtype == "S" else cells, dtype)[::2]
+    assert sf.fingerprint64(array).tolist() == [farmhash.fingerprint64(cell) for cell in array.tolist()]
+
+
+def test_a_surrogate_in_numpy_text_is_refused_by_row():
+    with pytest.raises(sf.ParseError, match="surrogate") as caught:
+        sf.hash_tokens(np.array(["a"] * 700 + ["\ud800"]), BUCKETS)
+    assert caught.value.row == 700

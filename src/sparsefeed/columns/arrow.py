@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.errors import ParseError
+from sparsefeed.kernels.fixed_text import arrow_text
 from sparsefeed.sparse.checks import Shape
 
 LISTS = (list, tuple, np.ndarray)  # the cells that hold several items
+_FEW_TEXTS = 512  # so many are quicker as a list
 
 
 def as_arrow(column: Any) -> tuple[pa.ChunkedArray, Shape]:
@@ -50,7 +52,10 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
         )
     array = column if np.ma.isMaskedArray(column) else np.asarray(column)
     flat = array.reshape(-1)
-    if array.dtype.kind in "OUST":  # PyArrow would cut NumPy's text at the first NUL
+    is_fixed = array.dtype.kind in "SU" and not np.ma.isMaskedArray(flat)
+    if is_fixed and len(flat) > _FEW_TEXTS and (texts := arrow_text(flat)) is not None:
+        return pa.chunked_array([texts]), array.shape
+    if array.dtype.kind in "OUST":
         return flat.tolist(), array.shape
     native = flat.astype(flat.dtype.newbyteorder("="), copy=False)
     return pa.chunked_array([pa.array(native, from_pandas=True)]), array.shape

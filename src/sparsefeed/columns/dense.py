@@ -6,12 +6,12 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from sparsefeed.columns.buffers import stored_booleans
 from sparsefeed.columns.grids import Grid, as_grid
 from sparsefeed.kernels import dense as kernels
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.fixed_text import arrow_text
 from sparsefeed.kernels.memory import empty, index_dtype, readonly
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.sparse.imports import is_scipy
@@ -91,10 +91,12 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
 
         kept = _both(present, stored_booleans(pc.not_equal(cells, raw).fill_null(False)))
         values = cells.filter(arrow_numbers(kept))
-    else:  # NumPy's text is slow to convert, so only what stays is
+    else:  # only what stays is converted
         unicode = cells.dtype.kind == "U"
         kept = _both(present, cells != (raw.decode(errors="surrogateescape") if unicode else raw))
-        values = pa.array(cells.compress(kept).tolist(), pa.large_string() if unicode else pa.large_binary())
+        values = arrow_text(cells.compress(kept))
+        if values is None:
+            raise ValueError("a cell holds a lone surrogate; decode its source with the right encoding")
     offsets, indices, _ = _compress(_NO_CELLS, None, kept, shape, threads)
     return assemble(offsets, indices, values, shape)
 
