@@ -284,3 +284,13 @@ def test_a_cross_that_would_explode_is_refused():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_vocabulary_that_threads_sort_is_in_order():
+    ids = np.random.default_rng(0).integers(0, 10**7, 1_300_000)
+    counted = pa.table({"x": pa.array(ids).cast(pa.string()).cast(pa.large_binary())}).group_by("x")
+    counted = counted.aggregate([([], "count_all")]).sort_by(
+        [("count_all", "descending"), ("x", "ascending")]
+    )
+    fitted = sf.Spec({"x": sf.Vocabulary()}).fit({"x": ids}, threads=3)
+    assert fitted.features["x"].tokens.array.equals(counted["x"].combine_chunks())

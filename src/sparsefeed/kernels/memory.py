@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.compile import Array, kernel
 
 INT32_MAX = 2**31 - 1
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -24,6 +24,19 @@ def empty(count: int, dtype: DTypeLike) -> Array:
     stagger = next(_staggers)
     buffer = pa.allocate_buffer(int(count) * np.dtype(dtype).itemsize + stagger)
     return np.frombuffer(buffer, dtype, count, stagger)
+
+
+def taken(items: Array, places: Array) -> Array:
+    """`items[places]` for places that are known to be inside. NumPy would first copy them to int64."""
+    out = empty(len(places), items.dtype)
+    _take(readonly(items), readonly(places), out)
+    return out
+
+
+@kernel
+def _take(items: Array, places: Array, out: Array) -> None:
+    for i in range(len(places)):
+        out[i] = items[np.uint64(places[i])]
 
 
 def readonly(array: Array) -> Array:

@@ -8,21 +8,31 @@ import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT64, empty
+from sparsefeed.kernels.threads import in_order
 from sparsefeed.kernels.token_table import HEAD, TokenTable, length_at
 from sparsefeed.kernels.vectors import leading_zeros, load_word, prefetch
 
 _FEW = 24  # so many are sorted by insertion
+_SHORT = 1 << 20  # and so many by one thread
 
 
-def sort_by_count(table: TokenTable, places: Array) -> None:
-    """Sort these places of distinct records, in place."""
-    if len(places) > 1:
-        keys = ~table.records.take(places).view(np.uint64)
-        spare = empty(len(places), np.uint64), empty(len(places), INT64)
+def sort_by_count(table: TokenTable, places: Array, counts: Array, threads: int | None) -> None:
+    """Sort these places of distinct records, in place. `counts` is used up."""
+    keys, stored = np.invert(counts, out=counts).view(np.uint64), table.records.view(np.uint8)
+
+    def sort(stretch: list[int]) -> list[list[int]]:
+        """A short stretch is sorted. A long one gets one step, and gives the stretches that are left."""
+        size = stretch[1] - stretch[0]
+        spare = empty(size, np.uint64), empty(size, INT64)
         # Stretches that wait do not overlap, and each has two items or more.
-        waiting = empty(3 * (len(places) // 2), INT64).reshape(-1, 3)
-        stored = table.records.view(np.uint8)
-        _sort(table.records, stored, keys, places, *spare, waiting, np.empty(256, INT64))
+        waiting = empty(3 * (min(size, _SHORT) // 2), INT64).reshape(-1, 3)
+        waiting[0] = stretch
+        left = _sort(table.records, stored, keys, places, *spare, waiting, np.empty(256, INT64))
+        return waiting[:left].tolist()
+
+    stretches = [[0, len(places), 0]] if len(places) > 1 else []
+    while stretches:
+        stretches = [stretch for left in in_order(sort, stretches, threads) for stretch in left]
 
 
 @inline
@@ -53,8 +63,8 @@ def _sort(
     spare_places: Array,
     waiting: Array,
     ends: Array,
-) -> None:
-    count = _wait(waiting, wide(0), wide(0), len(keys), wide(0))
+) -> int:
+    count = wide(1)
     while count:
         count -= 1
         low, high, depth = waiting[count, 0], waiting[count, 1], waiting[count, 2]
@@ -64,7 +74,7 @@ def _sort(
 
         if not differences:
             for i in range(low, high):
-                prefetch(records, places[min(i + 16, len(places) - 1)] + 1)
+                prefetch(records, places[min(i + 64, len(places) - 1)] + 1)
                 keys[i] = _key(records, stored, places[i], depth)
             count = _wait(waiting, count, low, high, depth + 7)
         elif high - low <= _FEW:
@@ -92,3 +102,6 @@ def _sort(
                 key = spare_keys[i]
                 to = np.uint64(ends[key >> shift & mask])
                 keys[to], places[to], ends[key >> shift & mask] = key, spare_places[i], wide(to) + 1
+        if len(spare_keys) > _SHORT:
+            break
+    return count

@@ -14,7 +14,16 @@ import pyarrow as pa
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT64, empty
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.vectors import bits, leading_zeros, load_unchecked, prefetch, store, trailing_zeros
+from sparsefeed.kernels.threads import in_order
+from sparsefeed.kernels.vectors import (
+    LANES,
+    bits,
+    leading_zeros,
+    load_unchecked,
+    prefetch,
+    store,
+    trailing_zeros,
+)
 
 MAX_TOKENS = 1 << 30
 HEAD = 2  # the words of a record before its bytes
@@ -22,6 +31,7 @@ _LOW = 0xFFFFFFFF
 _SLACK = 8  # words behind the last record, for wide loads and stores to land in
 _AHEAD = 16  # tokens between asking memory for a slot, asking for its record, and using both
 _CACHED_SLOTS = 1 << 16
+_PART = 1 << 17  # the tokens that a thread copies out at a time
 
 
 class TokenTable:
@@ -62,12 +72,20 @@ class TokenTable:
         _list_records(self.records, places)
         return places
 
-    def tokens_at(self, places: Array) -> pa.Array:
-        offsets = empty(len(places) + 1, INT64)
+    def tokens_at(self, places: Array, threads: int | None = 1) -> pa.Array:
+        offsets, parts = empty(len(places) + 1, INT64), range(0, len(places), _PART)
+
+        def measure(first: int) -> None:
+            _measure(self.records, places[first : first + _PART], offsets[first + 1 :])
+
+        def pack(first: int) -> None:
+            own = offsets[first : first + _PART + 1]
+            _pack(self.records.view(np.uint8), places[first : first + _PART], own, packed[: own[-1]])
+
         offsets[0] = 0
-        np.cumsum(self.records[1:].take(places) & _LOW, out=offsets[1:])
-        packed = empty(int(offsets[-1]), np.uint8)
-        _pack(self.records.view(np.uint8), places, offsets, packed)
+        list(in_order(measure, parts, threads))
+        packed = empty(int(np.cumsum(offsets, out=offsets)[-1]), np.uint8)
+        list(in_order(pack, parts, threads))
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
         return pa.Array.from_buffers(pa.large_binary(), len(places), buffers)
 
@@ -200,12 +218,18 @@ def _find(
 
 @kernel
 def _move_slots(old: Array, new: Array) -> None:
-    for slot in old:
-        if slot:
-            at = _home(new, slot)
-            while new[at]:
-                at = at + np.uint64(1) & np.uint64(len(new) - 1)
-            new[at] = slot
+    """`old` is used up: its slots are first moved together, since no branch could guess which are in use."""
+    count = np.uint64(0)
+    for first in range(0, len(old), LANES):
+        used = bits(load_unchecked(old, first, LANES) != 0)
+        for lane in range(LANES):
+            old[count] = old[first + lane]
+            count += used >> np.uint64(lane) & np.uint64(1)
+    for slot in old[:count]:
+        at = _home(new, slot)
+        while new[at]:
+            at = at + np.uint64(1) & np.uint64(len(new) - 1)
+        new[at] = slot
 
 
 @inline
@@ -222,8 +246,15 @@ def _list_records(records: Array, places: Array) -> None:
 
 
 @kernel
+def _measure(records: Array, places: Array, lengths: Array) -> None:
+    for i in range(len(places)):
+        prefetch(records, places[min(i + 4 * _AHEAD, len(places) - 1)] + 1)
+        lengths[i] = length_at(records, places[i])
+
+
+@kernel
 def _pack(stored: Array, places: Array, offsets: Array, packed: Array) -> None:
     for i in range(len(places)):
-        prefetch(stored, 8 * (places[min(i + _AHEAD, len(places) - 1)] + HEAD))
+        prefetch(stored, 8 * (places[min(i + 4 * _AHEAD, len(places) - 1)] + HEAD))
         for done in range(0, offsets[i + 1] - offsets[i], 32):  # the next token overwrites the excess
             store(packed, offsets[i] + done, load_unchecked(stored, 8 * (places[i] + HEAD) + done, 32))

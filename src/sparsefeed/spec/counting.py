@@ -13,7 +13,7 @@ from sparsefeed.columns.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import fingerprints
-from sparsefeed.kernels.memory import INT64
+from sparsefeed.kernels.memory import INT64, taken
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.token_order import sort_by_count
 from sparsefeed.kernels.token_table import TokenTable
@@ -77,18 +77,19 @@ def as_counts(table: TokenTable) -> pa.Table:
     )
 
 
-def choose_tokens(feature: Vocabulary, counts: TokenTable | Any) -> Tokens:
+def choose_tokens(feature: Vocabulary, counts: TokenTable | Any, threads: int | None = None) -> Tokens:
     """The vocabulary that `fit` learns from a table of `token` and `count`, in which tokens may repeat."""
     table = counts
     if not isinstance(counts, TokenTable):
         _add_counts(table := TokenTable(), counts["token"], np.array(counts["count"], INT64))
     places = table.places()
-    found, least = table.records[places], feature.min_count
+    found, least = taken(table.records, places), feature.min_count
     if feature.max_size is not None and feature.max_size < len(found):
         least = max(least, np.partition(found, -feature.max_size)[-feature.max_size])
-    places = places[found >= least]
-    sort_by_count(table, places)
-    return Tokens(table.tokens_at(places[: feature.max_size]))
+    if not (kept := found >= least).all():
+        places, found = places[kept], found[kept]
+    sort_by_count(table, places, found, threads)
+    return Tokens(table.tokens_at(places[: feature.max_size], threads))
 
 
 def _add_counts(table: TokenTable, tokens: Any, counts: Array) -> None:

@@ -95,7 +95,9 @@ class Spec:
         ['b']
         """
         tables = fitting.count_in_tables(self, source, on_error, threads, progress, skipped := Skipped())
-        chosen = {name: choose_tokens(self.features[name], tables.pop(name)) for name in list(tables)}
+        chosen = {
+            name: choose_tokens(self.features[name], tables.pop(name), threads) for name in list(tables)
+        }
         fitted = self.with_vocabularies(chosen)
         vars(fitted)["skipped"] = skipped
         return fitted
