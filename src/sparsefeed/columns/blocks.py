@@ -10,6 +10,7 @@ from sparsefeed.columns.buffers import is_view, validity
 from sparsefeed.columns.damage import dictionary_codes, intact
 from sparsefeed.columns.text import Block, TooMuchText, plain, text_bytes
 from sparsefeed.errors import ParseError
+from sparsefeed.kernels.memory import INT32, taken
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.kernels.threads import in_order
 from sparsefeed.sparse.container import Sparse, assemble
@@ -74,7 +75,7 @@ def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
     numbers, present = dictionary_codes(cells), validity(cells) if cells.null_count else None
     if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
         offsets, rows = np.arange(len(numbers) + 1, dtype=x.offsets.dtype), x
-        indices, values = x.indices.take(numbers), None
+        indices, values = taken(x.indices, numbers.astype(INT32, copy=False)), None
     else:
         rows = x[numbers]
         offsets, indices, values = rows.offsets, rows.indices, rows.values

@@ -13,6 +13,7 @@ from sparsefeed.columns.arrow import is_missing
 from sparsefeed.columns.buffers import stored_numbers, validity
 from sparsefeed.columns.text import Block, cell_spans, plain
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import empty
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
 
@@ -93,7 +94,8 @@ def _converted(stored: Array, present: Array | None, dtype: np.dtype) -> Numbers
     if stored.dtype.kind == "f" and (nan := np.isnan(stored)).any():
         present = ~nan if present is None else present & ~nan
     with np.errstate(all="ignore"):
-        values = stored.astype(dtype)
+        values = empty(len(stored), dtype)
+        values[:] = stored
         if dtype.kind == "f":
             return Numbers(values, present, np.empty(0, int))
         wrong = values != stored

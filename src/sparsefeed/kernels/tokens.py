@@ -208,11 +208,12 @@ def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: A
     """Mark where tokens start and end, fill `offsets`, and return the number of tokens."""
     separators, firsts, lasts, ranks = bitmaps_in(marks)
     _mark_bytes(text, ranges, separators)
+    edges, end = np.uint64(0), wide(0)  # the last word's edges stay in a register: reading them back is slow
     for cell in range(len(starts)):
-        start, end = wide(starts[cell]), wide(ends[cell])
+        start, before, end = wide(starts[cell]), end, wide(ends[cell])
         firsts[np.uint64(start >> 6)] |= _bit(start)
-        lasts[np.uint64(start >> 6)] -= _bit(start)
-        lasts[np.uint64(end >> 6)] += _bit(end)
+        lasts[np.uint64(start >> 6)] = edges = edges * np.uint64(start ^ before < 64) - _bit(start)
+        lasts[np.uint64(end >> 6)] = edges = edges * np.uint64(end ^ start < 64) + _bit(end)
 
     count = 0
     in_cell = in_token = np.uint64(0)

@@ -59,7 +59,16 @@ class Tokens(Sequence[Any]):
 
     def blank(self, spans: Spans) -> Spans:
         """The spans, with those that are listed made empty."""
-        return Spans(spans.text, spans.starts, np.where(self.positions(spans) < 0, spans.ends, spans.starts))
+        short = np.flatnonzero(spans.ends - spans.starts <= self._longest)
+        if not len(short):
+            return spans
+        listed, ends = short[self.positions(spans.take(short)) >= 0], spans.ends.copy()
+        ends[listed] = spans.starts[listed]
+        return spans._replace(ends=ends)
+
+    @functools.cached_property
+    def _longest(self) -> int:
+        return max(map(len, self.array.to_pylist()), default=0)
 
     def __len__(self) -> int:
         return len(self.array)
