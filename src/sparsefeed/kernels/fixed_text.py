@@ -12,7 +12,7 @@ _STEP = 16  # characters
 
 def arrow_text(cells: Array) -> pa.Array | None:
     """A flat `S` or `U` array as large binary or large strings, or `None` if UTF-8 cannot hold it."""
-    cells = np.require(cells, cells.dtype.newbyteorder("="), "CA")
+    cells = np.require(cells, cells.dtype.newbyteorder("="), ["C", "A"])
     unit, kind = (np.uint32, pa.large_string()) if cells.dtype.kind == "U" else (np.uint8, pa.large_binary())
     offsets, packed = empty(len(cells) + 1, INT64), empty(cells.nbytes, np.uint8)
     if not _pack(readonly(np.frombuffer(cells, unit)), offsets, packed):
