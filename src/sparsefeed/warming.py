@@ -1,6 +1,7 @@
 """Compiles ahead of the first real call, by making small ones of every kind."""
 
 import io
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -122,6 +123,8 @@ def _tables() -> None:
             batch = spec.transform(source)
             batch.to_scipy(), batch.to_padded(), batch.dense(), batch[[0]]
         spec.report(path)
+        path.with_suffix(".jsonl").write_text(json.dumps(row))
+        spec.transform(path.with_suffix(".jsonl"))
 
 
 def _frameworks() -> None:

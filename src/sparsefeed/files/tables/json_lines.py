@@ -1,7 +1,8 @@
-"""JSON Lines. Values stay Python objects, so a field's type may change from line to line."""
+"""JSON Lines. A field's type may change from line to line."""
 
 import contextlib
 import functools
+import itertools
 import json
 import operator
 import re
@@ -14,9 +15,12 @@ import numpy as np
 
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns
+from sparsefeed.files.tables.json_columns import json_columns
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.spans import MARGIN
+from sparsefeed.kernels.memory import readonly
+from sparsefeed.kernels.spans import CR, MARGIN, Spans
+from sparsefeed.kernels.tokens import split_lines
 
 _HEAD_ROWS = 1000  # an optional field that none of these has counts as absent
 _PLAIN = re.compile(r"[\w .:-]*", re.ASCII)  # names that no writer escapes
@@ -42,35 +46,39 @@ class JsonLines:
         """Each block, and how many rows of the file have been passed."""
         chunks, passed = Chunks(file, source), 0
         for text in chunks:
-            data = text[MARGIN:-MARGIN].tobytes()
-            texts = data.splitlines()
-            lines, line_count = np.arange(chunks.line, chunks.line + len(texts)), len(texts)
-            if not all(map(bytes.strip, texts)):
-                lines = lines[[bool(line.strip()) for line in texts]]
-                texts = list(filter(bytes.strip, texts))
-            chunks.advance(len(text) - MARGIN, line_count)
-            if not texts:
+            spans = split_lines(readonly(text))
+            trimmed = spans.trimmed()
+            filled = np.flatnonzero(trimmed.starts < trimmed.ends)
+            lines = chunks.line + filled
+            chunks.advance(len(text) - MARGIN, spans.size)
+            if not len(lines):
                 continue
-            names = self._learn_fields(data, texts, source, lines)
-            own = wanted.part(len(texts))
-            records, faults = _decode(texts[own.start : own.stop], tuple(names))
-            block_of = functools.partial(_block, names, records)
-            block = sound_rows(block_of, lines[own.start : own.stop], faults, skip)
+            spans, own = spans.take(filled), wanted.part(len(lines))
+            names = self._learn_fields(spans, source, lines)
+            spans = spans.take(np.arange(own.start, own.stop))
+            if own and (columns := json_columns(spans, names)) is not None:
+                block = TableBlock(columns, len(own))
+                block.lines, block.kept = lines[own.start : own.stop], range(len(own))
+            else:
+                records, faults = _decode(_texts(spans), tuple(names))
+                block_of = functools.partial(_block, names, records)
+                block = sound_rows(block_of, lines[own.start : own.stop], faults, skip)
             block.first_row = passed + own.start
-            passed += len(texts)
+            passed += len(lines)
             yield block, passed
 
-    def _learn_fields(self, data: bytes, texts: list[bytes], source: str, lines: Array) -> list[str]:
+    def _learn_fields(self, spans: Spans, source: str, lines: Array) -> list[str]:
         if self.names is None or self.required is None:
-            for line in texts[: None if self.required is None else _HEAD_ROWS]:
+            for line in itertools.islice(_texts(spans), None if self.required is None else _HEAD_ROWS):
                 self.seen |= _fields(line)
             present = filter(self.seen.__contains__, self.optional)
             self.names = list(
                 dict.fromkeys([*(self.seen if self.required is None else self.required), *present])
             )
         awaited = {name for name in (*self.unseen(), *self.optional) if name not in self.seen}
+        data = spans.text[MARGIN:-MARGIN].tobytes() if awaited else b""
         awaited = {name for name in awaited if not _PLAIN.fullmatch(name) or f'"{name}"'.encode() in data}
-        for row, line in enumerate(texts):
+        for row, line in enumerate(_texts(spans) if awaited else ()):
             if not awaited:
                 break
             fields = _fields(line)
@@ -83,6 +91,12 @@ class JsonLines:
                 awaited.remove(name)
                 self.seen[name] = None
         return self.names
+
+
+def _texts(lines: Spans) -> Iterator[bytes]:
+    data = lines.text.tobytes()
+    ends = lines.ends - (lines.text[lines.ends - 1] == CR)
+    return (data[start:end] for start, end in zip(lines.starts.tolist(), ends.tolist(), strict=True))
 
 
 def _block(names: list[str], records: list[Any], kept: Array) -> TableBlock:
@@ -102,7 +116,7 @@ def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(record)
 
 
-def _decode(texts: list[bytes], names: tuple[str, ...]) -> tuple[list[Any], dict[int, ParseError]]:
+def _decode(texts: Iterator[bytes], names: tuple[str, ...]) -> tuple[list[Any], dict[int, ParseError]]:
     """The records of the good lines, and the others' faults."""
     try:
         decode: Any = _decoder(names).decode
