@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import sparsefeed as sf
 from benchmarks import inputs
@@ -15,6 +16,7 @@ from benchmarks.harness import compare, generated
 
 BUCKETS = 1_000_003
 IDS = {"user": 10**6, "item": 10**5, "site": 5000, "city": 1000, "campaign": 300, "device": 10}
+FORMATS = {"parquet": "Parquet with zstd", "snappy.parquet": "Parquet with Snappy", "csv": "CSV"}
 NUMBERS = ["age", "price", "score"]
 
 
@@ -34,7 +36,15 @@ def click_frame(rows):
 
 
 def click_file(suffix):
-    return generated(f"clicks.{suffix}", lambda path: getattr(click_frame(10**6), f"write_{suffix}")(path))
+    """Polars packs Parquet with zstd, and PyArrow with Snappy."""
+
+    def write(path):
+        if suffix == "snappy.parquet":
+            pq.write_table(click_frame(10**6).to_arrow(compat_level=pl.CompatLevel.oldest()), path)
+        else:
+            getattr(click_frame(10**6), f"write_{suffix}")(path)
+
+    return generated(f"clicks.{suffix}", write)
 
 
 def click_spec(names=IDS, kind=lambda **options: sf.Hashed(BUCKETS, **options), label="y"):
@@ -79,14 +89,14 @@ def same_work(batch, frame):
 def click_row(suffix, target):
     path, spec = click_file(suffix), click_spec()
     types = dict.fromkeys(IDS, pl.String) | dict.fromkeys(NUMBERS, pl.Float32)
-    table = pl.scan_parquet(path) if suffix == "parquet" else pl.scan_csv(path, schema_overrides=types)
+    table = pl.scan_csv(path, schema_overrides=types) if suffix == "csv" else pl.scan_parquet(path)
     peers = {
         f"Polars, {engine}{', pairs through CSV' * through}": (
             lambda plan=table.select(*click_expressions(IDS, through), "y"), e=engine: plan.collect(engine=e)  # noqa: B008
         )
         for engine, through in [("streaming", False), ("streaming", True), ("in-memory", True)]
     }
-    work = f"`transform`, a click log in {'Parquet' if suffix == 'parquet' else 'CSV'}"
+    work = f"`transform`, a click log in {FORMATS[suffix]}"
     return compare(work, lambda: spec.transform(path), peers, check=same_work, target=target)
 
 
@@ -167,7 +177,7 @@ def request_row(count, target):
 
 
 CASES = {
-    "parquet": lambda: [click_row("parquet", 2.5)],
+    "parquet": lambda: [click_row("parquet", 2.5), click_row("snappy.parquet", 2.5)],
     "csv": lambda: [click_row("csv", 1.4)],
     "ids": lambda: [id_columns_row(26, 10**6, 1, held_as) for held_as in ("Arrow", "Polars")],
     "wide": lambda: [id_columns_row(500, 50_000, 1)],
