@@ -19,6 +19,7 @@ from sparsefeed.kernels.spans import Spans
 
 _PLAIN_TYPES = {float, int, bool, NoneType}
 _EXACT = 2**53
+_FEW_CELLS = 64  # a loop over so many is quicker than a call of NumPy
 
 
 class Numbers(NamedTuple):
@@ -53,11 +54,17 @@ def python_floats(cells: list[Any], dtype: np.dtype) -> Array | None:
         return None
     if NoneType in types:
         cells = [math.nan if cell is None else cell for cell in cells]
-    if int in types:
+    try:
+        floats = np.frombuffer(
+            packed(dtype.char, cells), dtype
+        )  # unlike NumPy, it overflows without a warning
+    except OverflowError:
+        return None
+    if int in types and (len(cells) < _FEW_CELLS or (np.abs(floats) >= _EXACT).any()):
         for cell in cells:
             if type(cell) is int and not -_EXACT <= cell <= _EXACT:  # it would be rounded twice
                 return None
-    return np.frombuffer(packed(dtype.char, cells), dtype)  # unlike NumPy, it overflows without a warning
+    return floats
 
 
 def _as_text(cell: Any) -> str:

@@ -46,10 +46,13 @@ def _column(values: Spans, is_plain: Array, numbers: Array) -> Cells:
     given = numbers if present.all() else numbers[present]
     own = Spans(values.text, taken(values.starts, given), taken(values.ends, given))
     plain = taken(is_plain, given) != 0
-    if plain.any() and _decoded(own.take(np.flatnonzero(~plain))).count(None) + plain.sum() == len(given):
-        present[present] = plain
-        starts, ends = np.zeros((2, len(numbers)), INT32)
-        starts[present], ends[present] = own.starts[plain] + 1, own.ends[plain] - 1
+    if plain.any() and all(cell is None for cell in _decoded(own.take(np.flatnonzero(~plain)))):
+        starts, ends = own.starts + 1, own.ends - 1
+        if np.count_nonzero(plain) < len(numbers):
+            present[present.nonzero()] = plain
+            bounds = np.zeros((2, len(numbers)), INT32)
+            bounds[:, present] = starts[plain], ends[plain]
+            starts, ends = bounds
         valid, offsets, data = Spans(values.text, starts, ends).to_arrow(present).buffers()
         narrow = pa.py_buffer(np.frombuffer(offsets, np.int64).astype(INT32))
         strings = pa.Array.from_buffers(pa.string(), len(numbers), [valid, narrow, data])

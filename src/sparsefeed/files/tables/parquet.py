@@ -21,6 +21,7 @@ from sparsefeed.files.tables.block import BLOCK_BYTES, DeferredBlock, TableBlock
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAX_ROWS = 1 << 16
+_BLOCK_COLUMNS = 100  # with more, blocks grow, or the Python that runs for each column would set the pace
 _WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
 _TEXTS = (pa.string(), pa.large_string())
 # A column keeps its dictionary if a row takes less than this with it. A text stored as it is takes over 4.
@@ -76,16 +77,16 @@ class _File:
     def runs(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
         """Row groups that are read as one, their rows, and the rows of a block. Small groups are joined."""
         leaves, count = [leaf for name in names for leaf in self.leaves[name]], self.metadata.num_row_groups
-        groups, rows, blocks = [], 0, 0.0
+        groups, rows, blocks, scale = [], 0, 0.0, max(1, len(leaves) / _BLOCK_COLUMNS)
         for number in range(count):
             group = self.metadata.row_group(number)
             size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
             groups.append(number)
             rows, blocks = rows + group.num_rows, blocks + max(size / BLOCK_BYTES, group.num_rows / _MAX_ROWS)
-            if blocks >= 0.25 or number == count - 1:
+            if blocks >= 0.25 * scale or number == count - 1:
                 # Threads that have a group each never wait for one another.
-                is_whole = blocks < 1 or (blocks < _WHOLE_GROUP_BLOCKS and count > 3)
-                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks))
+                is_whole = blocks < scale or (blocks < _WHOLE_GROUP_BLOCKS and count > 3)
+                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks / scale))
                 groups, rows, blocks = [], 0, 0.0
 
     def arrays(self, groups: list[int], name: str, step: int, unwanted: int) -> Iterator[pa.Array]:
