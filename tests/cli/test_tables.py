@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -178,3 +179,15 @@ def test_public_tables(run, name, flags, rows):
     table = public_file(name)
     run(f"fit a.toml {table} -o a.spec", a_toml=run(f"init {table} {flags}").out)
     assert run(f"transform a.spec {table} -o a.npz --json").json()["rows"] == rows
+
+
+def drafted(run, flags="", **files):
+    run("fit a.toml a.csv -o a.spec", a_toml=run(f"init a.csv {flags}", **files).out)
+    return sf.Spec.load("a.spec")
+
+
+@pytest.mark.parametrize(("name", "first"), [("user_id", 7), ("account", 10**15 + 7)])
+def test_ids_that_pandas_saved_as_floats_are_those_of_a_request(run, name, first):
+    spec = drafted(run, a_csv=pd.DataFrame({name: [first, None, 8, first], "n": 1}).to_csv(index=False))
+    asked = spec.transform([{name: first}, {name: "8"}, {name: first}])[name]
+    assert spec.transform("a.csv")[name].indices.tolist() == asked.indices.tolist()

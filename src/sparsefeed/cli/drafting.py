@@ -85,8 +85,9 @@ class _Draft:
         self.features[name] = guess_feature(name, self.cells[name], self.csv.decimal)
 
     def _refusal(self, name: str, feature: Feature, block: TableBlock) -> ParseError | None:
-        reader = Hashed(1) if isinstance(feature, Vocabulary) else feature  # reads alike, and needs no fit
-        compute = Spec({name: reader}).features[name].compute
+        if isinstance(feature, Vocabulary):  # this reads alike, and needs no fit
+            feature = Hashed(1, dtype=feature.dtype, missing=feature.missing)
+        compute = Spec({name: feature}).features[name].compute
         column = TableBlock({name: block.columns[name]}, len(block))
         column.layout = block.layout
         try:

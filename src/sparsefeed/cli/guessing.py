@@ -21,7 +21,7 @@ NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a s
 _MAX_VOCABULARY = 1000
 _ID_NAME = re.compile(r"(?i:(?<![a-z])(user|item|u|uu|gu)?(ids?|zip|code|hash|sku|token))$|[a-z]I[Dd]s?$")
 _LIST_NAME = re.compile(r"(seq|list|ids|tags|tokens|words|genres|history)$", re.I)
-_LIKE_AN_ID = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}")
+_LIKE_AN_ID = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}(\.0)?")
 _WHOLE = re.compile(r"[+-]?[0-9]+(\.0)?")  # as pandas saves ids with gaps
 _TIME = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
 
@@ -70,7 +70,13 @@ def _numbers(name: str, texts: Counter[str], decimal: str) -> Feature | None:
     if all(map(_WHOLE.fullmatch, numbers)) and (
         _ID_NAME.search(name) or any(map(_LIKE_AN_ID.fullmatch, numbers))
     ):
-        return _tokens(name, texts, markers=NO_NUMBER)
+        dtype = "int64" if any(text.endswith(".0") for text in numbers) else "text"
+        return _tokens(
+            name,
+            texts,
+            markers=NO_NUMBER | {text.lower() for text in strays if dtype == "int64"},
+            dtype=dtype,
+        )
     return Numeric(missing=sorted(others))
 
 
@@ -124,13 +130,18 @@ def _delimiter(name: str, texts: Counter[str]) -> str | None:
 
 
 def _tokens(
-    name: str, texts: Counter[str], delimiter: str | None = None, markers: set[str] = NO_TEXT
+    name: str,
+    texts: Counter[str],
+    delimiter: str | None = None,
+    markers: set[str] = NO_TEXT,
+    dtype: str = "text",
 ) -> Feature:
     spelled = {token for text in texts for token in (text.split(delimiter) if delimiter else [text])}
     tokens = {token.strip(BLANKS) for token in spelled}
     options: dict[str, Any] = {
         "delimiter": delimiter,
         "strip": tokens != spelled,
+        "dtype": dtype,
         "missing": sorted(token for token in tokens if token.lower() in markers),
     }
     if len(tokens) > _MAX_VOCABULARY or _ID_NAME.search(name):
