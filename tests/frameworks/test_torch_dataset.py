@@ -9,7 +9,9 @@ import os
 import subprocess
 import sys
 
+import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -214,3 +216,11 @@ def test_a_workers_error_names_the_line(tmp_path):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("query", [pl.LazyFrame, lambda columns: duckdb.from_arrow(pa.table(columns))])
+def test_a_query_is_refused_in_a_forked_worker(query):
+    dataset = Dataset(SPEC, query(table()), 64)
+    assert rows(dataset) == EVERY_ROW
+    with pytest.raises(ValueError, match="num_workers=0"):
+        list(DataLoader(dataset, None, num_workers=1, multiprocessing_context="fork", timeout=30))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import warnings
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from sparsefeed.columns.arrow import is_from
 from sparsefeed.errors import check_choice, check_integer
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.tables import read_table
@@ -67,7 +69,7 @@ class Dataset(torch.utils.data.IterableDataset):
         self.combiners = combiners_by_name(combiner, [k for k, f in spec.features.items() if not f.is_dense])
         self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
         self.threads = None if threads is None else thread_count(threads)
-        self._ranks = None
+        self._ranks, self._process = None, os.getpid()
         if rank is not None or world_size is not None:
             world_size = check_integer("world_size", world_size)
             self._ranks = check_integer("rank", rank, 0, world_size - 1), world_size
@@ -82,6 +84,11 @@ class Dataset(torch.utils.data.IterableDataset):
         self._epoch.fill_(check_integer("epoch", epoch, 0))
 
     def __iter__(self) -> Generator[Item, None, None]:
+        if self._process != os.getpid() and _is_query(self.source):
+            raise ValueError(
+                "a DuckDB or Polars query would hang in a forked worker; pass num_workers=0, or give the "
+                "Dataset the query's result as an Arrow table or a Parquet file"
+            )
         info = torch.utils.data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         rank, world = self._rank_and_world()
@@ -114,7 +121,7 @@ class Dataset(torch.utils.data.IterableDataset):
         return vars(self) | {"_ranks": self._ranks or _distributed_ranks()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update(state, _process=os.getpid())
         self._epoch.share_memory_()
         self._quotas.share_memory_()
 
@@ -153,6 +160,11 @@ class Dataset(torch.utils.data.IterableDataset):
         plan = self.spec._plan
         blocks = read_table(self.source, plan.required, plan.optional, csv=plan.csv, shard=shard)
         return -(-sum(map(len, blocks)) // self.batch_size)  # no cell is decoded
+
+
+def _is_query(source: Any) -> bool:
+    """These run on their library's threads, which a fork leaves behind."""
+    return is_from(source, "polars", "LazyFrame") or is_from(source, "duckdb", "DuckDBPyRelation")
 
 
 def _distributed_ranks() -> tuple[int, int] | None:
