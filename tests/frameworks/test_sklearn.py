@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn
@@ -240,3 +241,10 @@ def test_in_a_column_transformer():
     columns = ColumnTransformer([("text", step, ["city"]), ("rest", "passthrough", ["age"])])
     assert columns.fit_transform(FRAME).shape == (30, 4)
     assert columns.get_feature_names_out()[0] == "text__city=lima"
+
+
+def test_fit_transform_of_a_source_that_is_read_once(tmp_path):
+    (tmp_path / "a.csv").write_bytes(text := b"c\na\nb\na\n")
+    for source in pa.table({"c": list("aba")}).to_reader(), io.BytesIO(text), tmp_path.glob("*.csv"):
+        matrix = ours.SpecTransformer(sf.Spec({"c": sf.Vocabulary()})).fit_transform(source)
+        assert matrix.toarray().tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]

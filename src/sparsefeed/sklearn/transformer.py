@@ -1,9 +1,11 @@
 """A `Spec` as a step of a pipeline."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,6 +41,23 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
         """The features side by side, as from `Batch.to_scipy`."""
         check_is_fitted(self)
         return as_configured(self._reading.transform(X, threads=self.threads).to_scipy(threads=self.threads))
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Both steps. They read `X` twice, so an Arrow stream is held in memory and an open file rewound."""
+        if hasattr(X, "read"):
+            if not (hasattr(X, "seekable") and X.seekable()):
+                raise TypeError(
+                    "fit_transform reads X twice, but this gives its rows once; pass paths or a table"
+                )
+            start = X.tell()
+            self.fit(X)
+            X.seek(start)
+            return self.transform(X)
+        if hasattr(X, "__arrow_c_stream__") and not hasattr(type(X), "shape"):
+            X = pa.RecordBatchReader.from_stream(X).read_all()
+        elif isinstance(X, Iterator):
+            X = list(X)
+        return self.fit(X).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """A name for each column."""
