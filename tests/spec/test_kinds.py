@@ -152,7 +152,7 @@ def test_fit_learns_anew_but_leaves_given_tokens():
     spec = sf.Spec({"a": sf.Vocabulary(), "b": sf.Vocabulary(["z"]), "c": sf.Vocabulary(shared_with="a")})
     with pytest.raises(ValueError, match="not learned yet"):
         spec.transform([{}])
-    fitted = spec.fit([{"a": "x", "b": "x"}]).fit([{"a": "p", "b": "q", "c": ["q", "q"]}])
+    fitted = spec.fit([{"a": "x", "b": "x", "c": []}]).fit([{"a": "p", "b": "q", "c": ["q", "q"]}])
     assert [feature.tokens for feature in fitted.features.values()] == [["q", "p"], ["z"], ["q", "p"]]
     assert spec.features["a"].tokens is None
 

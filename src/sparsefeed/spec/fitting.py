@@ -12,6 +12,7 @@ import pyarrow as pa
 from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.progress import Progress
+from sparsefeed.files.tables.memory import check_keys
 from sparsefeed.kernels.token_table import TokenTable
 from sparsefeed.spec import passes
 from sparsefeed.spec.counting import Counter, as_counts, weighted_tokens
@@ -40,6 +41,7 @@ def count_in_tables(
     counters = {name: Counter() for name in spec.learnable}
     counted = [(feature, counters[owner]) for feature, owner in _counted(spec)]
     plan = _checking_plan(spec, on_error)
+    check_keys(source, columns := needed_columns(spec, on_error))
 
     def count(rows: Rows) -> None:
         errors, found = [], []
@@ -57,7 +59,7 @@ def count_in_tables(
         for counter, tokens in found:
             counter.add(*tokens)
 
-    blocks = plan.read(source, on_error, progress, columns=needed_columns(spec, on_error))
+    blocks = plan.read(source, on_error, progress, columns=columns)
     pieces = plan.run(count, blocks, on_error, threads)
     with contextlib.closing(pieces):
         if not counters:  # the first rows show whether the columns are there

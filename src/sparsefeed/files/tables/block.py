@@ -1,6 +1,6 @@
 """What every format is asked for, and what it gives."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sparsefeed.columns.blocks import Cells
@@ -81,6 +81,9 @@ class Wanted(NamedTuple):
             if absent := [name for name in self.required if name not in present]:
                 raise missing_columns(absent, found, source)
             names = list(dict.fromkeys([*self.required, *filter(present.__contains__, self.optional)]))
+            for name in self.optional:
+                if name not in present:
+                    refuse_other_case(name, present.difference(names), source)
         if len(present) < len(found):
             for name in names:
                 if found.count(name) > 1:
@@ -90,6 +93,18 @@ class Wanted(NamedTuple):
 
     def part(self, rows: int) -> range:
         return range(rows * self.start // self.whole, rows * self.stop // self.whole)
+
+
+def refuse_other_case(
+    name: str, others: Iterable[Any], source: str | None = None, row: int | None = None
+) -> None:
+    """`name` may be absent, but not because one of the columns that nothing reads was meant to be it."""
+    for other in others:
+        if isinstance(other, str) and other.casefold() == name.casefold():
+            reason = (
+                f"there is no column {quoted(name)}, but {quoted(other)}; rename it, as letter case counts"
+            )
+            raise ParseError(reason, source=source, row=row)
 
 
 def missing_columns(

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from sparsefeed.errors import ParseError, quoted
-from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns
+from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns, refuse_other_case
 from sparsefeed.files.tables.json_columns import json_columns
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.compile import Array
@@ -75,6 +75,8 @@ class JsonLines:
             self.names = list(
                 dict.fromkeys([*(self.seen if self.required is None else self.required), *present])
             )
+            for name in set(self.optional).difference(self.names):
+                refuse_other_case(name, self.seen.keys() - self.names, source)
         awaited = {name for name in (*self.unseen(), *self.optional) if name not in self.seen}
         data = spans.text[MARGIN:-MARGIN].tobytes() if awaited else b""
         awaited = {name for name in awaited if not _PLAIN.fullmatch(name) or f'"{name}"'.encode() in data}

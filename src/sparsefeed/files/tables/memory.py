@@ -1,5 +1,6 @@
 """Tables in memory: dicts, data frames, and Arrow tables and streams."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from sparsefeed.columns.arrow import flat_cells, is_from
 from sparsefeed.columns.blocks import Cells
 from sparsefeed.errors import ParseError
-from sparsefeed.files.tables.block import TableBlock, Wanted
+from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns, refuse_other_case
 
 STREAM_ROWS = 1 << 16
 
@@ -41,15 +42,38 @@ def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
         if names is None:
             names = list({name: None for record in records for name in record})
         columns: dict[str, Cells] = {name: [record.get(name) for record in records] for name in names}
+        keys = records[0].keys() if len(records) == 1 else set().union(*records)
         for name in wanted.optional:
-            if any(name in record for record in records):
+            if name in keys:
                 columns[name] = [record.get(name) for record in records]
     except (AttributeError, TypeError):
         for row, record in enumerate(records):
             if not isinstance(record, Mapping):
                 raise ParseError(f"each row must be a dict, got {type(record).__name__}", row=row) from None
         raise
+    if not keys <= columns.keys():
+        for name, key in _alike((*names, *wanted.optional), tuple(keys)):
+            for row, record in enumerate(records):
+                if key in record and name not in record:
+                    refuse_other_case(name, [key], row=row)
     return TableBlock(columns, len(records))
+
+
+@functools.lru_cache(maxsize=64)  # a server sees the same keys again and again
+def _alike(names: tuple[str, ...], keys: tuple[Any, ...]) -> list[tuple[str, str]]:
+    """Each name that one of the other keys spells in another letter case, with that key."""
+    folded = {name.casefold(): name for name in names}
+    others = (key for key in set(keys).difference(names) if isinstance(key, str))
+    return [(folded[key.casefold()], key) for key in others if key.casefold() in folded]
+
+
+def check_keys(source: Any, names: Sequence[str]) -> None:
+    """If `source` is rows as dicts, each name must be in one of them."""
+    records = [source] if isinstance(source, Mapping) else source
+    if isinstance(records, list | tuple) and records and isinstance(records[0], Mapping):
+        dicts = functools.partial(filter, lambda record: isinstance(record, Mapping), records)
+        if absent := [name for name in names if not any(name in record for record in dicts())]:
+            raise missing_columns(absent, {key: None for record in dicts() for key in record}, None)
 
 
 def _from_dict(table: Mapping[str, Any], wanted: Wanted) -> TableBlock:

@@ -1,0 +1,28 @@
+"""A table means the same in every container, and one that cannot is told why."""
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import sparsefeed as sf
+
+
+def test_fit_refuses_a_column_that_no_dict_has():
+    spec = sf.Spec({"c": sf.Vocabulary()})
+    for source in [{"C": "a"}], [{"other": "a"}, {}], {"other": "a"}:
+        with pytest.raises(sf.ParseError, match="no column 'c'"):
+            spec.fit(source)
+    assert spec.fit([{}, {"c": "a"}]).features["c"].tokens == ["a"]
+
+
+def test_a_name_in_another_letter_case_is_no_missing_value(tmp_path):
+    spec = sf.Spec({"c": sf.Identity(9)}, "y")
+    with pytest.raises(sf.ParseError, match="row 1: there is no column 'c', but 'C'"):
+        spec.transform([{"c": 1}, {"C": 2}])
+    (path := tmp_path / "a.jsonl").write_text('{"c": 1, "Y": 1}')
+    table = {"c": [1], "Y": [1]}
+    for source in table, pd.DataFrame(table), pa.table(table), [{"c": 1, "Y": 1}], path:
+        with pytest.raises(sf.ParseError, match="no column 'y', but 'Y'"):
+            spec.transform(source)
+    assert spec.transform([{"c": 1, "C": 2, 3: 4}, {"other": 5}])["c"].indices.tolist() == [1]
+    assert sf.Spec({"Y": sf.Numeric()}, "y").transform(table).labels is None
