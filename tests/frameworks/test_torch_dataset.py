@@ -224,3 +224,10 @@ def test_a_query_is_refused_in_a_forked_worker(query):
     assert rows(dataset) == EVERY_ROW
     with pytest.raises(ValueError, match="num_workers=0"):
         list(DataLoader(dataset, None, num_workers=1, multiprocessing_context="fork", timeout=30))
+
+
+@pytest.mark.parametrize("rank", range(3))
+def test_even_batches_that_would_drop_every_row(rank):
+    source = {"y": np.arange(100), "q": np.arange(100) // 10}
+    with pytest.raises(ValueError, match="lower batch_size"):
+        list(Dataset(GROUPED, source, 64, even_batches=True, rank=rank, world_size=3))

@@ -151,6 +151,11 @@ class Dataset(torch.utils.data.IterableDataset):
         readers, quota = self._quotas[worker].tolist()
         if readers != shards[0][1]:
             quota = min(self._count_batches(shard, threads) for shard in shards)
+            if not quota and not worker:  # later workers may well have only surplus
+                raise ValueError(
+                    f"the source has too few batches to give each of {len(shards)} ranks one, so "
+                    "even_batches would drop every row; lower batch_size, or use fewer ranks or workers"
+                )
             self._quotas[worker] = torch.tensor([shards[0][1], quota])
         return quota
 
