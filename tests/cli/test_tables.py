@@ -191,3 +191,16 @@ def test_ids_that_pandas_saved_as_floats_are_those_of_a_request(run, name, first
     spec = drafted(run, a_csv=pd.DataFrame({name: [first, None, 8, first], "n": 1}).to_csv(index=False))
     asked = spec.transform([{name: first}, {name: "8"}, {name: first}])[name]
     assert spec.transform("a.csv")[name].indices.tolist() == asked.indices.tolist()
+
+
+def test_init_tells_of_commas_in_numbers(run):
+    draft = run("init a.csv", a_csv="price;n\n1,5;1\n1.234,50;2\n2,25;3\n").out
+    assert "Left out 'price': numbers such as '1.234,50'" in draft and "features.price" not in draft
+    assert "thousands" in run("init a.csv --label n", 1).err
+    assert "pass --decimal ," in run("init a.tsv", a_tsv="price\tn\n1,5\t1\n2,25\t2\n").out
+
+
+def test_init_leaves_out_the_index_of_pandas(run):
+    frame = pd.DataFrame({"Unnamed: 0": [0, 1, 2], "n": [5, 6, 7]})
+    assert list(drafted(run, a_csv=frame.to_csv()).features) == ["n"]
+    assert "Left out 'column_1'" in run("init a.csv").out

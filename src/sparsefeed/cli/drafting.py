@@ -9,7 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparsefeed.cli.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, guess_feature, not_numbers
+from sparsefeed.cli.guessing import (
+    BLANKS,
+    NO_NUMBER,
+    NO_TEXT,
+    as_text,
+    guess_feature,
+    not_numbers,
+    with_thousands,
+)
 from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.progress import Progress
 from sparsefeed.files.tables import Csv, TableBlock, read_table
@@ -25,6 +33,7 @@ SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1_000_000
 MAX_LABEL_VALUES = 10_000
 
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_PANDAS_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)?|__index_level_0__")
 
 
 def draft_toml(
@@ -56,6 +65,9 @@ class _Draft:
         self.roles = {role: self._column(name) for role, name in roles.items()}
         self.keep = [self._column(name) for name in keep]
         others = [name for name in self.cells if name not in (*self.roles.values(), *self.keep)]
+        for name in [name for name in others if _is_index(name, self.sampled[0].layout)]:
+            self.remarks.append(f"Left out {quoted(name)}: it has no name of its own, like pandas' index.")
+            others.remove(name)
         self.features = {name: guess_feature(name, self.cells[name], self.csv.decimal) for name in others}
         self.label_texts: set[str] = set()  # those that are numbers too, as long as they are few
         self.label_strays: set[str] = set()
@@ -118,10 +130,24 @@ class _Draft:
             self.remarks.append("Some rows have no label; pass --on-error skip to leave them out.")
         return sorted(self.label_texts - absent) if is_text else None
 
+    def _mind_commas(self) -> None:
+        """Numbers that the spec cannot read would pass for lists, tokens or markers of missing values."""
+        for name, feature in list(self.features.items()):
+            texts = {cell.strip(BLANKS) for cell in self.cells[name] if isinstance(cell, str)}
+            texts = {text for text in texts if text and text.lower() not in NO_NUMBER}
+            if example := with_thousands(texts):
+                reason = f"numbers such as {quoted(example)} have separators of thousands; save them without"
+                self.remarks.append(f"Left out {quoted(name)}: {reason}.")
+                del self.features[name]
+            elif getattr(feature, "delimiter", None) == "," and not not_numbers(texts, ","):
+                self.remarks.append(f"If {quoted(name)} holds numbers and not lists, pass --decimal ,")
+
     def spec(self) -> Spec:
+        self._mind_commas()
         features = {name: feature for name, feature in self.features.items() if feature}
         if not features:
-            raise ParseError("no column is left to make a feature of", source=self.source)
+            reason = ". ".join(["no column is left to make a feature of", *self.remarks[1:]])
+            raise ParseError(reason, source=self.source)
         if unread := [quoted(name) for name in self.features if name not in features]:
             self.remarks.append(f"Left out, as empty or of a type that no kind reads: {', '.join(unread)}")
         gaps = [
@@ -152,6 +178,11 @@ def _sample(blocks: Iterator[TableBlock]) -> tuple[list[TableBlock], dict[str, l
         if len(block) >= wanted:
             break
     return sampled, cells
+
+
+def _is_index(name: str, layout: Any) -> bool:
+    is_unnamed = name == "column_1" and layout is not None and not layout.names[0]
+    return is_unnamed or bool(_PANDAS_INDEX.fullmatch(name))
 
 
 def _listed(cells: Any) -> list[Any]:

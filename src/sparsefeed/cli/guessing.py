@@ -58,6 +58,16 @@ def not_numbers(texts: Iterable[str], decimal: str) -> set[str]:
     return {text for text in bare if text and not NUMBER.fullmatch(text.translate(swap))}
 
 
+def with_thousands(texts: set[str]) -> str | None:
+    """An example, if all are numbers and some have separators of thousands. It takes both marks to tell."""
+    for between, decimal in ".,", ",.":
+        number = re.compile(rf"[+-]?([0-9]{{1,3}}([{between}][0-9]{{3}})+|[0-9]+)([{decimal}][0-9]+)?")
+        grouped = [text for text in texts if between in text]
+        if grouped and all(map(number.fullmatch, texts)) and any(decimal in text for text in texts):
+            return min(grouped)
+    return None
+
+
 def _numbers(name: str, texts: Counter[str], decimal: str) -> Feature | None:
     others = not_numbers(texts, decimal)
     numbers = {text.strip(BLANKS) for text in texts} - others - {""}
