@@ -204,3 +204,11 @@ def test_init_leaves_out_the_index_of_pandas(run):
     frame = pd.DataFrame({"Unnamed: 0": [0, 1, 2], "n": [5, 6, 7]})
     assert list(drafted(run, a_csv=frame.to_csv()).features) == ["n"]
     assert "Left out 'column_1'" in run("init a.csv").out
+
+
+def test_a_draft_from_booleans_in_csv_takes_the_frame(run):
+    frame = pd.DataFrame({"flag": [True, False, True], "y": [False, True, True]})
+    spec = drafted(run, "--label y", a_csv=frame.to_csv(index=False))
+    for source in "a.csv", frame, frame.to_dict("records"):
+        batch = spec.transform(source)
+        assert (batch["flag"].tolist(), batch.labels.tolist()) == ([1, 0, 1], [0, 1, 1])

@@ -1,5 +1,6 @@
 """A table means the same in every container, and one that cannot is told why."""
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -26,3 +27,19 @@ def test_a_name_in_another_letter_case_is_no_missing_value(tmp_path):
             spec.transform(source)
     assert spec.transform([{"c": 1, "C": 2, 3: 4}, {"other": 5}])["c"].indices.tolist() == [1]
     assert sf.Spec({"Y": sf.Numeric()}, "y").transform(table).labels is None
+
+
+@pytest.mark.parametrize("label_values", [None, ["False", "True"], ["false", "TRUE"], ["0", "1"]])
+def test_booleans_in_any_spelling(label_values, tmp_path):
+    features = {"x": sf.Numeric(), "band": sf.Bucketized([0.5], column="x")}
+    spec = sf.Spec(
+        features | {"set": sf.Numeric(-1, column="x", missing=["1"])}, "x", label_values=label_values
+    )
+    (path := tmp_path / "a.csv").write_text("x\nTrue\nFALSE\ntrue\n")
+    flags = np.array([True, False, True])
+    for source in path, {"x": flags}, {"x": list(flags)}, {"x": flags.tolist()}:
+        batch = spec.transform(source)
+        assert batch["x"].tolist() == batch["band"].indices.tolist() == batch.labels.tolist() == [1, 0, 1]
+        assert batch["set"].tolist() == [-1, 0, -1]
+    with pytest.raises(sf.ParseError, match="not a number"):
+        sf.parse_kv(["0:true"], 1)

@@ -54,7 +54,7 @@ def as_text(cell: Any) -> str:
 
 def not_numbers(texts: Iterable[str], decimal: str) -> set[str]:
     swap = str.maketrans({decimal: ".", ".": decimal})
-    bare = {text.strip(BLANKS) for text in texts}
+    bare = {text.strip(BLANKS) for text in texts if text.strip(BLANKS).lower() not in ("true", "false")}
     return {text for text in bare if text and not NUMBER.fullmatch(text.translate(swap))}
 
 

@@ -1,6 +1,7 @@
 """The three ways that features read a block: as tokens, numbers or integers, each less what is missing."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -95,12 +96,13 @@ class Reader:
             texts = cell_spans(
                 list(map(_spelled, cells)) if isinstance(cells, list) else cells, what
             ).trimmed()
-            unlisted = (self.markers.positions(texts) < 0).nonzero()[0]
+            is_marker, truths = self.markers.positions(texts) >= 0, truth_values(texts)
+            unlisted = (~is_marker & (truths < 0)).nonzero()[0]
             if len(unlisted):
                 token = texts.text_at(unlisted[0])
                 reason = number_fault(token, dtype, what, None, decimal) + hint
                 raise refusal(reason, token, bad[unlisted])
-            values[bad] = np.nan
+            values[bad] = np.where(is_marker, np.nan, truths)
         if self.missing:
             values[self._listed(block, values, decimal)] = np.nan
         return values
@@ -115,7 +117,8 @@ class Reader:
             return np.isin(values.astype(FLOAT32), read_numbers(markers, FLOAT32)[0]).nonzero()[0]
         rows = np.isin(values, read_numbers(markers, values.dtype)[0]).nonzero()[0]
         if values.dtype == FLOAT32 and len(rows):  # 99999999 and 100000000 are one float32
-            exact = cell_numbers(take(block, rows), FLOAT64, decimal).values
+            exact, _, words = cell_numbers(take(block, rows), FLOAT64, decimal)
+            exact[words] = values[rows[words]]
             return rows[np.isin(exact, read_numbers(markers, FLOAT64)[0])]
         return rows
 
@@ -128,6 +131,18 @@ def text_items(block: Block) -> tuple[Array | None, Spans]:
         if isinstance(block, list):
             raise
         raise WrongType(error.reason, row=error.row, token=error.token) from None
+
+
+def truth_values(texts: Spans) -> Array:
+    """1 for `true` and 0 for `false` in any letter case, and -1 for other text."""
+    positions = _truths().positions(texts)
+    return np.where(positions < 0, -1, positions < 2 ** len("true"))
+
+
+@functools.cache
+def _truths() -> Tokens:
+    cases = (itertools.product(*zip(word, word.upper(), strict=True)) for word in ("true", "false"))
+    return Tokens.of("truths", list(map("".join, itertools.chain(*cases))))
 
 
 def is_float32(block: Block) -> bool:

@@ -12,7 +12,7 @@ from sparsefeed.kernels.memory import FLOAT64, INT64
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.sparse.values import arrow_numbers
-from sparsefeed.spec.reading import Reader
+from sparsefeed.spec.reading import Reader, truth_values
 from sparsefeed.spec.tokens import Tokens
 
 _READER = Reader(strip=True)
@@ -28,6 +28,12 @@ def required_numbers(block: Block, what: str, decimal: str) -> Array:
 def label_positions(block: Block, label_values: Tokens) -> Array:
     texts = _required_texts(block, "label")
     positions = label_values.positions(texts)
+    if (positions < 0).any():  # each program spells booleans in its own way
+        listed = {str(text).lower(): position for position, text in enumerate(label_values)}
+        false, true = (
+            listed.get(word, listed.get(digit, -1)) for word, digit in (("false", "0"), ("true", "1"))
+        )
+        positions = np.where(positions < 0, np.array([false, true, -1])[truth_values(texts)], positions)
     if len(bad := (positions < 0).nonzero()[0]):
         raise refusal(f"the label is not in label_values, {label_values!r}", texts.text_at(bad[0]), bad)
     return positions.astype(FLOAT64)
@@ -45,9 +51,11 @@ def group_ids(block: Block) -> Array:
 
 
 def _required_texts(block: Block, what: str) -> Spans:
-    if isinstance(block, pa.BooleanArray) or (isinstance(block, list) and bool in map(type, block)):
+    if isinstance(block, pa.BooleanArray) or (
+        isinstance(block, list) and {bool, np.bool_} & set(map(type, block))
+    ):
         cells = block if isinstance(block, list) else block.to_pylist()
-        block = [str(cell).lower() if isinstance(cell, bool) else cell for cell in cells]
+        block = [str(cell).lower() if isinstance(cell, bool | np.bool_) else cell for cell in cells]
     offsets, texts = _READER.tokens(block)
     counts = np.diff(offsets)
     if len(several := (counts > 1).nonzero()[0]):
