@@ -212,3 +212,8 @@ def test_a_draft_from_booleans_in_csv_takes_the_frame(run):
     for source in "a.csv", frame, frame.to_dict("records"):
         batch = spec.transform(source)
         assert (batch["flag"].tolist(), batch.labels.tolist()) == ([1, 0, 1], [0, 1, 1])
+
+
+def test_init_tells_of_float32_columns(run):
+    pq.write_table(pa.table({"a": np.float32([0.7]), "b": [0.7]}), "a.parquet")
+    assert """add dtype = "float32": 'a'\n""" in run("init a.parquet").out

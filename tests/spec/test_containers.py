@@ -43,3 +43,10 @@ def test_booleans_in_any_spelling(label_values, tmp_path):
         assert batch["set"].tolist() == [-1, 0, -1]
     with pytest.raises(sf.ParseError, match="not a number"):
         sf.parse_kv(["0:true"], 1)
+
+
+def test_float32_scalars_fall_in_the_buckets_of_their_column():
+    spec, x = sf.Spec({"x": sf.Bucketized([0.7])}), np.float32(0.7)
+    for source in {"x": np.array([x])}, [{"x": x}], [{"x": np.array([x])}]:
+        assert spec.transform(source)["x"].indices.tolist() == [1]
+    assert spec.transform({"x": [x, None, float(x), 0.7]})["x"].indices.tolist() == [1, 0, 1]

@@ -27,6 +27,7 @@ from sparsefeed.spec.kinds.base import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.numeric import Numeric
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.spec.reading import is_float32
 from sparsefeed.spec.spec import Spec
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1_000_000
@@ -157,6 +158,8 @@ class _Draft:
         ]
         if gaps:
             self.remarks.append(f"Missing numbers are NaN, unless you add fill_missing: {', '.join(gaps)}")
+        if narrow := [quoted(name) for name in features if is_float32(self.sampled[0].columns.get(name, []))]:
+            self.remarks.append(f'If you make these bucketized, add dtype = "float32": {", ".join(narrow)}')
         if any(isinstance(feature, Vocabulary) for feature in features.values()):
             self.remarks.append("`sparsefeed fit` learns the vocabularies.")
         if "label" not in self.roles:

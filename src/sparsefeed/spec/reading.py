@@ -146,7 +146,9 @@ def _truths() -> Tokens:
 
 
 def is_float32(block: Block) -> bool:
-    return not isinstance(block, list) and value_type(block.type) == pa.float32()
+    if isinstance(block, list):
+        return set(map(type, block)) - {type(None)} == {np.float32}
+    return value_type(block.type) == pa.float32()
 
 
 def _spelled(cell: object) -> str | bytes:

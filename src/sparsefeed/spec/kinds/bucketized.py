@@ -19,7 +19,7 @@ from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_list, check_number
 from sparsefeed.spec.kinds.base import Feature, without_negative
 from sparsefeed.spec.reading import Reader, is_float32
-from sparsefeed.spec.rows import Rows
+from sparsefeed.spec.rows import Rows, take
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +100,17 @@ class Bucketized(Feature):
         return without_negative(offsets, ids, self.width)
 
     def _buckets(self, block: Block, decimal: str) -> Array:
-        narrow = self.dtype == "float32" or (self.dtype is None and is_float32(block))
+        if self.dtype is not None:
+            return self._compared(block, decimal, self.dtype == "float32")
+        if not isinstance(block, list):
+            return self._compared(block, decimal, is_float32(block))
+        ids = self._compared(block, decimal, False)
+        if np.float32 in map(type, block):  # each as in a column of its type, whatever the other cells are
+            narrow = np.flatnonzero([type(cell) is np.float32 for cell in block])
+            ids[narrow] = self._compared(take(block, narrow), decimal, True)
+        return ids
+
+    def _compared(self, block: Block, decimal: str, narrow: bool) -> Array:
         return self._search(self._reader.numbers(block, FLOAT32 if narrow else FLOAT64, decimal), narrow)
 
     def _search(self, values: Array, narrow: bool) -> Array:
