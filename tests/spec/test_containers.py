@@ -1,5 +1,8 @@
 """A table means the same in every container, and one that cannot is told why."""
 
+from decimal import Decimal
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -50,3 +53,13 @@ def test_float32_scalars_fall_in_the_buckets_of_their_column():
     for source in {"x": np.array([x])}, [{"x": x}], [{"x": np.array([x])}]:
         assert spec.transform(source)["x"].indices.tolist() == [1]
     assert spec.transform({"x": [x, None, float(x), 0.7]})["x"].indices.tolist() == [1, 0, 1]
+
+
+def test_decimals_of_scale_0_are_integers():
+    spec, ids = sf.Spec({"x": sf.Hashed(2**40)}), [-7, None, 10**19]
+    expected = spec.transform({"x": ["-7", "", str(10**19)]})["x"].indices.tolist()
+    huge = duckdb.sql(f"select unnest([-7, null, {10**19}]::hugeint[]) as x")
+    for source in {"x": pa.array(ids, pa.decimal128(20, 0))}, huge, {"x": ["-7", Decimal(10**19)]}:
+        assert spec.transform(source)["x"].indices.tolist() == expected
+    with pytest.raises(sf.ParseError, match="no one spelling"):
+        spec.transform({"x": pa.array([7], pa.decimal128(20, 1))})

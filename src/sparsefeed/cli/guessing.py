@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from sparsefeed.columns.arrow import is_whole_decimal
 from sparsefeed.columns.faults import NUMBER
 from sparsefeed.spec.kinds.base import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
@@ -40,7 +41,11 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
         return _tokens(name, Counter(as_text(item) for item in items if item is not None))
     if not all(isinstance(cell, str | bytes | int | float | Decimal) for cell in cells):
         return None
-    texts = Counter(as_text(cell) for cell in cells if isinstance(cell, str | bytes) or type(cell) is int)
+    texts = Counter(
+        as_text(cell)
+        for cell in cells
+        if isinstance(cell, str | bytes) or type(cell) is int or is_whole_decimal(cell)
+    )
     if texts.total() < len(cells):  # floats and booleans have no spelling to hash
         return Numeric(missing=sorted(not_numbers(texts, decimal)))
     return _numbers(name, texts, decimal) or _pairs(texts) or _tokens(name, texts, _delimiter(name, texts))

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from decimal import Decimal
 from types import NoneType
 from typing import Any
 
@@ -91,6 +92,11 @@ def is_missing(cell: Any) -> bool:
     return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
 
 
+def is_whole_decimal(cell: Any) -> bool:
+    """As databases give integers that may not fit 64 bits."""
+    return isinstance(cell, Decimal) and cell.as_tuple().exponent == 0
+
+
 def not_text(kind: Any) -> str:
     """Why floats, booleans and dates are refused, and the remedy."""
     reason = (
@@ -116,6 +122,8 @@ def _texts(cell: Any, row: int) -> Any:
         yield bytes(cell)
     elif isinstance(cell, int | np.integer) and not isinstance(cell, bool | np.timedelta64):
         yield b"%d" % cell
+    elif is_whole_decimal(cell):
+        yield b"%d" % int(cell)
     elif is_missing(cell):
         yield None
     else:

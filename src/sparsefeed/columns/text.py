@@ -166,6 +166,8 @@ def _stored_spans(array: pa.Array) -> Spans:
         if integers.dtype != np.uint64 or integers.max() < 2**63:
             return integer_spans(integers)
         array = array.cast(pa.large_string())
+    elif pa.types.is_decimal(kind) and kind.scale == 0:
+        array = intact(array).cast(pa.large_string())
     elif is_view(kind) or pa.types.is_fixed_size_binary(kind):
         array = intact(array).cast(pa.large_binary())
     elif not is_plain_text(kind):
