@@ -1,5 +1,6 @@
 """A table means the same in every container, and one that cannot is told why."""
 
+import io
 from decimal import Decimal
 
 import duckdb
@@ -63,3 +64,12 @@ def test_decimals_of_scale_0_are_integers():
         assert spec.transform(source)["x"].indices.tolist() == expected
     with pytest.raises(sf.ParseError, match="no one spelling"):
         spec.transform({"x": pa.array([7], pa.decimal128(20, 1))})
+
+
+def test_rows_without_names_are_not_opened_as_paths():
+    spec, frame = sf.Spec({"c": sf.Hashed(9)}), pd.DataFrame({"c": ["a"], "n": [1]})
+    for source in frame.iloc[0], [frame.iloc[0]], [("a", 1)], [["a", 1]], ("a", 1):
+        with pytest.raises(TypeError, match="each row as a dict"):
+            spec.transform(source)
+    with pytest.raises(TypeError, match="each chunk"):
+        spec.transform(pd.read_csv(io.StringIO("c\na\n"), chunksize=1))

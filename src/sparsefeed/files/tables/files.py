@@ -3,8 +3,10 @@
 import codecs
 import io
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
+from sparsefeed.columns.arrow import is_from
 from sparsefeed.errors import ParseError, printable, quoted
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.locations import PARQUET_SUFFIXES, is_os_file, is_url
@@ -108,6 +110,16 @@ class _Files:
 
 
 def _find(source: Any) -> list[Source]:
+    if is_from(source, "pandas.io.parsers", "TextFileReader"):
+        raise TypeError("source is pandas' reader of chunks; pass the file's path, or each chunk by itself")
+    is_labelled = is_from(source, "pandas", "Series") and any(
+        isinstance(key, str) for key in source.index[:1]
+    )
+    if is_labelled or (isinstance(source, list | tuple) and not all(map(_names_files, source))):
+        raise TypeError(
+            "source holds cells, not paths; give each row as a dict, as in [{'city': 'oslo'}] or "
+            "[row.to_dict()], or pass the whole frame"
+        )
     try:
         return find_sources(source)
     except TypeError as error:
@@ -117,6 +129,12 @@ def _find(source: Any) -> list[Source]:
             "source must be one or more files (paths, globs, URLs), a data frame, an Arrow table or stream, "
             f"a dict of columns or a list of dicts, got {type(source).__name__}"
         ) from error
+
+
+def _names_files(item: Any) -> bool:
+    if isinstance(item, list):
+        return all(map(_names_files, item))
+    return not isinstance(item, tuple | Number | None) and not is_from(item, "pandas", "Series")
 
 
 def _deal(sources: list[Source], wanted: Wanted) -> list[tuple[Source, Wanted, int]]:
