@@ -217,3 +217,9 @@ def test_a_draft_from_booleans_in_csv_takes_the_frame(run):
 def test_init_tells_of_float32_columns(run):
     pq.write_table(pa.table({"a": np.float32([0.7]), "b": [0.7]}), "a.parquet")
     assert """add dtype = "float32": 'a'\n""" in run("init a.parquet").out
+
+
+def test_an_empty_row_without_a_label(run):
+    spec = '[features.x]\nkind = "identity"\nnum_buckets = 9\n'
+    assert "write .npz" in run("transform a.toml a.csv -o b.svm", 1, a_toml=spec, a_csv="x,n\n,1\n").err
+    assert run("transform a.toml a.csv -o b.npz --json").json()["rows"] == 1

@@ -73,3 +73,18 @@ def test_rows_without_names_are_not_opened_as_paths():
             spec.transform(source)
     with pytest.raises(TypeError, match="each chunk"):
         spec.transform(pd.read_csv(io.StringIO("c\na\n"), chunksize=1))
+
+
+@pytest.mark.parametrize(
+    ("feature", "source", "remedy"),
+    [
+        (sf.Numeric(), io.BytesIO(b"x;y\n1,5;1\n"), r"Csv\(decimal=','\)"),
+        (sf.Numeric(), io.BytesIO(b"x,y\n1,\n"), "leave out the whole column"),
+        (sf.Numeric(), [{"x": 1, "y": None}], "leave out the whole column or key"),
+        (sf.Identity(9), [{"x": "a"}], "in digits alone"),
+        (sf.KeyValue(9, keys="hash"), pa.table({"x": [{"a": 1.0}]}), "column 'x'.*a map"),
+    ],
+)
+def test_the_remedy_fits_the_fault(feature, source, remedy):
+    with pytest.raises(sf.ParseError, match=remedy):
+        sf.Spec({"x": feature}, "y").transform(source)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.buffers import is_list, stored_numbers, validity, value_type
-from sparsefeed.columns.faults import number_fault, refusal
+from sparsefeed.columns.faults import NUMBER, index_fault, number_fault, refusal
 from sparsefeed.columns.hashing import tokenize
 from sparsefeed.columns.text import Block, list_items, plain
 from sparsefeed.kernels.compile import Array
@@ -58,5 +58,7 @@ def parsed_integers(offsets: Array, tokens: Spans) -> Integers:
     values, bad = read_numbers(tokens, INT64)
     if len(bad):
         token = tokens.text_at(bad[0])
-        raise refusal(number_fault(token, INT64, "id", None), token, bad, offsets)
+        is_number = not token or NUMBER.fullmatch(token)
+        reason = number_fault(token, INT64, "id", None) if is_number else index_fault(token, None, what="id")
+        raise refusal(reason, token, bad, offsets)
     return Integers(offsets, values)

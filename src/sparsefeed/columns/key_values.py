@@ -163,6 +163,11 @@ def _map_entries(block: Block) -> tuple[Array, Block, Block] | None:
         offsets, items = list_items(array)
         keys, values = items.flatten()
         return offsets, keys, values
+    if pa.types.is_struct(array.type):
+        raise TypeError(
+            "the cells are structs, whose fields are fixed; make the column a map or a list of dicts, or "
+            "give each field a column of its own"
+        )
     return None
 
 

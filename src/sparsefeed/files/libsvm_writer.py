@@ -165,7 +165,8 @@ class _Batch:
         unlabelled = np.diff(self.labels.offsets) == 0 if several else np.array(self.labels is None)
         if self.qid is None and unlabelled.any():
             reason = (
-                "a row with no label and no entry would be a blank line, which readers skip; give it either"
+                "a row with no label and no entry would be a blank line, which readers skip; "
+                "give the rows labels (zeros will do), or write .npz or Parquet"
             )
             parts.refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
         if self.bare and several:

@@ -101,6 +101,10 @@ class Reader:
             if len(unlisted):
                 token = texts.text_at(unlisted[0])
                 reason = number_fault(token, dtype, what, None, decimal) + hint
+                if decimal == "." and NUMBER.fullmatch(token.replace(",", ".", 1)):
+                    reason = (
+                        f"the {what} has a comma; write a point or, for a CSV file, state Csv(decimal=',')"
+                    )
                 raise refusal(reason, token, bad[unlisted])
             values[bad] = np.where(is_marker, np.nan, truths)
         if self.missing:

@@ -66,4 +66,5 @@ def _required_texts(block: Block, what: str) -> Spans:
 
 def _refuse_missing(missing: Array, what: str) -> None:
     if len(bad := missing.nonzero()[0]):
-        raise refusal(f'the {what} is missing; fill it in, or pass on_error="skip"', None, bad)
+        remedy = 'fill it in, or pass on_error="skip"; to score rows, leave out the whole column or key'
+        raise refusal(f"the {what} is missing; {remedy}", None, bad)
