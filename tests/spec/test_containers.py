@@ -88,3 +88,12 @@ def test_rows_without_names_are_not_opened_as_paths():
 def test_the_remedy_fits_the_fault(feature, source, remedy):
     with pytest.raises(sf.ParseError, match=remedy):
         sf.Spec({"x": feature}, "y").transform(source)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [([1, "x", None], ["1", "x", None]), ([[1], ["x"]], [["1"], ["x"]]), ([1, b"x"], [b"1", b"x"])],
+)
+def test_a_kept_column_of_mixed_cells(cells, kept):
+    batch = sf.Spec({"x": sf.Numeric()}, keep=["k"]).transform([{"k": cell} for cell in cells])
+    assert batch.kept["k"].to_pylist() == kept

@@ -1,17 +1,31 @@
 """Columns that ride along with the features, as Arrow."""
 
+from typing import Any
+
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import from_objects
+from sparsefeed.columns.arrow import LISTS, from_objects
+from sparsefeed.columns.buffers import is_list, value_type
 from sparsefeed.columns.damage import intact
 from sparsefeed.columns.text import Block, plain
 from sparsefeed.spec.rows import without_views
 
 
 def kept_column(block: Block) -> pa.ChunkedArray:
-    array = from_objects(block) if isinstance(block, list) else without_views(intact(block))
+    array = _from_cells(block) if isinstance(block, list) else without_views(intact(block))
     array = plain(array) if isinstance(array, pa.DictionaryArray) else array
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_cells(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
+    """Mixed cells come as bytes, which stay so only if some cell was."""
+    array = from_objects(cells)
+    if value_type(array.type) != pa.large_binary():
+        return array
+    items = (item for cell in cells for item in (cell if isinstance(cell, LISTS) else [cell]))
+    if any(isinstance(item, bytes | bytearray) for item in items):
+        return array
+    return array.cast(pa.large_list(pa.large_string()) if is_list(array.type) else pa.large_string())
 
 
 def joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
