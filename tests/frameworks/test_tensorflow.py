@@ -255,7 +255,7 @@ def test_a_dataset_refuses_nan_and_missing_labels(spec, table, message):
 
 def test_a_later_fault_ends_the_pass_with_its_message():
     batches = dataset(
-        sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1] * 40_000 + [None], "y": [0] * 40_001}, 4096
+        sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1] * 400_000 + [None], "y": [0] * 400_001}, 4096
     )
     with pytest.raises(tf.errors.InvalidArgumentError, match="fill_missing"):
         list(batches)

@@ -231,3 +231,11 @@ def test_even_batches_that_would_drop_every_row(rank):
     source = {"y": np.arange(100), "q": np.arange(100) // 10}
     with pytest.raises(ValueError, match="lower batch_size"):
         list(Dataset(GROUPED, source, 64, even_batches=True, rank=rank, world_size=3))
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+def test_nan_is_refused_with_its_line(tmp_path, on_error):
+    (path := tmp_path / "a.csv").write_text("x,y\n1,0\n2,0\n,1\n")
+    dataset = Dataset(sf.Spec({"x": sf.Numeric()}, "y"), path, 2, shuffle_buffer=9, on_error=on_error)
+    with pytest.raises(sf.ParseError, match=r"a\.csv, line 4: feature 'x' has NaN.*fill_missing"):
+        list(dataset)

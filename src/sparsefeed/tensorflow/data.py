@@ -12,6 +12,7 @@ from sparsefeed.errors import check_integer
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.nan import refusing_nan
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tensorflow.passes import Arrays, from_passes
 from sparsefeed.tensorflow.runs import pack, unpack
@@ -39,7 +40,7 @@ def dataset(spec: Spec, source: Any, batch_size: int, *, padded: bool = False, *
 
     def read() -> Iterator[Arrays]:
         skipped = Skipped()
-        with contextlib.closing(spec.scan(source, run_size, **options)) as runs:
+        with contextlib.closing(refusing_nan(spec).scan(source, run_size, **options)) as runs:
             for run in runs:
                 _check(spec, run)
                 skipped.add(run.skipped.count, run.skipped.errors)
@@ -72,15 +73,6 @@ def dataset(spec: Spec, source: Any, batch_size: int, *, padded: bool = False, *
 def _check(spec: Spec, batch: Batch) -> None:
     if batch.labels is None and spec.label is not None:
         raise ValueError(f"the source has no column {spec.label!r}; for rows without labels, use spec.scan")
-    for name, x in batch.features.items():
-        values = x.values if isinstance(x, Sparse) else x
-        if values is not None and np.isnan(values).any():
-            remedy = (
-                "take it out, as fill_missing is only for Numeric"
-                if isinstance(x, Sparse)
-                else "give it fill_missing"
-            )
-            raise ValueError(f"feature {name!r} has NaN, which would spread through the model; {remedy}")
 
 
 def _small_when_padded(run: Batch, size: int) -> Iterator[Batch]:

@@ -17,6 +17,7 @@ from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.tables import read_table
 from sparsefeed.kernels.threads import thread_count
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.nan import refusing_nan
 from sparsefeed.spec.spec import Spec
 from sparsefeed.torch.items import Combiners, Item, combiners_by_name, to_item
 
@@ -135,7 +136,7 @@ class Dataset(torch.utils.data.IterableDataset):
         return rank, world
 
     def _scan(self, shard: tuple[int, int], threads: int, skipped: Skipped) -> Generator[Batch, None, None]:
-        scan = self.spec.scan(
+        scan = refusing_nan(self.spec).scan(
             self.source, self.batch_size, shard=shard, on_error=self.on_error, threads=threads
         )
         with contextlib.closing(scan):

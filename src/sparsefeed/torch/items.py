@@ -13,6 +13,7 @@ from sparsefeed.errors import check_choice, require
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_list, suggestion
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.nan import refuse_nan
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
 Combiners = str | Mapping[str, str]
@@ -118,7 +119,7 @@ def to_item(batch: Batch, combiner: Combiners = "sum") -> Item:
     if np.isnan(dense).any() or any(
         x.values is not None and np.isnan(x.values).any() for x in features.values()
     ):
-        _refuse_nan(batch)
+        refuse_nan(batch)
     sparse = {name: bag_inputs(_weighted(x), combiners[name]) for name, x in features.items()}
     labels, weights = (None if x is None else x.astype(np.float32) for x in (batch.labels, batch.weights))
     return Item(tensor(dense), sparse, tensor(labels), tensor(weights), tensor(batch.qid), batch.kept)
@@ -187,12 +188,3 @@ def _sparse_features(caller: str, batch: Batch) -> dict[str, Sparse]:
 def _weighted(x: Sparse) -> Sparse:
     """In a batch even integer values are weights."""
     return x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
-
-
-def _refuse_nan(batch: Batch) -> None:
-    for name, x in batch.features.items():
-        if not isinstance(x, Sparse) and np.isnan(x).any():
-            remedy = "say what stands in for them, as in Numeric(fill_missing=0)"
-            raise ValueError(f"feature {name!r} has missing values, which would make the loss NaN; {remedy}")
-        if isinstance(x, Sparse) and x.values is not None and np.isnan(x.values).any():
-            raise ValueError(f"feature {name!r} has a value that is NaN; remove that entry from the data")
