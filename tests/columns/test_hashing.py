@@ -218,10 +218,13 @@ def test_errors_survive_pickling():
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
-@pytest.mark.parametrize("lengths", [(1, 8), (1, 12), (1, 16), (0, 8), (15, 17)])
+@pytest.mark.parametrize(
+    "lengths",
+    [(1, 8), (1, 12), (1, 16), (0, 8), (8, 8), (7, 9), (15, 17), (17, 32), (32, 33), (33, 64), (64, 65)],
+)
 def test_single_ids_of_every_length(kind, lengths):
     rng = np.random.default_rng(0)
-    cells = [rng.bytes(9).hex()[:size] for size in rng.integers(*lengths, 1000, endpoint=True)]
+    cells = [rng.bytes(33).hex()[:size] for size in rng.integers(*lengths, 1000, endpoint=True)]
     x = sf.hash_tokens(pa.array(cells, kind)[3:], BUCKETS, None)
     assert rows_of(x) == [[farmhash.fingerprint64(cell) % BUCKETS] if cell else [] for cell in cells[3:]]
 

@@ -110,8 +110,9 @@ class Product(NamedTuple):
         rows, total = len(self.sizes), int(self.total)
         dtype = index_dtype(rows, width, total)
         ids = empty(total, dtype)
+        are_single = total == rows and self.largest == 1  # each input has one key in each row
         if total <= _BLOCK_ENTRIES:
-            offsets = _fill(self.inputs, self.sizes, hash_key, width, ids)
+            offsets = _fill(self.inputs, self.sizes, hash_key, width, ids, are_single)
             return assemble(offsets.astype(dtype, copy=False), ids, None, (rows, width))
 
         offsets = empty(rows + 1, dtype)
@@ -122,7 +123,8 @@ class Product(NamedTuple):
             while start < stop:  # in blocks, whose hashes stay in the cache
                 end = min(block_end(offsets, start, _BLOCK_ENTRIES), stop)
                 inputs = [_rows(keys, start, end) for keys in self.inputs]
-                _fill(inputs, self.sizes[start:end], hash_key, width, ids[offsets[start] : offsets[end]])
+                own = ids[offsets[start] : offsets[end]]
+                _fill(inputs, self.sizes[start:end], hash_key, width, own, are_single)
                 start = end
 
         each(fill, cuts(rows, 32 * total, threads, offsets), threads)
@@ -134,11 +136,17 @@ def _rows(keys: Sparse, start: int, stop: int) -> Sparse:
     return as_keys(offsets - offsets[0], keys.indices[offsets[0] : offsets[-1]])
 
 
-def _fill(inputs: Sequence[Sparse], sizes: Array, hash_key: int, width: int, ids: Array) -> Array:
+def _fill(
+    inputs: Sequence[Sparse], sizes: Array, hash_key: int, width: int, ids: Array, are_single: bool
+) -> Array:
     """Fill in all the ids, and return their offsets."""
     offsets, hashes = inputs[0].offsets, empty(len(inputs[0].indices), UINT64)
-    crosses.begin(readonly(inputs[0].indices), hash_key, hashes)
+    hashes.fill(hash_key % 2**64)
+    crosses.fold_each(readonly(inputs[0].indices), hashes)
     for keys in inputs[1:]:
+        if are_single:
+            crosses.fold_each(readonly(keys.indices), hashes)
+            continue
         result = empty(len(offsets), INT64), empty(len(ids), UINT64)
         scratch = empty(len(keys.indices), UINT64)
         crosses.fold(offsets, hashes, keys.offsets, readonly(keys.indices), sizes, scratch, *result)

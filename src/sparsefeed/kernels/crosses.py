@@ -26,17 +26,24 @@ def _finished(pair: np.uint64) -> np.uint64:
 @kernel
 def multiply_lengths(offsets: Array, sizes: Array, first: bool) -> tuple[float, float]:
     """Multiply `sizes`, floats that cannot wrap, by the rows' lengths. Returns their sum and the largest."""
-    total = largest = 0.0
+    single = True
     for row in range(len(sizes)):
-        size = min((1.0 if first else sizes[row]) * (offsets[row + 1] - offsets[row]), 1e200)
-        sizes[row], total, largest = size, total + size, max(largest, size)
+        length = offsets[row + 1] - offsets[row]
+        sizes[row] = min((1.0 if first else sizes[row]) * length, 1e200)
+        single &= sizes[row] == 1
+    if single:  # the loop above runs in vector lanes, unlike the next
+        return float(len(sizes)), float(min(len(sizes), 1))
+    total = largest = 0.0
+    for size in sizes:
+        total, largest = total + size, max(largest, size)
     return total, largest
 
 
 @kernel
-def begin(keys: Array, hash_key: int, hashes: Array) -> None:
+def fold_each(keys: Array, hashes: Array) -> None:
+    """Pair each hash with the key in its place."""
     for i in range(len(keys)):
-        hashes[i] = _finished(np.uint64(hash_key) ^ _prepared(keys[i]))
+        hashes[i] = _finished(hashes[i] ^ _prepared(keys[i]))
 
 
 @kernel

@@ -25,10 +25,11 @@ from sparsefeed.kernels.vectors import (
 )
 
 Word = Vector  # a uint64, or a vector of them
+Edges = tuple[Word, Word, Word, Word]  # the first two words of some text, and the last two
 
 UINT64 = np.dtype(np.uint64)
 _K0, _K1, _K2 = np.array([0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F], np.uint64)
-_ONE = np.uint64(1)
+_ONE, _ALL_LANES = np.uint64(1), np.uint64(2**LANES - 1)
 _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
 
 
@@ -83,8 +84,11 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
         over_16 = over_32 = np.uint64(0)
         for lane in range(0, size, LANES):
             start, end = load(starts, group + lane, LANES), load(ends, group + lane, LANES)
-            over_16 |= bits(end - start > 16) << lane
-            over_32 |= bits(end - start > 32) << lane
+            medium, long = bits(end - start > 16), bits(end - start > 32)
+            if medium == _ALL_LANES and (long == 0 or long == medium) and not bits(end - start > 64):
+                _fill_alike(text, starts, ends, group + lane, long != 0, hashes)
+                continue
+            over_16, over_32 = over_16 | medium << lane, over_32 | long << lane
             if bits(end - start <= 16):
                 head, tail = (
                     gather_words(text, starts, group + lane, 0),
@@ -96,14 +100,45 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
         left = over_16 & ~over_32 & present
         while left:
             i = np.uint64(group + trailing_zeros(left))
-            hashes[i] = _up_to_32(text, wide(starts[i]), wide(ends[i]), _K1)[0]
+            first, last = wide(starts[i]), wide(ends[i])
+            hashes[i] = _up_to_32(_edges(text, first, last), np.uint64(last - first), _K1)[0]
             left &= left - _ONE
         left = over_32 & present
         while left:
             i = np.uint64(group + trailing_zeros(left))
             first, last = wide(starts[i]), wide(ends[i])
-            hashes[i] = _up_to_64(text, first, last) if last - first <= 64 else _over_64(text, first, last)
+            if last - first > 64:
+                hashes[i] = _over_64(text, first, last)
+            else:
+                inner = _edges(text, first + 16, last - 16)
+                hashes[i] = _up_to_64(_edges(text, first, last), inner, np.uint64(last - first))
             left &= left - _ONE
+
+
+@inline
+def _fill_alike(text: Array, starts: Array, ends: Array, at: int, are_long: bool, hashes: Array) -> None:
+    """Tokens of one class, such as UUIDs or checksums, share the lanes too."""
+    length = convert(load(ends, at, LANES) - load(starts, at, LANES), np.uint64)
+    outer = _edge_lanes(text, starts, ends, at, wide(0))
+    if are_long:
+        store(hashes, at, _up_to_64(outer, _edge_lanes(text, starts, ends, at, wide(16)), length))
+    else:
+        store(hashes, at, _up_to_32(outer, length, _K1)[0])
+
+
+@inline
+def _edge_lanes(text: Array, starts: Array, ends: Array, at: int, inset: int) -> Edges:
+    return (
+        gather_words(text, starts, at, inset),
+        gather_words(text, starts, at, inset + 8),
+        gather_words(text, ends, at, -inset - 16),
+        gather_words(text, ends, at, -inset - 8),
+    )
+
+
+@inline
+def _edges(text: Array, start: int, end: int) -> Edges:
+    return _word(text, start), _word(text, start + 8), _word(text, end - 16), _word(text, end - 8)
 
 
 @inline
@@ -145,20 +180,19 @@ def up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
 
 
 @inline
-def _up_to_32(text: Array, start: int, end: int, k: Word) -> tuple[Word, Word, Word, Word]:
+def _up_to_32(edges: Edges, length: Word, k: Word) -> tuple[Word, Word, Word, Word]:
     """The hash, and three of its terms that `_up_to_64` goes on with."""
-    factor = _K2 + np.uint64(2 * (end - start))
-    a, b = _word(text, start) * k, _word(text, start + 8)
-    c, d = _word(text, end - 8) * factor, _word(text, end - 16) * _K2
+    factor = length + length + _K2
+    a, b, c, d = edges[0] * k, edges[1], edges[3] * factor, edges[2] * _K2
     y = rotated(a + b, 43) + rotated(c, 30) + d
     return _joined(y, a + rotated(b + _K2, 18) + c, factor), y, a, factor
 
 
 @inline
-def _up_to_64(text: Array, start: int, end: int) -> Word:
-    z, y, a, factor = _up_to_32(text, start, end, _K2)
-    e, f = _word(text, start + 16) * factor, _word(text, start + 24)
-    g, h = (y + _word(text, end - 32)) * factor, (z + _word(text, end - 24)) * factor
+def _up_to_64(outer: Edges, inner: Edges, length: Word) -> Word:
+    z, y, a, factor = _up_to_32(outer, length, _K2)
+    e, f = inner[0] * factor, inner[1]
+    g, h = (y + inner[2]) * factor, (z + inner[3]) * factor
     return _joined(rotated(e + f, 43) + rotated(g, 30) + h, e + rotated(f + a, 18) + g, factor)
 
 

@@ -27,7 +27,7 @@ from sparsefeed.kernels.vectors import (
 
 _CELLS = 128
 _STEPS, _VIEW_LANES = np.arange(LANES, dtype=np.int32), 4 * LANES
-_VIEW_BYTES = 16 * LANES
+_WORD_BYTES, _VIEW_BYTES = 8 * LANES, 16 * LANES
 _AHEAD = 4096  # bytes
 _EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
 _INLINE = 12  # the longest text that a string view holds itself
@@ -74,6 +74,9 @@ def _from_views(views: Array, hashes: Array) -> bool:
         words = view(load_unchecked(views, 16 * cell, _VIEW_BYTES), np.uint64)
         low, high = shuffle(words, evens), shuffle(words, evens + 1)
         size, head = view(low & 0xFFFFFFFF, np.int64), low >> 32 | high << 32
+        if not bits(size != 8):
+            store(hashes, cell, _of_whole_words(head))
+            continue
         spare = 8 * (_INLINE - size) & 63
         tail = where(size > 8, high << spare | low >> 1 >> 63 - spare, _tail_of(head, size))
         store(hashes, cell, up_to_16(head, tail, size))
@@ -90,12 +93,23 @@ def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
     if bits(spread >> 4 != 0):
         return False
     fit_a_word = not bits(spread > 7)
+    if fit_a_word and bounds[_CELLS] - bounds[0] == 8 * _CELLS:
+        for cell in range(0, _CELLS, LANES):
+            words = load_unchecked(data, bounds[0] + 8 * cell, _WORD_BYTES)
+            store(hashes, cell, _of_whole_words(view(words, np.uint64)))
+        return True
     for cell in range(0, _CELLS, LANES):
         size = load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES)
         size, head = convert(size, np.int64), gather_words(data, bounds, cell, 0)
         tail = _tail_of(head, size) if fit_a_word else gather_words(data, bounds, cell + 1, -8)
         store(hashes, cell, up_to_16(head, tail, size))
     return True
+
+
+@inline
+def _of_whole_words(words: Vector) -> Vector:
+    """Public click logs have ids of eight hex digits. With the length fixed, half of the work folds away."""
+    return up_to_16(words, words, view(words & 0, np.int64) + 8)
 
 
 @inline
