@@ -93,7 +93,7 @@ def _add_word(text: Array, word: int, is_first: bool, size: int, batch: _Batch) 
     """Append to `uppers` the digits that stand this many words before the tail."""
     wrong = np.uint64(0)
     for at in range(0, size, LANES):
-        characters = gather(text, load(batch.ends, at, LANES) - 8 * word - 8, np.uint64)
+        characters = gather_words(text, batch.ends, at, -8 * word - 8)
         digits = last_digits(characters, load(batch.lengths, at, LANES) - 8 * word)
         upper, scale = _so_far(batch, at, not is_first)
         lower, step, scale, odd = _without_dot(digits, scale)
