@@ -121,10 +121,13 @@ def checked(x: Any, threads: int | None = None) -> Checked:
 def _survey(offsets: Array, indices: Array, shape: Shape, threads: int | None) -> tuple[bool, int]:
     offsets, indices, width = readonly(offsets), readonly(indices), shape[-1]
     bounds = cuts(len(offsets) - 1, indices.nbytes // 2 + 4 * offsets.nbytes, threads, offsets)
-    found = each(
-        lambda start, stop: kernels.survey(offsets[start : stop + 1], indices, width), bounds, threads
-    )
-    state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))
+    if len(bounds) == 2:
+        state, longest = kernels.survey(offsets, indices, width)
+    else:
+        found = each(
+            lambda start, stop: kernels.survey(offsets[start : stop + 1], indices, width), bounds, threads
+        )
+        state, longest = map(max, zip(*found, strict=True))
     if state <= kernels.DISORDERED:
         return state == kernels.CANONICAL, longest
     if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
