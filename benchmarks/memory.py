@@ -1,39 +1,51 @@
-"""`python -m benchmarks.memory`: peak memory of fresh processes on 100 MB and on ten times that (Linux)."""
+"""`python -m benchmarks.memory`: peak memory and time of fresh processes, on an input and ten times it."""
 
 import subprocess
 import sys
 
+import sparsefeed as sf
 from benchmarks import inputs
 from benchmarks.harness import generated
+from benchmarks.spec import click_file, click_spec
 
 MEASURE = """
-import io, re, sys, sparsefeed as sf
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-def size(data):
-    x = data.features
-    return sum(part.nbytes for part in (x.offsets, x.indices, x.values, data.labels))
-sf.read_libsvm(io.BytesIO(b"1 2:0.5"))
-path, before = sys.argv[1], peak()
-result = {}
-print(f"| {{(peak() - before) / 1e6:.0f}} MB" + f" for {{result / 1e6:.0f}} MB" * bool(result), end=" ")
+import os, re, sys, time, sparsefeed as sf
+from sparsefeed.cli import app
+paths, start = sys.argv[1:], time.perf_counter()
+{}
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+print(f"{{peak / 1e6:.0f}} MB, {{time.perf_counter() - start:.1f}} s")
 """
-WORK = {
-    "`read_libsvm`": "size(sf.read_libsvm(path))",
-    "`read_libsvm` from a pipe": "size(sf.read_libsvm(__import__('os').popen(f'cat {path}').buffer))",
-    "`scan_libsvm`": "0 * sum(map(len, sf.scan_libsvm(path, 2**20, 8192)))",
+ON_TEXT = {
+    "`read_libsvm`": "sf.read_libsvm(paths)",
+    "`read_libsvm`, from a pipe": "pipe = os.popen(f'cat {paths[0]}'); sf.read_libsvm(pipe.buffer)",
+    "`scan_libsvm`": "sum(map(len, sf.scan_libsvm(paths, 2**20, 8192)))",
+    "`sparsefeed check`": "app(['check', *paths], standalone_mode=False)",
+    "`sparsefeed convert`": "app(['convert', *paths, os.devnull], standalone_mode=False)",
 }
 
 
+def show(name, program, *path_lists):
+    """The first run of each fills the compile cache and the page cache."""
+    commands = [[sys.executable, "-c", MEASURE.format(program), *paths] for paths in path_lists]
+    outputs = [[subprocess.check_output(command, text=True) for _ in range(2)][1] for command in commands]
+    print("|", " | ".join([name, *(output.splitlines()[-1] for output in outputs)]), "|", flush=True)
+
+
 def main():
-    small = inputs.libsvm_file("short floats")
-    large = generated("tenfold.svm", lambda path: path.write_bytes(small.read_bytes() * 10))
-    print("| Growth of peak memory | 100 MB | 1 GB |\n|---|--:|--:|")
-    for name, work in WORK.items():
-        print("|", name, end=" ", flush=True)
-        for path in small, large:
-            subprocess.run([sys.executable, "-c", MEASURE.format(work), path], check=True)
-        print("|")
+    text = inputs.libsvm_file("short floats")
+    tiny = generated("tiny.svm", lambda path: path.write_text("1 2:0.5\n"))
+    tenfold = generated("tenfold.svm", lambda path: path.write_bytes(text.read_bytes() * 10))
+    print("| Work | The input | Ten times it |\n|---|--:|--:|")
+    show("Reading one line", ON_TEXT["`read_libsvm`"], [tiny], [tiny] * 10)
+    for name, program in ON_TEXT.items():
+        show(name, program, [text], [tenfold])
+
+    calls = {"scan": "sum(map(len, spec.scan(paths, 4096)))", "fit": "spec.fit(paths)"}
+    for name, spec in ("scan", click_spec()), ("fit", click_spec(kind=sf.Vocabulary)):
+        program = f"spec = sf.Spec.load({str(generated(f'{name}.spec', spec.save))!r}); {calls[name]}"
+        for suffix in "csv", "parquet":
+            show(f"`Spec.{name}`, {suffix}", program, [click_file(suffix)], [click_file(suffix)] * 10)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
-"""Whole tables through a `Spec`, and crosses. `python -m benchmarks.spec` measures memory instead."""
+"""Whole tables through a `Spec`, and crosses."""
 
 import io
-import subprocess
-import sys
 
 import duckdb
 import numpy as np
@@ -198,33 +196,3 @@ CASES = {
 def rows():
     for case in CASES.values():
         yield from case()
-
-
-MEASURE = """
-import re, sys, sparsefeed as sf
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-spec, paths = sf.Spec.load(sys.argv[1]), sys.argv[2:]
-row = {{"tags": "a", "prices": "1:2", "y": 1}}
-spec.fit([row]).transform([row])
-before = peak()
-{}
-print(f"| {{(peak() - before) / 1e6:.0f}} MB", end=" ")
-"""
-
-
-def memory():
-    specs = {"scan": click_spec(), "fit": click_spec(kind=sf.Vocabulary)}
-    calls = {"scan": "sum(map(len, spec.scan(paths, 4096)))", "fit": "spec.fit(paths)"}
-    print("| Growth of peak memory | A million rows | Ten million |\n|---|--:|--:|")
-    for name, suffix in ((name, suffix) for name in specs for suffix in ("parquet", "csv")):
-        print(f"| `{name}`, {suffix}", end=" ", flush=True)
-        spec = generated(f"{name}.spec", specs[name].save)
-        for times in 1, 10:
-            command = [sys.executable, "-c", MEASURE.format(calls[name]), spec, *[click_file(suffix)] * times]
-            subprocess.run(command, check=True)
-        print("|")
-
-
-if __name__ == "__main__":
-    memory()
