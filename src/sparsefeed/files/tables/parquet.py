@@ -173,8 +173,9 @@ def _repeated(value: str, start: int, stop: int) -> pa.ChunkedArray:
 def _open(file: Any, **options: Any) -> Any:
     from pyarrow.parquet import ParquetFile
 
+    # With a small buffer, most of a page is read straight to its place.
     return ParquetFile(
-        file, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True, **options
+        file, buffer_size=1 << 14, pre_buffer=False, page_checksum_verification=True, **options
     ).reader
 
 
