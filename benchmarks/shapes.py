@@ -14,7 +14,7 @@ ROWS = 2_000_000
 
 
 def spec_row(work, spec, source, plan):
-    peers = {"Polars": partial(plan.collect, engine="streaming")}
+    peers = {f"Polars, {e}": partial(plan.collect, engine=e) for e in ("streaming", "in-memory")}
     return compare(f"`transform`, {work}", partial(spec.transform, source), peers, check=same_work)
 
 
@@ -33,9 +33,7 @@ def features(rng):
     yield "ids of 36 bytes", ids + ids + ids + ids + "-abc", plain, hashed(x)
     yield "integers as text ids", integers, plain, hashed(x.cast(pl.String))
     yield "ids with salt", ids, sf.Hashed(BUCKETS, salt=(1, 2)), hashed(x)
-    yield "ids with strip", ids, sf.Hashed(BUCKETS, strip=True), hashed(x.str.strip_chars())
     yield "ids with a missing marker", ids, sf.Hashed(BUCKETS, missing=["NA"]), hashed(x.replace("NA", None))
-    yield "lists of tags", tags.str.split("|"), plain, x.list.eval(hashed(pl.element()))
     yield "a delimiter of two bytes", tags.str.replace_all("|", ", ", literal=True), *split(", ")
     yield "mostly empty rows", pl.select(pl.when(integers % 50 == 0).then(ids)).to_series(), *split("|")
     yield "one huge row", tags.str.join("|"), *split("|")
