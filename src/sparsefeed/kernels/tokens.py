@@ -90,7 +90,9 @@ def contains(text: Array, any_of: Delimiters) -> bool:
 
 def _bitmaps(text: Array, count: int) -> Array:
     """A bit for each position up to the end of the last span, so 64-byte loads stay inside the margin."""
-    return np.zeros(count * ((len(text) - MARGIN) // 64 + 1), np.uint64)
+    marks = empty(count * ((len(text) - MARGIN) // 64 + 1), np.uint64)
+    marks.fill(0)
+    return marks
 
 
 def _positions(marks: Array, count: int) -> Array:
