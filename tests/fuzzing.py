@@ -50,7 +50,7 @@ def near_tie(rng):
 
 
 def number_text(rng, style=None):
-    style = rng.randrange(10) if style is None else style
+    style = rng.randrange(11) if style is None else style
     value = rng.gauss(0, 1) * 10 ** rng.randint(-8, 8)
     return [
         lambda: digits(rng, 1),
@@ -65,6 +65,7 @@ def number_text(rng, style=None):
             ["inf", "-Infinity", "NaN", "+nan", "-0", "-0.0", "0e999999", "5.", ".5", "00012"]
         ),
         lambda: near_tie(rng),
+        lambda: rng.choice(["", "-"]) + f"{digits(rng, 8)}.{digits(rng, 7)}"[rng.randint(0, 1) :][:8],
     ][style]().encode()
 
 
@@ -104,7 +105,7 @@ def same(actual, expected):
 
 
 def check_numbers(rng):
-    style, dtype, chance = rng.choice([None, *range(10)]), rng.choice(DTYPES), rng.choice([0, 0.3])
+    style, dtype, chance = rng.choice([None, *range(11)]), rng.choice(DTYPES), rng.choice([0, 0.3])
     texts = [
         damaged(rng, number_text(rng, style), chance).strip() or b"." for _ in range(rng.randint(1, 200))
     ]

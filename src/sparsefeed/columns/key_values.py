@@ -22,7 +22,7 @@ from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
 from sparsefeed.kernels.short import short_pairs
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import BLANKS, contains, delimiters, split
+from sparsefeed.kernels.tokens import delimiters, may_hold_blanks, split
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, assemble
@@ -97,7 +97,7 @@ class PairReader:
         offsets, pairs = split(blank(cells.trimmed()) if blank else cells, delimiters(self.between))
         if lists is not None:
             offsets = offsets.take(lists)
-        padded = contains(pairs.text, BLANKS)
+        padded = may_hold_blanks(pairs.text)
         if padded or blank:
             ranks, pairs = (blank(pairs.trimmed()) if blank else pairs.trimmed()).without_empty()
             offsets = ranks.take(offsets)

@@ -56,10 +56,13 @@ def floats_in_lanes(text: Array, starts: Array, ends: Array, values: Array, odd:
     for first in range(0, len(starts), _BATCH):
         size = min(_BATCH, len(starts) - first)
         if not _single_digits(text, starts, ends, first, size, values):
-            words, wrong = _take_apart(text, starts, ends, first, size, batch)
+            words, has_exponents, wrong = _take_apart(text, starts, ends, first, size, batch)
             for word in range(words - 1, 0, -1):
                 wrong |= _add_word(text, word, word == words - 1, size, batch)
-            wrong |= _finish(words > 1, first, size, batch, values)
+            if words == 1 and not has_exponents:
+                wrong |= _finish_short(first, size, batch, values)
+            else:
+                wrong |= _finish(words > 1, first, size, batch, values)
             count = note_odd(wrong, first, len(starts), odd, count)
     return count
 
@@ -67,15 +70,17 @@ def floats_in_lanes(text: Array, starts: Array, ends: Array, values: Array, odd:
 @inline
 def _take_apart(
     text: Array, starts: Array, ends: Array, first: int, size: int, batch: _Batch
-) -> tuple[int, np.uint64]:
-    """Find signs and exponents. Gives how many words of digits the longest has, and the wrong lanes."""
+) -> tuple[int, bool, np.uint64]:
+    """Find signs and exponents. Gives the most words of digits, whether any has an exponent, and faults."""
     wrong = over_8 = over_16 = np.uint64(0)
+    has_exponents = False
     for at in range(0, size, LANES):
         end, tail = load(ends, first + at, LANES), gather_words(text, ends, first + at, -8)
         sign, length = signed(text, starts, first + at, tail, end - load(starts, first + at, LANES))
         exponent, suffix = length & 0, convert(tail >> 32, np.uint32)
         scientific = ((suffix & 0xDF) == ord("E")) & (length > 4)  # as printf writes it: e-05
         if bits(scientific):
+            has_exponents = True
             exponent, odd = _exponent(view(where(scientific, suffix >> 8, _NO_EXPONENT), np.int32))
             end, length = end - where(scientific, 4, 0), length - where(scientific, 4, 0)
             tail, wrong = gather(text, end - 8, np.uint64), wrong | odd << at
@@ -85,7 +90,7 @@ def _take_apart(
         store(batch.lengths, at, length)
         store(batch.exponents, at, exponent)
         store(batch.tails, at, last_digits(tail, length))
-    return 1 + (over_8 != 0) + (over_16 != 0), wrong
+    return 1 + (over_8 != 0) + (over_16 != 0), has_exponents, wrong
 
 
 @inline
@@ -100,6 +105,19 @@ def _add_word(text: Array, word: int, is_first: bool, size: int, batch: _Batch) 
         store(batch.uppers, at, upper * step + lower)
         store(batch.scales, at, scale)
         wrong |= odd << at
+    return wrong
+
+
+@inline
+def _finish_short(first: int, size: int, batch: _Batch, values: Array) -> np.uint64:
+    """Up to eight characters: the operands are exact even as float32, so narrowing the quotient is safe."""
+    wrong = np.uint64(0)
+    for at in range(0, size, LANES):
+        length = load(batch.lengths, at, LANES)
+        whole, _, scale, odd = _without_dot(load(batch.tails, at, LANES), _so_far(batch, at, False)[1])
+        value = whole / where(scale == 0, 1, scale)
+        store(values, first + at, value * where(load(batch.signs, at, LANES) == MINUS, -1.0, 1.0))
+        wrong |= (odd | bits(length < 1) | (bits(length == 1) & bits(scale != 0))) << at
     return wrong
 
 

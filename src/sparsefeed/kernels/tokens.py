@@ -11,7 +11,7 @@ import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
-from sparsefeed.kernels.spans import CR, LF, MARGIN, Spans
+from sparsefeed.kernels.spans import CR, LF, MARGIN, SPACE, TAB, Spans
 from sparsefeed.kernels.vectors import (
     CAN_COMPRESS_BYTES,
     bits,
@@ -81,11 +81,13 @@ def split_lines(text: Array, end: int = LF, other_end: int = CR) -> Spans:
     return Spans(text, starts, ends)
 
 
-def contains(text: Array, any_of: Delimiters) -> bool:
-    """Whether one of these single bytes is in the block, or near it."""
-    marks = _bitmaps(text, 1)
-    _mark_bytes(text, any_of.ranges, marks)
-    return bool(np.count_nonzero(marks))
+@kernel
+def may_hold_blanks(text: Array) -> bool:
+    """False only if no white space is in the block."""
+    found = load_unchecked(text, 0, 64) & 0
+    for at in range(MARGIN, len(text) - MARGIN, 64):
+        found |= convert(load_unchecked(text, at, 64) - TAB <= SPACE - TAB, np.uint8)
+    return bool(bits(found != 0))
 
 
 def _bitmaps(text: Array, count: int) -> Array:
@@ -150,7 +152,7 @@ def mark_line_ends(text: Array, end: int, other_end: int, marks: Array) -> int:
     return count
 
 
-@kernel
+@inline
 def _mark_bytes(text: Array, ranges: Array, marks: Array) -> None:
     for i in range(len(ranges)):
         lowest, more = ranges[i, 0], ranges[i, 1]
