@@ -120,24 +120,45 @@ def _bit(position: int) -> np.uint64:
 
 @kernel
 def list_bits(marks: Array, count: int, positions: Array) -> None:
-    """Write the positions of the `count` set bits."""
-    # Listing the usual number for every word makes the loop predictable, unless most words have none.
-    usual = min(count // len(marks) + 2, 60) if 4 * count > len(marks) else 0
+    """Write the positions of the `count` set bits. Most words take one turn, so branches are predictable."""
+    usual = count / len(marks)
+    if CAN_COMPRESS_BYTES:
+        _list_by_compressing(marks, usual > 14, positions)
+    elif usual > 5.2:
+        _list_in_turns(marks, wide(8), positions)
+    elif usual > 3.2:
+        _list_in_turns(marks, wide(6), positions)
+    elif usual > 1:
+        _list_in_turns(marks, wide(4), positions)
+    else:
+        _list_in_turns(marks, wide(1), positions)
+
+
+@inline
+def _list_by_compressing(marks: Array, dense: bool, positions: Array) -> None:
     listed = 0
     for word in range(len(marks)):
-        left = marks[word]
-        found = count_ones(left)
-        if CAN_COMPRESS_BYTES:
-            places = set_bit_places(left)
-            store(positions, listed, convert(first_lanes(places, 16), np.int32) + 64 * word)
-            if max(found, usual) > 16:
-                store(positions, listed, convert(places, np.int32) + 64 * word)
-        else:
-            for group in range(listed, listed + max(found, usual), 4):
-                for i in range(4):
-                    positions[np.uint64(group + i)] = 64 * word + trailing_zeros(left)
-                    left &= left - ONE
+        places, found = set_bit_places(marks[word]), count_ones(marks[word])
+        store(positions, listed, convert(first_lanes(places, 16), np.int32) + 64 * word)
+        if dense or found > 16:
+            store(positions, listed, convert(places, np.int32) + 64 * word)
         listed += found
+
+
+@inline
+def _list_in_turns(marks: Array, turn: int, positions: Array) -> None:
+    """`turn` is a constant, so its loop unrolls. The next word overwrites the excess."""
+    listed = 0
+    for word in range(len(marks)):
+        left, at = marks[word], listed
+        listed += count_ones(left)
+        while True:
+            for i in range(turn):
+                positions[np.uint64(at + i)] = 64 * word + trailing_zeros(left)
+                left &= left - ONE
+            if not left:
+                break
+            at += turn
 
 
 @kernel
