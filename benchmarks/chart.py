@@ -18,9 +18,10 @@ def main():
     figure, axes = plt.subplots(figsize=(10, 1 + 0.27 * len(rows)), layout="constrained")
     places, ratios = range(len(rows)), [float(row[2]) for row in rows]
     colours = ["#d9822b" if row[4] else "#2b7bba" for row in rows]
-    bars = axes.barh(places, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.barh(places, [ratio - 1 for ratio in ratios], left=1, color=colours)
     axes.scatter([float(row[3]) for row in rows], places, marker="|", color="black", zorder=3, label="target")
-    axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios], padding=6, fontsize=8)
+    for place, ratio, row in zip(places, ratios, rows, strict=True):
+        axes.text(1.06 * max(ratio, float(row[3])), place, f"{ratio:.1f}x", va="center", fontsize=8)
     axes.set(
         xscale="log", xlabel="times as fast as the peer", xlim=(0.8, 1.5 * max(ratios)), ylim=(len(rows), -1)
     )
