@@ -16,20 +16,21 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
+from random_json import JSON_DAMAGE, JSON_NAMES, digits, json_object
 from reference import Refused
 from support import assert_same_bits, block_bytes, fenced, rows_of
 
 import sparsefeed as sf
 from sparsefeed.columns.numbers import cell_numbers
+from sparsefeed.files.tables.json_columns import json_columns
 from sparsefeed.kernels.cells import split_rows
+from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.spans import MARGIN
+from sparsefeed.kernels.tokens import split_lines
+from sparsefeed.kernels.utf8 import is_utf8
 
 DTYPES = ["int32", "int64", "float32", "float64"]
 DAMAGE = [*(bytes([b]) for b in b"0159 \t:,.#eE+-_x\0\x0b\x1e\x7f\x80\xff/"), b"qid:", b"nan", b"9" * 20, b""]
-
-
-def digits(rng, most):
-    return "".join(rng.choices("0123456789", k=rng.randint(1, most)))
 
 
 def near_tie(rng):
@@ -69,10 +70,10 @@ def number_text(rng, style=None):
     ][style]().encode()
 
 
-def damaged(rng, text, chance):
+def damaged(rng, text, chance, pieces=DAMAGE):
     while rng.random() < chance:
         at = rng.randint(0, len(text))
-        text = text[:at] + rng.choice(DAMAGE) + text[at + rng.randint(0, 1) :]
+        text = text[:at] + rng.choice(pieces) + text[at + rng.randint(0, 1) :]
     return text
 
 
@@ -301,7 +302,60 @@ def check_csv(rng):
     assert column.view(pa.binary()).to_pylist() == [found[n][1][0] for n in good]
 
 
-CHECKS = [check_numbers, check_tokens, check_key_values, check_libsvm_column, check_libsvm_file, check_csv]
+def as_typed(cell, kind):
+    """What an Arrow column of this type should hold for a Python object."""
+    if cell is None or cell != cell:
+        return None
+    if pa.types.is_list(kind):
+        return [as_typed(item, kind.value_type) for item in cell]
+    return float(cell) if kind == pa.float64() and type(cell) is int and abs(cell) < 2**53 else cell
+
+
+def check_utf8(rng):
+    pieces = [
+        *map(str.encode, "a\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff"),
+        b"x" * rng.randint(1, 70),
+    ]
+    edges = [
+        b"",
+        *(bytes([byte]) for byte in bytes.fromhex("7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 ed ef f0 f4 f5 ff")),
+    ]
+    text = damaged(rng, b"".join(rng.choices(pieces, k=rng.randint(0, 40))), 0.5, edges)
+    block = readonly(fenced(b"\xe0" + text + b"".join(rng.choices(edges[1:], k=MARGIN)), "end"))
+    assert is_utf8(block, 1, 1 + len(text)) == (text.decode(errors="ignore").encode() == text), text
+
+
+def check_json_lines(rng):
+    check_utf8(rng)
+    styles = {name: rng.choices([0, 1, 2, 4, *range(18)], k=rng.randint(1, 2)) for name in JSON_NAMES}
+    names, chance = rng.sample(JSON_NAMES, rng.randint(0, 6)), rng.choice([0, 0.6])
+    lines = [
+        json_object(rng, styles) + rng.choice([b"", b" "]) for _ in range(rng.randint(1, 2 if chance else 20))
+    ]
+    text = damaged(rng, rng.choice([b"\n", b"\r\n", b"\r", b"\n "]).join(lines), chance, JSON_DAMAGE) + b"\n"
+    margins = [bytes(rng.choices(b'"\\}1\n a', k=MARGIN)) for _ in range(2)]
+    spans = split_lines(fenced(margins[0] + text + margins[1], rng.choice(["start", "end"])))
+    records = list(map(reference.json_object, text.splitlines()))
+    for typed in False, True:
+        columns = json_columns(spans, names, typed=typed)
+        assert (columns is None) == (None in records), text
+        for name, column in (columns or {}).items():
+            expected = [record.get(name) for record in records]
+            if not isinstance(column, list):
+                column.validate(full=True)
+                expected = [as_typed(cell, column.type) for cell in expected] if typed else expected
+            same(column if isinstance(column, list) else column.to_pylist(), expected)
+
+
+CHECKS = [
+    check_numbers,
+    check_tokens,
+    check_key_values,
+    check_libsvm_column,
+    check_libsvm_file,
+    check_csv,
+    check_json_lines,
+]
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)

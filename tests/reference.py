@@ -1,5 +1,6 @@
 """Slow, obvious readers that the real ones must agree with. Each raises `Refused` for bad input."""
 
+import json
 import math
 import re
 from fractions import Fraction
@@ -178,3 +179,12 @@ def _accepts(reader, *arguments):
     except Refused:
         return False
     return True
+
+
+def json_object(line):
+    """As Python's `json` reads a line, or `None` if it is no object."""
+    try:
+        value = json.loads(line.decode())
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None

@@ -23,7 +23,6 @@ class Rows(NamedTuple):
 
     text: Array
     cells: Array  # each one's start and end, within its quotes; `~start` if it holds doubled quotes
-    is_ascii: bool
     stop: int  # where the rows end: before one whose quote may yet be closed
     line_count: int
     firsts: Array  # the number of the row's first cell
@@ -44,10 +43,6 @@ class Rows(NamedTuple):
                 break
             rows = rows[self.text[self.starts[rows] + at] == byte]
         return rows
-
-    def as_one_string(self, first: int, last: int) -> pa.Array:
-        offsets = pa.py_buffer(np.array([self.starts[first], self.ends[last]]))
-        return pa.Array.from_buffers(pa.string(), 1, [None, offsets, pa.py_buffer(self.text)])
 
     def bounds(self, row: int) -> list[list[int]]:
         return self.cells[self.firsts[row] :][: max(self.widths[row], 0)].tolist()
@@ -76,25 +71,23 @@ def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_la
     text unless it is properly closed, and also if the lines that it would join each have `width` cells.
     """
     text, literal = readonly(text), readonly(np.frombuffer(separator, np.uint8))
-    separators, line_ends, is_ascii = _count(text, separator[0])
+    separators, line_ends = _count(text, separator[0])
     cells = empty(2 * (separators + line_ends), INT32).reshape(-1, 2)
     table = empty(6 * line_ends, INT32).reshape(6, line_ends)
     strict = separator.strip() in (b",", b";")
     count, stop, line_count = _split(text, literal, padded, strict, width, is_last, cells, table)
-    return Rows(text, cells, is_ascii, stop, line_count, *table[:, :count])
+    return Rows(text, cells, stop, line_count, *table[:, :count])
 
 
 @kernel
-def _count(text: Array, separator: int) -> tuple[int, int, bool]:
-    """At least as many separators and line ends as there are, and whether all is ASCII."""
+def _count(text: Array, separator: int) -> tuple[int, int]:
+    """At least as many separators and line ends as there are."""
     separators = line_ends = 0
-    high, stop = np.uint64(0), len(text) - MARGIN
-    for at in range(MARGIN, stop, 64):
+    for at in range(MARGIN, len(text) - MARGIN, 64):
         chunk = load_unchecked(text, at, 64)
         separators += count_ones(bits(chunk == separator))
         line_ends += count_ones(bits((chunk == LF) | (chunk == CR)))
-        high |= bits(chunk > 127) << np.uint64(max(0, at + 64 - stop))
-    return separators, line_ends, high == 0
+    return separators, line_ends
 
 
 @inline

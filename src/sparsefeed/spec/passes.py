@@ -12,7 +12,7 @@ from sparsefeed.columns.blocks import ROW_BYTES, cut_block, mean_bytes
 from sparsefeed.columns.text import TooMuchText
 from sparsefeed.errors import ParseError
 from sparsefeed.files.libsvm_data import Skipped
-from sparsefeed.files.tables import TableBlock
+from sparsefeed.files.tables import HastyBlock, TableBlock
 from sparsefeed.kernels.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.kernels.threads import in_order
 from sparsefeed.spec.rows import Rows, WrongType
@@ -108,7 +108,7 @@ def _ranges(block: TableBlock) -> list[_Range]:
     return [_Range(block, rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> list[Piece]:
+def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> Iterable[Piece]:
     block, start, stop = part
     share = block.share * stop / len(block) if block.source is None and not block.first_row and stop else 0
     share, unread = share or block.share * (stop == len(block)), block.errors if start == 0 else ()
@@ -117,6 +117,10 @@ def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> list[Piece]:
         rows = rows_of(block, start, stop, decimal)
         return [Piece(work(rows), stop - start, share, len(unread), unread)]
     except ParseError as error:
+        if isinstance(block, HastyBlock):
+            parts = (_Range(sound, 0, len(sound)) for sound in block.checked(skip))
+            again = (piece for part in parts for piece in _pieces(work, part, decimal, skip))
+            return list(again) if skip else again  # which gives the rows before a malformed line first
         if rows is None:
             raise
         if not skip or isinstance(error, WrongType):

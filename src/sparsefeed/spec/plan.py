@@ -67,7 +67,14 @@ class Plan:
         """The spec's columns, or just these."""
         required, optional = (self.required, self.optional) if columns is None else (columns, ())
         return read_table(
-            source, required, optional, csv=self.csv, progress=progress, shard=shard, on_error=on_error
+            source,
+            required,
+            optional,
+            csv=self.csv,
+            progress=progress,
+            shard=shard,
+            on_error=on_error,
+            hasty=True,
         )
 
     def run(

@@ -1,6 +1,6 @@
 """What every format is asked for, and what it gives."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sparsefeed.columns.blocks import Cells
@@ -44,6 +44,16 @@ class TableBlock:
         row = int(self.kept[row])
         return self.source, int(self.lines[row]), self.first_row + row
 
+    def checked(self, skip: bool) -> Iterator["TableBlock"]:
+        """The block with its errors placed or, unless they are skipped, followed by the first."""
+        errors, self.errors = self.errors, self.errors if skip else ()
+        for error in errors:
+            error.source, error.row = self.source, self.first_row + (error.row or 0)
+        if self.rows or skip or not errors:
+            yield self
+        if errors and not skip:
+            raise errors[0]
+
 
 class DeferredBlock(TableBlock):
     """Its columns are made by the thread that first uses them, while others read on."""
@@ -61,6 +71,29 @@ class DeferredBlock(TableBlock):
         self.columns = self._make()
         del self._make  # and with it the raw data
         return self.columns
+
+
+class HastyBlock(DeferredBlock):
+    """Lines that nobody has looked at yet, read on the bet that all is well.
+
+    If making or using its columns raises a `ParseError`, that says nothing about any row: `checked` has to
+    read the lines again.
+    """
+
+    def __init__(
+        self,
+        make: Callable[[], dict[str, Cells]],
+        again: Callable[[], TableBlock],
+        names: list[str],
+        rows: int,
+    ) -> None:
+        super().__init__(make, names, rows)
+        self._again = again
+
+    def checked(self, skip: bool) -> Iterator[TableBlock]:
+        block = self._again()
+        block.source, block.first_row, block.share = self.source, self.first_row, self.share
+        yield from block.checked(skip)
 
 
 class Wanted(NamedTuple):

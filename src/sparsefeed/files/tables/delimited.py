@@ -16,6 +16,7 @@ from sparsefeed.files.tables.csv_layout import Csv, Layout, find_columns, find_l
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Rows, split_rows
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.utf8 import is_utf8
 
 _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: "a quote opens a cell and is never closed; close it, or check that the file is complete",
@@ -91,7 +92,7 @@ def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseErro
 
 def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int], csv: Csv) -> dict[int, ParseError]:
     """Only the columns that are read need be text."""
-    if rows.is_ascii or not len(chosen) or _is_valid(rows.as_one_string(chosen[0], chosen[-1])):
+    if not len(chosen) or is_utf8(rows.text, int(rows.starts[chosen[0]]), int(rows.ends[chosen[-1]])):
         return {}
     faults: dict[int, ParseError] = {}
     complete = np.flatnonzero(rows.widths[chosen] > max(numbers.values(), default=0))

@@ -12,7 +12,7 @@ from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.locations import PARQUET_SUFFIXES, is_os_file, is_url
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.sources import Source, find_sources, total_size
-from sparsefeed.files.tables.block import TableBlock, Wanted
+from sparsefeed.files.tables.block import HastyBlock, TableBlock, Wanted
 from sparsefeed.files.tables.csv_layout import Csv
 from sparsefeed.files.tables.delimited import delimited_blocks
 from sparsefeed.files.tables.json_lines import JsonLines
@@ -29,7 +29,7 @@ _UNREADABLE = {
 
 
 def file_blocks(
-    source: Any, wanted: Wanted, csv: Csv, progress: Progress, skip: bool
+    source: Any, wanted: Wanted, csv: Csv, progress: Progress, skip: bool, hasty: bool
 ) -> Iterator[TableBlock]:
     sources = _find(source)
     parts = _deal(sources, wanted)
@@ -49,11 +49,7 @@ def file_blocks(
                     _check_same_columns(first, block)
                 block.share = min(1, (done + position) / total) if total else 0
                 report(done + position, total)
-                errors, block.errors = block.errors, block.errors if skip else ()
-                if len(block) or skip or not errors:
-                    yield block
-                if errors and not skip:
-                    raise errors[0]
+                yield from [block] if hasty and isinstance(block, HastyBlock) else block.checked(skip)
             done += source.size or 0
     for source, part, _ in parts:  # a rare field may be only in other readers' files
         if part.start == part.stop and files.json.unseen():
@@ -82,8 +78,6 @@ class _Files:
                 blocks = delimited_blocks(file, source, wanted, self.csv, self.skip)
             for block, passed in blocks:  # noqa: B007
                 block.source, block.first_row = source.name, self.rows + block.first_row
-                for error in block.errors:
-                    error.source, error.row = source.name, block.first_row + (error.row or 0)
                 yield (
                     block,
                     int(block.share * (source.size or 0)) if kind == "parquet" else stream.stored_position,

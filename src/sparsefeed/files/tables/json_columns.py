@@ -1,5 +1,6 @@
-"""JSON Lines a column at a time, so that plain strings never become Python objects."""
+"""JSON Lines a column at a time, so that few values become Python objects."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -7,72 +8,99 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.blocks import Cells
-from sparsefeed.columns.text import cell_spans
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.hashes import fingerprints
-from sparsefeed.kernels.members import COMMA, split_members
-from sparsefeed.kernels.memory import INT32, empty, taken
+from sparsefeed.kernels.json_values import (
+    BOOLEAN,
+    ESCAPED,
+    FLOAT,
+    INTEGER,
+    LIST,
+    NAN,
+    NULL,
+    STRING,
+    WHOLE,
+    string_texts,
+)
+from sparsefeed.kernels.members import COMMA, Values, items, members
+from sparsefeed.kernels.memory import FLOAT64, INT64
+from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.token_table import TokenTable
+from sparsefeed.kernels.utf8 import is_utf8
+
+_TEXT = STRING | ESCAPED
 
 
-def json_columns(lines: Spans, names: list[str]) -> dict[str, Cells] | None:
-    """These fields of each line, or `None` if some line needs more care."""
-    members = split_members(lines)
-    if members is None:
+def json_columns(lines: Spans, names: list[str], *, typed: bool) -> dict[str, Cells] | None:
+    """These fields of each line, or `None` if some line needs more care.
+
+    A column of strings is an Arrow array. With `typed`, so is one of any other type, where NaN is null
+    and integers among floats are floats.
+    """
+    if not lines.size or not is_utf8(lines.text, int(lines.starts[0]), int(lines.ends[-1])):
         return None
-    known, listed = TokenTable(), cell_spans(names, "names")
-    known.add(listed, fingerprints(listed))
-    fields = known.find(members.names, fingerprints(members.names), INT32, len(names))
-    grid = empty((len(names) + 1) * lines.size, INT32).reshape(-1, lines.size)  # the last row takes the rest
-    grid.fill(-1)
-    grid.ravel()[fields * np.int64(lines.size) + members.lines] = np.arange(len(fields), dtype=INT32)
-    is_other = fields == len(names)
-    if np.count_nonzero(grid[:-1] >= 0) + np.count_nonzero(is_other) < len(fields):  # a name comes twice
+    if (found := members(lines, tuple(names))) is None:
         return None
-    try:
-        _decoded(members.values.take(np.flatnonzero(is_other & (members.is_plain == 0))), msgspec.Raw)
-        return {
-            name: _column(members.values, members.is_plain, own)
-            for name, own in zip(names, grid[:-1], strict=True)
-        }
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    columns: dict[str, Cells] = {}
+    for name, values in zip(names, found, strict=True):
+        array = _array(values) if typed or not values.seen & ~(_TEXT | NULL) else None
+        columns[name] = _objects(values) if array is None else pa.chunked_array([array])
+    return columns
+
+
+def _array(values: Values) -> pa.Array | None:
+    """`None` unless there are values, and one type holds them all."""
+    spans, kinds, seen = values.spans, values.kinds, values.seen & ~(NULL | NAN)
+    if not seen:
         return None
+    present = None if kinds.min() > NAN else kinds > NAN
+    valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    if not seen & ~_TEXT:
+        return pa.Array.from_buffers(
+            pa.string(), spans.size, [valid, *map(pa.py_buffer, string_texts(spans))]
+        )
+    if seen == BOOLEAN:
+        truths = np.packbits(spans.ends - spans.starts == len("true"), bitorder="little")
+        return pa.Array.from_buffers(pa.bool_(), spans.size, [valid, pa.py_buffer(truths)])
+    if seen == LIST:
+        offsets, inner = items(spans)
+        if (child := _array(inner)) is None:
+            return None
+        buffers = [valid, pa.py_buffer(offsets)]
+        return pa.Array.from_buffers(pa.list_(child.type), spans.size, buffers, children=[child])
+    for allowed, dtype in (INTEGER | WHOLE, INT64), (INTEGER | FLOAT, FLOAT64):
+        if not seen & ~allowed and (numbers := _numbers(spans, present, dtype)) is not None:
+            return pa.Array.from_buffers(
+                pa.from_numpy_dtype(dtype), spans.size, [valid, pa.py_buffer(numbers)]
+            )
+    return None
 
 
-def _column(values: Spans, is_plain: Array, numbers: Array) -> Cells:
-    """The values with these numbers. -1 stands for a line without one."""
-    present = numbers >= 0
-    given = numbers if present.all() else numbers[present]
-    own = Spans(values.text, taken(values.starts, given), taken(values.ends, given))
-    plain = taken(is_plain, given) != 0
-    if plain.any() and all(cell is None for cell in _decoded(own.take(np.flatnonzero(~plain)))):
-        starts, ends = own.starts + 1, own.ends - 1
-        if np.count_nonzero(plain) < len(numbers):
-            present[present.nonzero()] = plain
-            bounds = np.zeros((2, len(numbers)), INT32)
-            bounds[:, present] = starts[plain], ends[plain]
-            starts, ends = bounds
-        valid, offsets, data = Spans(values.text, starts, ends).to_arrow(present).buffers()
-        narrow = pa.py_buffer(np.frombuffer(offsets, np.int64).astype(INT32))
-        strings = pa.Array.from_buffers(pa.string(), len(numbers), [valid, narrow, data])
-        strings.validate(full=True)
-        return pa.chunked_array([strings])
-    cells = _decoded(own)
-    if len(cells) == len(numbers):
-        return cells
-    following = iter(cells)
-    return [next(following) if there else None for there in present.tolist()]
+def _numbers(spans: Spans, present: Array | None, dtype: np.dtype) -> Array | None:
+    rows = None if present is None else present.nonzero()[0]
+    numbers, too_large = read_numbers(spans if rows is None else spans.take(rows), dtype)
+    if len(too_large):
+        return None
+    if rows is None:
+        return numbers
+    spread = np.zeros(spans.size, dtype)
+    spread[rows] = numbers
+    return spread
 
 
-def _decoded(values: Spans, kind: Any = Any) -> list[Any]:
-    """All in one call, as the items of a JSON array."""
-    if not values.size:
-        return []
-    _, offsets, data = values._replace(ends=values.ends + 1).to_arrow().buffers()
+def _objects(values: Values) -> list[Any]:
+    """All are decoded in one call, as the items of a JSON array."""
+    rows = np.flatnonzero(values.kinds > NULL)
+    given = values.spans.take(rows)
+    _, offsets, data = given._replace(ends=given.ends + 1).to_arrow().buffers()
     text = np.frombuffer(data, np.uint8)
     text[np.frombuffer(offsets, np.int64)[1:] - 1] = COMMA
-    items = msgspec.json.decode(b"".join([b"[", text[:-1].data, b"]"]), type=list[kind])
-    if len(items) != values.size:
-        raise ValueError("a value is blank")
-    return items
+    array = b"".join([b"[", text[:-1].data, b"]"])
+    try:
+        cells = msgspec.json.decode(array)
+    except msgspec.DecodeError:  # it takes no NaN or lone surrogate
+        cells = json.loads(array)
+    if len(cells) == values.spans.size:
+        return cells
+    spread = np.full(values.spans.size, None)
+    spread[rows] = np.fromiter(cells, object, len(cells))
+    return spread.tolist()

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import json
 import operator
 import re
@@ -13,8 +12,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from sparsefeed.columns.blocks import Cells
 from sparsefeed.errors import ParseError, quoted
-from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns, refuse_other_case
+from sparsefeed.files.tables.block import HastyBlock, TableBlock, Wanted, missing_columns, refuse_other_case
 from sparsefeed.files.tables.json_columns import json_columns
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
 from sparsefeed.kernels.compile import Array
@@ -56,21 +56,19 @@ class JsonLines:
             spans, own = spans.take(filled), wanted.part(len(lines))
             names = self._learn_fields(spans, source, lines)
             spans = spans.take(np.arange(own.start, own.stop))
-            if own and (columns := json_columns(spans, names)) is not None:
-                block = TableBlock(columns, len(own))
-                block.lines, block.kept = lines[own.start : own.stop], range(len(own))
-            else:
-                records, faults = _decode(_texts(spans), tuple(names))
-                block_of = functools.partial(_block, names, records)
-                block = sound_rows(block_of, lines[own.start : own.stop], faults, skip)
+            again = functools.partial(_with_care, spans, names, lines[own.start : own.stop], skip)
+            block = HastyBlock(functools.partial(_in_haste, spans, names), again, names, len(own))
             block.first_row = passed + own.start
             passed += len(lines)
             yield block, passed
 
     def _learn_fields(self, spans: Spans, source: str, lines: Array) -> list[str]:
         if self.names is None or self.required is None:
-            for line in itertools.islice(_texts(spans), None if self.required is None else _HEAD_ROWS):
-                self.seen |= _fields(line)
+            asked = {*(self.required or ()), *self.optional}
+            for row in range(spans.size if self.required is None else min(spans.size, _HEAD_ROWS)):
+                self.seen |= _fields(spans.bytes_at(row))
+                if self.required is not None and self.seen.keys() >= asked:
+                    break
             present = filter(self.seen.__contains__, self.optional)
             self.names = list(
                 dict.fromkeys([*(self.seen if self.required is None else self.required), *present])
@@ -93,6 +91,20 @@ class JsonLines:
                 awaited.remove(name)
                 self.seen[name] = None
         return self.names
+
+
+def _in_haste(spans: Spans, names: list[str]) -> dict[str, Cells]:
+    if (columns := json_columns(spans, names, typed=True)) is None:
+        raise ParseError("some line needs more care")
+    return columns
+
+
+def _with_care(spans: Spans, names: list[str], lines: Array, skip: bool) -> TableBlock:
+    """Numbers and lists are Python objects here, so that a cell of the wrong type spoils only its own row."""
+    if (columns := json_columns(spans, names, typed=False)) is not None:
+        return sound_rows(lambda kept: TableBlock(columns, len(kept)), lines, {}, skip)
+    records, faults = _decode(_texts(spans), tuple(names))
+    return sound_rows(functools.partial(_block, names, records), lines, faults, skip)
 
 
 def _texts(lines: Spans) -> Iterator[bytes]:

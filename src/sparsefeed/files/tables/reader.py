@@ -20,13 +20,15 @@ def read_table(
     progress: Progress = False,
     shard: tuple[int, int] = (0, 1),
     on_error: str = "raise",
+    hasty: bool = False,
 ) -> Generator[TableBlock, None, None]:
     """At least one block, with `columns` (`None` for all) and those of `optional` that the table has.
 
     With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
 
-    Reading starts no threads: the slow part is done by whoever first uses a block's `columns`.
+    Reading starts no threads: the slow part is done by whoever first uses a block's `columns`. With
+    `hasty`, that includes finding the malformed lines of a `HastyBlock`.
     """
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
@@ -37,7 +39,7 @@ def read_table(
     wanted = Wanted(columns, optional, number, number + 1, count)
     blocks = memory_blocks(source, wanted)
     if blocks is None:
-        yield from file_blocks(source, wanted, csv or Csv(), progress, on_error == "skip")
+        yield from file_blocks(source, wanted, csv or Csv(), progress, on_error == "skip", hasty)
     elif not progress:
         yield from blocks
     else:
