@@ -4,6 +4,7 @@ The tests run a few seeds.
 `python tests/fuzzing.py MINUTES [CHECK...]` runs new ones for that CPU time each.
 """
 
+import contextlib
 import io
 import random
 import signal
@@ -90,8 +91,16 @@ def as_column(rng, cells):
     return pa.Array.from_buffers(pa.binary(), len(cells), [None, *map(pa.py_buffer, buffers)])
 
 
+@contextlib.contextmanager
 def any_blocks(rng):
-    return block_bytes(rng.choice([16, 100, 1000, 1 << 20]))
+    with block_bytes(rng.choice([16, 100, 1000, 1 << 20, 1 << 20])), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sparsefeed.kernels.runs.FEW_PAIRS", rng.choice([0, 0, 10**9]))
+        yield
+
+
+def row_count(rng):
+    """Now and then enough for several runs of tokens."""
+    return rng.randint(0, 1000 if rng.random() < 0.03 else 50)
 
 
 def same(actual, expected):
@@ -124,14 +133,14 @@ def check_numbers(rng):
 def check_tokens(rng):
     pool = [b"|", b" ", b",", b"}", b"||", b", ", b"aba", b"ab", "、".encode(), b"\0", b"-" * 70]
     delimiters = rng.choice([None, [b""], *(rng.sample(pool, k) for k in (1, 1, 1, 2, 4))])
-    longest, strip = rng.choice([3, 16, 40, 200]), rng.random() < 0.3
+    longest, strip = rng.choice([3, 16, 30, 60, 300]), rng.random() < 0.3
 
     def piece():
         return rng.choice(
             [rng.randbytes(rng.randint(0, longest)), rng.choice(delimiters or pool), b"a", b" "]
         )
 
-    cells = [b"".join(piece() for _ in range(rng.randint(0, 8))) for _ in range(rng.randint(0, 60))]
+    cells = [b"".join(piece() for _ in range(rng.randint(0, 8))) for _ in range(row_count(rng))]
     if rng.random() < 0.5:  # text, as in a request
         cells = [bytes(byte & 127 or 1 for byte in cell) + b"\0" * (rng.random() < 0.01) for cell in cells]
     buckets = rng.choice([1, 7, 2**20, 2**31, 2**63 - 1, rng.randrange(1, 2**63)])
@@ -149,7 +158,7 @@ def check_key_values(rng):
         key = str(rng.randrange(1, width)).encode() + (within + b"x" * rng.randint(1, 70)) * (keys == "hash")
         return blank + key + blank + within + blank + number_text(rng, 1 if "int" in dtype else None)
 
-    cells = [between.join(pair() for _ in range(rng.randint(0, 6))) for _ in range(rng.randint(0, 40))]
+    cells = [between.join(pair() for _ in range(rng.randint(0, 6))) for _ in range(row_count(rng))]
     cells = [damaged(rng, cell, chance) for cell in cells]
     options = {"dtype": dtype, "keys": keys, "index_base": base, "threads": rng.randint(1, 4)}
     expected = []
@@ -186,7 +195,7 @@ def libsvm_lines(rng, chance, labels="number", entries="pair", dtype="float32", 
         text = rng.choice([b" ", b" ", b"\t", b"  "]).join(words) + rng.choice([b"", b"", b" ", b" # 1:2 #"])
         return damaged(rng, text, chance)
 
-    return [line(row) for row in range(rng.randint(0, 40))]
+    return [line(row) for row in range(row_count(rng))]
 
 
 def check_libsvm_column(rng):
@@ -259,8 +268,11 @@ def check_rows(batches, rows, bad, options):
     same([joined("labels"), joined("weights"), joined("qid")], [*map(expected, ["label", "weight", "qid"])])
     assert joined("fields") == [field for row in rows for field in row["fields"]]
     assert joined("comments") == [row["comment"] for row in rows if options["comments"]]
-    assert [error.line for batch in batches for error in batch.skipped.errors] == bad
-    assert sum(batch.skipped.count for batch in batches) == len(bad)
+    told = 0
+    for batch in batches:
+        assert [error.line for error in batch.skipped.errors] == bad[told:][: min(batch.skipped.count, 100)]
+        told += batch.skipped.count
+    assert told == len(bad)
 
 
 def check_batch_ends(batches, size, qids):

@@ -18,6 +18,7 @@ from sparsefeed.files.libsvm_reader import Options, read_libsvm, scan_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm, write_libsvm
 from sparsefeed.kernels.bags import normalise
 from sparsefeed.kernels.memory import readonly
+from sparsefeed.kernels.runs import FEW_PAIRS
 from sparsefeed.sparse.container import Sparse, concatenate
 from sparsefeed.spec.kinds.bucketized import Bucketized
 from sparsefeed.spec.kinds.crossed import Crossed
@@ -56,9 +57,10 @@ def _columns() -> list[Sparse]:
     for numbers in np.array([7, -(10**9)]), np.array([7, -1], np.int32):
         hash_tokens(numbers, 10)
     hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
-    hash_tokens(tags, 10, None)
+    hash_tokens(tags, 10, None), hash_tokens(tags, 10, "||")
     parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
     decode_libsvm(["1.0 -0:1 # note"], 10)
+    parse_kv(["0:1," * FEW_PAIRS, "0:1"] * 4, 10)
     ids = hash_tokens(tags, 10)
     cross([tags, [[1], [2, 3], []], ids], 10)
     padded = [from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")]

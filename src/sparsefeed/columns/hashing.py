@@ -1,6 +1,6 @@
 """Tags to hashed ids."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,16 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
 from sparsefeed.kernels.memory import INT32_MAX
 from sparsefeed.kernels.pile import Pile
+from sparsefeed.kernels.runs import hashed_ids
 from sparsefeed.kernels.short import short_ids
 from sparsefeed.kernels.siphash import salted_hashes
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import Delimiters, delimiters, split
+from sparsefeed.kernels.tokens import Delimiters, delimiters, mark, split
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.container import Sparse, assemble
 
 Delimiter = str | bytes | Sequence[str | bytes] | None
+ReadItems = Callable[[Block], tuple[Array | None, Spans]]
 
 
 def hash_tokens(
@@ -47,14 +49,14 @@ def hash_tokens(
     num_buckets = check_integer("num_buckets", num_buckets)
     at, key = as_delimiters(delimiter), check_salt(salt)
     is_plain = not strip and key is None
-    if is_plain and type(column) is list and (x := quick_ids(column, at, num_buckets)) is not None:
+    if is_plain and type(column) is list and (x := _request_ids(column, at, num_buckets)) is not None:
         if threads is not None:
             check_integer("threads", threads)
         return x
 
     def hash_block(block: Block) -> Sparse:
-        if is_plain and (x := quick_ids(block, at, num_buckets)) is not None:
-            return x
+        if is_plain:
+            return plain_ids(block, at, num_buckets)
         offsets, tokens = tokenize(block, at, strip)
         return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
@@ -62,10 +64,26 @@ def hash_tokens(
     return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
 
 
-def quick_ids(block: Block, at: Delimiters | None, num_buckets: int) -> Sparse | None:
-    """All stages in one call, for a request in serving or for single ids. Else `None`."""
-    if not isinstance(block, list):
-        return None if at else cell_ids([block], num_buckets)
+def plain_ids(
+    block: Block, at: Delimiters | None, num_buckets: int, read_items: ReadItems = item_spans
+) -> Sparse:
+    """The ids of tokens that need no trimming or salt, by the quickest way that takes this block."""
+    if isinstance(block, list):
+        x = _request_ids(block, at, num_buckets)
+    else:
+        x = None if at else cell_ids([block], num_buckets)
+    if x is not None:
+        return x
+    lists, items = read_items(block)
+    if at is None:
+        offsets, tokens = split_items(lists, items, None)
+        return matrix(offsets, buckets(fingerprints(tokens), num_buckets), None, num_buckets)
+    offsets, marked = mark(items, at)
+    return matrix(_within(lists, offsets), hashed_ids(marked, num_buckets), None, num_buckets)
+
+
+def _request_ids(block: list[Any], at: Delimiters | None, num_buckets: int) -> Sparse | None:
+    """All stages in one call, for the few cells of a request. Else `None`."""
     at = at or delimiters()
     if at.every_byte or len(at.long) or num_buckets > INT32_MAX:
         return None
@@ -121,12 +139,14 @@ def split_items(
 ) -> tuple[Array, Spans]:
     """As `tokenize`, from what `item_spans` gives."""
     if at is not None:
-        offsets, tokens = _within(offsets, *split(tokens, at))
+        inner, tokens = split(tokens, at)
+        offsets = _within(offsets, inner)
     if strip or at is None:
-        offsets, tokens = _within(offsets, *(tokens.trimmed() if strip else tokens).without_empty())
+        inner, tokens = (tokens.trimmed() if strip else tokens).without_empty()
+        offsets = _within(offsets, inner)
     assert offsets is not None
     return offsets, tokens
 
 
-def _within(rows: Array | None, offsets: Array, tokens: Spans) -> tuple[Array, Spans]:
-    return offsets if rows is None else offsets.take(rows), tokens
+def _within(rows: Array | None, offsets: Array) -> Array:
+    return offsets if rows is None else offsets.take(rows)

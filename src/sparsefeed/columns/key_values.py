@@ -20,9 +20,10 @@ from sparsefeed.kernels.hashes import buckets, fingerprints
 from sparsefeed.kernels.memory import INT32_MAX, index_dtype
 from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
+from sparsefeed.kernels.runs import plain_pairs
 from sparsefeed.kernels.short import short_pairs
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import delimiters, may_hold_blanks, split
+from sparsefeed.kernels.tokens import delimiters, mark, may_hold_blanks
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, assemble
@@ -94,9 +95,13 @@ class PairReader:
 
     def _read_text(self, block: Block, decimal: str, blank: Blank | None) -> Sparse:
         lists, cells = item_spans(block)
-        offsets, pairs = split(blank(cells.trimmed()) if blank else cells, delimiters(self.between))
+        offsets, marked = mark(blank(cells.trimmed()) if blank else cells, delimiters(self.between))
         if lists is not None:
             offsets = offsets.take(lists)
+        is_plain = len(self.within) == 1 and decimal == "." and not (self.hashed or blank)
+        if is_plain and (found := plain_pairs(marked, self.within[0], self.width, self.base, self.dtype)):
+            return matrix(offsets, *found, self.width)
+        pairs = marked.spans()
         padded = may_hold_blanks(pairs.text)
         if padded or blank:
             ranks, pairs = (blank(pairs.trimmed()) if blank else pairs.trimmed()).without_empty()

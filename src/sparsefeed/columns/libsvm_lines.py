@@ -15,8 +15,9 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import FLOAT64, INT32, INT32_MAX, INT64, index_dtype
 from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
+from sparsefeed.kernels.runs import plain_pairs
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import BLANKS, delimiters, split
+from sparsefeed.kernels.tokens import BLANKS, Marked, delimiters, mark, split
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
@@ -136,8 +137,21 @@ class ParsedLines:
         return Spans(qids.text, starts, np.where(present, qids.ends, labels.ends))
 
     def _read_entries(self) -> Sparse:
+        offsets, entries = mark(self.parts.entries, BLANKS)
+        x = self._read_plain_pairs(offsets, entries) if self.dialect.entries == "pair" else None
+        return self._read_in_stages(offsets, entries.spans()) if x is None else x
+
+    def _read_plain_pairs(self, offsets: Array, entries: Marked) -> Sparse | None:
+        dialect, width = self.dialect, self.dialect.num_features
+        found = plain_pairs(
+            entries, ord(":"), INT32_MAX if width is None else width, dialect.index_base, dialect.dtype
+        )
+        if not found or (dialect.ordered and len(_out_of_order(offsets, found[0]))):
+            return None
+        return matrix(offsets, *found, _just_enough(found[0]) if width is None else width)
+
+    def _read_in_stages(self, offsets: Array, entries: Spans) -> Sparse:
         dialect = self.dialect
-        offsets, entries = split(self.parts.entries, BLANKS)
 
         def refuse(bad: Array, explain: Any) -> None:
             def explain_entry(number: int) -> str:
@@ -193,7 +207,11 @@ def _read_indices(
     indices, bad = (None, None) if long else read(INT32, INT32_MAX)
     if indices is None or bad is None or len(bad):
         indices, bad = read(INT64, INT64_MAX)
-    return indices, bad, int(indices.max(initial=-1)) + 1
+    return indices, bad, _just_enough(indices)
+
+
+def _just_enough(indices: Array) -> int:
+    return int(indices.max(initial=-1)) + 1
 
 
 def _out_of_order(offsets: Array, indices: Array) -> Array:

@@ -17,6 +17,7 @@ from sparsefeed.columns.buffers import (
 )
 from sparsefeed.columns.damage import DAMAGED, intact, offsets_within
 from sparsefeed.errors import ParseError
+from sparsefeed.kernels import short
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.digits import LONGEST, integer_spans
 from sparsefeed.kernels.memory import readonly
@@ -28,7 +29,6 @@ from sparsefeed.sparse.values import TEXT_TYPES
 Block: TypeAlias = list[Any] | pa.Array
 
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
-_SHORT_CELLS, _SHORT_BYTES = 512, 1 << 15
 
 
 class TooMuchText(Exception):
@@ -87,10 +87,10 @@ def joined(cells: list[Any]) -> bytes | None:
 def short_text(block: Block) -> bytes | None:
     """The `joined` cells of a list, if they are few enough for `kernels.short`."""
     try:
-        data = joined(block) if type(block) is list and 0 < len(block) <= _SHORT_CELLS else None
+        data = joined(block) if type(block) is list and 0 < len(block) <= short.MAX_CELLS else None
     except TooMuchText:
         return None
-    return data if data and len(data) <= _SHORT_BYTES else None
+    return data if data and len(data) <= short.MAX_BYTES else None
 
 
 def plain(array: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ a common beginning share its work.
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
-from sparsefeed.kernels.hashes import shift_mix
+from sparsefeed.kernels.farmhash import shift_mix
 from sparsefeed.kernels.vectors import LANES, load, store
 
 _K = np.uint64(0xC6A4A7935BD1E995)

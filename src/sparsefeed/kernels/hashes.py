@@ -1,12 +1,21 @@
 """Spans to hashes, and hashes to buckets.
 
-The hash is Fingerprint64 of Google's FarmHash (Geoff Pike), which TensorFlow uses. It treats each class of
-lengths differently, so each class has its own loop here, and no branch depends on the next token.
+FarmHash treats each class of lengths differently, so each class has its own loop here, and no branch depends
+on the next token.
 """
 
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
+from sparsefeed.kernels.farmhash import (
+    Edges,
+    from_17_to_32,
+    from_33_to_64,
+    from_65,
+    last_word,
+    up_to_16,
+    up_to_32,
+)
 from sparsefeed.kernels.memory import empty, index_dtype
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.vectors import (
@@ -14,22 +23,22 @@ from sparsefeed.kernels.vectors import (
     Vector,
     bits,
     convert,
-    gather_words,
+    count_ones,
+    gather_word_pairs,
     load,
-    load_word,
     multiply_high,
+    scratch,
     store,
     trailing_zeros,
     view,
     where,
 )
 
-Word = Vector  # a uint64, or a vector of them
-Edges = tuple[Word, Word, Word, Word]  # the first two words of some text, and the last two
-
 UINT64 = np.dtype(np.uint64)
-_K0, _K1, _K2 = np.array([0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F], np.uint64)
-_ONE, _ALL_LANES = np.uint64(1), np.uint64(2**LANES - 1)
+_ONE = np.uint64(1)
+_WORDS = 4  # of marks for a batch of tokens, in each of three classes
+_BATCH, _MARKS, _ROOM = 64 * _WORDS, 3 * _WORDS, 64 * _WORDS + LANES
+_MANY_MEDIUM = 12  # of 64 tokens: with more, giving all lanes their longer hash beats lining them up
 _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
 
 
@@ -79,149 +88,88 @@ def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
 
 @kernel
 def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
-    for group in range(0, len(starts), 64):
-        size = min(64, len(starts) - group)
-        over_16 = over_32 = np.uint64(0)
-        for lane in range(0, size, LANES):
-            start, end = load(starts, group + lane, LANES), load(ends, group + lane, LANES)
-            medium, long = bits(end - start > 16), bits(end - start > 32)
-            if medium == _ALL_LANES and (long == 0 or long == medium) and not bits(end - start > 64):
-                _fill_alike(text, starts, ends, group + lane, long != 0, hashes)
-                continue
-            over_16, over_32 = over_16 | medium << lane, over_32 | long << lane
-            if bits(end - start <= 16):
-                head, tail = (
-                    gather_words(text, starts, group + lane, 0),
-                    gather_words(text, ends, group + lane, -8),
-                )
-                store(hashes, group + lane, up_to_16(head, tail, convert(end - start, np.int64)))
+    """Short tokens are hashed where they stand. Longer ones are marked, and then lined up by class."""
+    marks = scratch(_MARKS, np.uint64)
+    for batch in range(0, len(starts), _BATCH):
+        any_left = np.uint64(0)
+        for word in range(_WORDS):
+            first = batch + 64 * word
+            size = min(max(len(starts) - first, 0), 64)
+            over_16, over_32, over_64 = _longer(starts, ends, first, size)
+            if count_ones(over_16 ^ over_32) > _MANY_MEDIUM:
+                _fill_mixed(text, starts, ends, first, size, hashes)
+                over_16 = over_32
+            elif count_ones(over_16) < size:
+                _fill_short(text, starts, ends, first, size, hashes)
+            marks[word], marks[_WORDS + word] = over_16 ^ over_32, over_32 ^ over_64
+            marks[2 * _WORDS + word] = over_64
+            any_left |= over_16
+        for kind in range(3 if any_left else 0):
+            _fill_class(text, starts[batch:], ends[batch:], marks[kind * _WORDS :], kind, hashes[batch:])
 
-        present = ~np.uint64(0) >> 64 - size
-        left = over_16 & ~over_32 & present
+
+@inline
+def _longer(starts: Array, ends: Array, first: int, size: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """A bit for each of these tokens that has over 16 bytes, over 32, and over 64."""
+    over_16 = over_32 = over_64 = np.uint64(0)
+    for lane in range(0, size, 16):
+        length = load(ends, first + lane, 16) - load(starts, first + lane, 16)
+        over_16 |= bits(length > 16) << lane
+        over_32 |= bits(length > 32) << lane
+        over_64 |= bits(length > 64) << lane
+    present = ~np.uint64(0) >> (64 - size & 63)
+    return over_16 & present, over_32 & present, over_64 & present
+
+
+@inline
+def _fill_short(text: Array, starts: Array, ends: Array, first: int, size: int, hashes: Array) -> None:
+    for at in range(first, first + size, LANES):
+        length = _lengths(starts, ends, at)
+        head, rest = gather_word_pairs(text, starts, at, 0)
+        store(hashes, at, up_to_16(head, last_word(head, rest, length), length))
+
+
+@inline
+def _fill_mixed(text: Array, starts: Array, ends: Array, first: int, size: int, hashes: Array) -> None:
+    for at in range(first, first + size, LANES):
+        edges = _edges(text, starts, ends, at, wide(0))
+        store(hashes, at, up_to_32(edges, _lengths(starts, ends, at)))
+
+
+@inline
+def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int, hashes: Array) -> None:
+    """The marked tokens, which have 17 to 32 bytes, 33 to 64, or more."""
+    places, found = scratch(_ROOM, np.uint32), scratch(_ROOM, np.uint64)
+    own_starts, own_ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    count = place = np.uint64(0)
+    for word in range(_WORDS):
+        left = marks[word]
         while left:
-            i = np.uint64(group + trailing_zeros(left))
-            first, last = wide(starts[i]), wide(ends[i])
-            hashes[i] = _up_to_32(_edges(text, first, last), np.uint64(last - first), _K1)[0]
-            left &= left - _ONE
-        left = over_32 & present
-        while left:
-            i = np.uint64(group + trailing_zeros(left))
-            first, last = wide(starts[i]), wide(ends[i])
-            if last - first > 64:
-                hashes[i] = _over_64(text, first, last)
-            else:
-                inner = _edges(text, first + 16, last - 16)
-                hashes[i] = _up_to_64(_edges(text, first, last), inner, np.uint64(last - first))
-            left &= left - _ONE
+            place = np.uint64(64 * word + trailing_zeros(left))
+            places[count], own_starts[count], own_ends[count] = place, starts[place], ends[place]
+            count, left = count + _ONE, left & left - _ONE
+    for spare in range(wide(count), wide(count) + LANES):
+        own_starts[spare], own_ends[spare] = starts[place], ends[place]
+
+    for at in range(0, wide(count), LANES):
+        length = _lengths(own_starts, own_ends, at)
+        if kind == 2:
+            store(found, at, from_65(text, load(own_starts, at, LANES), load(own_ends, at, LANES)))
+            continue
+        outer = _edges(text, own_starts, own_ends, at, wide(0))
+        if kind == 1:
+            store(found, at, from_33_to_64(outer, _edges(text, own_starts, own_ends, at, wide(16)), length))
+        else:
+            store(found, at, from_17_to_32(outer, length))
+    for i in range(wide(count)):
+        hashes[places[i]] = found[i]
 
 
 @inline
-def _fill_alike(text: Array, starts: Array, ends: Array, at: int, are_long: bool, hashes: Array) -> None:
-    """Tokens of one class, such as UUIDs or checksums, share the lanes too."""
-    length = convert(load(ends, at, LANES) - load(starts, at, LANES), np.uint64)
-    outer = _edge_lanes(text, starts, ends, at, wide(0))
-    if are_long:
-        store(hashes, at, _up_to_64(outer, _edge_lanes(text, starts, ends, at, wide(16)), length))
-    else:
-        store(hashes, at, _up_to_32(outer, length, _K1)[0])
+def _lengths(starts: Array, ends: Array, at: int) -> Vector:
+    return convert(load(ends, at, LANES) - load(starts, at, LANES), np.int64)
 
 
 @inline
-def _edge_lanes(text: Array, starts: Array, ends: Array, at: int, inset: int) -> Edges:
-    return (
-        gather_words(text, starts, at, inset),
-        gather_words(text, starts, at, inset + 8),
-        gather_words(text, ends, at, -inset - 16),
-        gather_words(text, ends, at, -inset - 8),
-    )
-
-
-@inline
-def _edges(text: Array, start: int, end: int) -> Edges:
-    return _word(text, start), _word(text, start + 8), _word(text, end - 16), _word(text, end - 8)
-
-
-@inline
-def _word(text: Array, at: int) -> Word:
-    return load_word(text, at, np.uint64)
-
-
-@inline
-def rotated(word: Word, places: int) -> Word:
-    return word >> places | word << 64 - places
-
-
-@inline
-def shift_mix(word: Word) -> Word:
-    return word ^ word >> 47
-
-
-@inline
-def _joined(u: Word, v: Word, factor: Word) -> Word:
-    return shift_mix((v ^ shift_mix((u ^ v) * factor)) * factor) * factor
-
-
-@inline
-def up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
-    """From the eight bytes at each token's start, and the eight before its end."""
-    length = view(size, np.uint64)
-    factor, long, tiny = length + length + _K2, size > 7, size < 4
-
-    # Lanes of under 4 and of 8 or more bytes both multiply twice at this point, so they share the work.
-    a = head + _K2
-    ends_of_tiny = length + (tail >> 56 << 2)
-    front_of_tiny = head & 0xFF | where(size > 1, head & 0xFF00, (head & 0xFF) << 8)
-    c = where(tiny, front_of_tiny, tail >> 37 | tail << 27) * where(tiny, _K2, factor)
-    d = where(tiny, ends_of_tiny, (a >> 25 | a << 39) + tail) * where(tiny, _K0, factor)
-
-    u, v = where(long, c + a, length + ((head & 0xFFFFFFFF) << 3)), where(long, d, tail >> 32)
-    mixed = where(tiny, c ^ d, (v ^ shift_mix((u ^ v) * factor)) * factor)
-    return where(length == 0, _K2, shift_mix(mixed) * where(tiny, _K2, factor))
-
-
-@inline
-def _up_to_32(edges: Edges, length: Word, k: Word) -> tuple[Word, Word, Word, Word]:
-    """The hash, and three of its terms that `_up_to_64` goes on with."""
-    factor = length + length + _K2
-    a, b, c, d = edges[0] * k, edges[1], edges[3] * factor, edges[2] * _K2
-    y = rotated(a + b, 43) + rotated(c, 30) + d
-    return _joined(y, a + rotated(b + _K2, 18) + c, factor), y, a, factor
-
-
-@inline
-def _up_to_64(outer: Edges, inner: Edges, length: Word) -> Word:
-    z, y, a, factor = _up_to_32(outer, length, _K2)
-    e, f = inner[0] * factor, inner[1]
-    g, h = (y + inner[2]) * factor, (z + inner[3]) * factor
-    return _joined(rotated(e + f, 43) + rotated(g, 30) + h, e + rotated(f + a, 18) + g, factor)
-
-
-@inline
-def _weak_hash(text: Array, at: int, a: Word, b: Word) -> tuple[Word, Word]:
-    last = _word(text, at + 24)
-    a += _word(text, at)
-    total = a + _word(text, at + 8) + _word(text, at + 16)
-    return total + last, rotated(b + a + last, 21) + rotated(total, 44) + a
-
-
-@inline
-def _over_64(text: Array, start: int, end: int) -> Word:
-    seed, offset = np.uint64(81), np.uint64(113)
-    x, y = seed * _K2 + _word(text, start), seed * _K1 + offset
-    z = shift_mix(y * _K2 + offset) * _K2
-    v0 = v1 = w0 = w1 = np.uint64(0)
-    factor, weight = _K1, _ONE
-    for at in range(start, end, 64):
-        if at + 64 >= end:  # the last round takes the last 64 bytes, with other constants
-            factor, weight = _K1 + ((z & np.uint64(0xFF)) << 1), np.uint64(9)
-            w0 += np.uint64(end - at - 1)
-            v0 += w0
-            w0 += v0
-            at = end - 64
-        x = rotated(x + y + v0 + _word(text, at + 8), 37) * factor ^ w1 * weight
-        y = rotated(y + v1 + _word(text, at + 48), 42) * factor + v0 * weight + _word(text, at + 40)
-        z = rotated(z + w0, 33) * factor
-        v0, v1 = _weak_hash(text, at, v1 * factor, x + w0)
-        w0, w1 = _weak_hash(text, at + 32, z + w1, y + _word(text, at + 16))
-        x, z = z, x
-    return _joined(_joined(v0, w0, factor) + shift_mix(y) * _K0 + z, _joined(v1, w1, factor) + x, factor)
+def _edges(text: Array, starts: Array, ends: Array, at: int, inset: int) -> Edges:
+    return gather_word_pairs(text, starts, at, inset) + gather_word_pairs(text, ends, at, -inset - 16)

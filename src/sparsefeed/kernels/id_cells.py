@@ -7,7 +7,8 @@ the next ones are on their way, and write straight to the result.
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
-from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints, up_to_16
+from sparsefeed.kernels.farmhash import last_word, up_to_16
+from sparsefeed.kernels.hashes import UINT64, fill_buckets, fill_fingerprints
 from sparsefeed.kernels.memory import INT32, readonly
 from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES
 from sparsefeed.kernels.vectors import (
@@ -15,14 +16,13 @@ from sparsefeed.kernels.vectors import (
     Vector,
     bits,
     convert,
-    gather_words,
+    gather_word_pairs,
     load,
     load_unchecked,
     prefetch,
     shuffle,
     store,
     view,
-    where,
 )
 
 _CELLS = 128
@@ -77,9 +77,7 @@ def _from_views(views: Array, hashes: Array) -> bool:
         if not bits(size != 8):
             store(hashes, cell, _of_whole_words(head))
             continue
-        spare = 8 * (_INLINE - size) & 63
-        tail = where(size > 8, high << spare | low >> 1 >> 63 - spare, _tail_of(head, size))
-        store(hashes, cell, up_to_16(head, tail, size))
+        store(hashes, cell, up_to_16(head, last_word(head, high >> 32, size), size))
         wrong |= bits((size < 1) | (size > _INLINE))
     return not wrong
 
@@ -92,17 +90,15 @@ def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
         spread |= load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES) - 1
     if bits(spread >> 4 != 0):
         return False
-    fit_a_word = not bits(spread > 7)
-    if fit_a_word and bounds[_CELLS] - bounds[0] == 8 * _CELLS:
+    if not bits(spread > 7) and bounds[_CELLS] - bounds[0] == 8 * _CELLS:
         for cell in range(0, _CELLS, LANES):
             words = load_unchecked(data, bounds[0] + 8 * cell, _WORD_BYTES)
             store(hashes, cell, _of_whole_words(view(words, np.uint64)))
         return True
     for cell in range(0, _CELLS, LANES):
         size = load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES)
-        size, head = convert(size, np.int64), gather_words(data, bounds, cell, 0)
-        tail = _tail_of(head, size) if fit_a_word else gather_words(data, bounds, cell + 1, -8)
-        store(hashes, cell, up_to_16(head, tail, size))
+        size, (head, rest) = convert(size, np.int64), gather_word_pairs(data, bounds, cell, 0)
+        store(hashes, cell, up_to_16(head, last_word(head, rest, size), size))
     return True
 
 
@@ -110,11 +106,6 @@ def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
 def _of_whole_words(words: Vector) -> Vector:
     """Public click logs have ids of eight hex digits. With the length fixed, half of the work folds away."""
     return up_to_16(words, words, view(words & 0, np.int64) + 8)
-
-
-@inline
-def _tail_of(head: Vector, size: Vector) -> Vector:
-    return head << (64 - 8 * size & 63)
 
 
 @kernel

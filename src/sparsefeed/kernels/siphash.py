@@ -3,11 +3,13 @@
 import numpy as np
 
 from sparsefeed.kernels.compile import Array, inline, kernel
-from sparsefeed.kernels.hashes import UINT64, rotated
+from sparsefeed.kernels.farmhash import rotated
+from sparsefeed.kernels.hashes import UINT64
 from sparsefeed.kernels.memory import empty
 from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.vectors import LANES, Vector, bits, convert, gather, load, store, where
+from sparsefeed.kernels.vectors import Vector, bits, convert, gather, load, store, where
 
+_LANES = 16  # each step waits for the one before, so there is time for a second vector
 _STARTS = np.frombuffer(b"somepseudorandomlygeneratedbytes", ">u8").astype(np.uint64)
 
 
@@ -31,8 +33,8 @@ def _two_rounds(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, Vec
 @kernel
 def _fill(text: Array, starts: Array, ends: Array, k0: int, k1: int, hashes: Array) -> None:
     """A token in each lane. Lanes whose token has ended keep their state while the others go on."""
-    for first in range(0, len(starts), LANES):
-        at, end = load(starts, first, LANES), load(ends, first, LANES)
+    for first in range(0, len(starts), _LANES):
+        at, end = load(starts, first, _LANES), load(ends, first, _LANES)
         length = convert(end - at, np.uint64)
         zero = length & 0
         a, b, c, d = (

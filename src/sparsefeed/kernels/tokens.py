@@ -56,19 +56,35 @@ def delimiters(*literals: bytes) -> Delimiters:
 BLANKS = delimiters(b" ", b"\t", b"\n", b"\v", b"\f", b"\r")
 
 
+class Marked(NamedTuple):
+    """Tokens that have been found and counted, but not yet listed. See `bitmaps_in` for the `marks`."""
+
+    text: Array
+    marks: Array
+    size: int
+
+    def spans(self) -> Spans:
+        _, firsts, lasts, _ = self.marks.reshape(4, -1)
+        return Spans(self.text, _positions(firsts, self.size), _positions(lasts, self.size))
+
+
 def split(cells: Spans, at: Delimiters) -> tuple[Array, Spans]:
     """The tokens of cells that are in text order, less empty ones, and the offsets of each cell's."""
+    offsets, tokens = mark(cells, at)
+    return offsets, tokens.spans()
+
+
+def mark(cells: Spans, at: Delimiters) -> tuple[Array, Marked]:
+    """The first half of `split`."""
     marks = _bitmaps(cells.text, 4)
-    _, firsts, lasts, _ = marks.reshape(4, -1)
     if at.every_byte:
-        firsts[:] = ~np.uint64(0)
+        marks.reshape(4, -1)[1] = ~np.uint64(0)  # each may start a token
     if len(at.long):
         _mark_long_delimiters(
             *cells, at.long, at.long_ends, marks, np.empty(len(at.long_ends) - 1, np.uint64)
         )
     offsets = empty(cells.size + 1, INT32)
-    count = mark_tokens(*cells, at.ranges, marks, offsets)
-    return offsets, Spans(cells.text, _positions(firsts, count), _positions(lasts, count))
+    return offsets, Marked(cells.text, marks, mark_tokens(*cells, at.ranges, marks, offsets))
 
 
 def split_lines(text: Array, end: int = LF, other_end: int = CR) -> Spans:
@@ -93,13 +109,13 @@ def may_hold_blanks(text: Array) -> bool:
 def _bitmaps(text: Array, count: int) -> Array:
     """A bit for each position up to the end of the last span, so 64-byte loads stay inside the margin."""
     marks = empty(count * ((len(text) - MARGIN) // 64 + 1), np.uint64)
-    marks.fill(0)
+    marks.view(np.uint8).fill(0)  # as bytes, NumPy calls memset
     return marks
 
 
 def _positions(marks: Array, count: int) -> Array:
     positions = empty(count + SLACK, INT32)
-    list_bits(marks, count, positions)
+    list_bits(marks, count, 0, positions)
     return positions[:count]
 
 
@@ -119,34 +135,37 @@ def _bit(position: int) -> np.uint64:
 
 
 @kernel
-def list_bits(marks: Array, count: int, positions: Array) -> None:
-    """Write the positions of the `count` set bits. Most words take one turn, so branches are predictable."""
+def list_bits(marks: Array, count: int, first: int, positions: Array) -> int:
+    """Write the positions of the set bits, counted from `first`, and return how many there are.
+
+    `count` is about that number. With it, most words take one turn, so branches are predictable.
+    """
     usual = count / len(marks)
     if CAN_COMPRESS_BYTES:
-        _list_by_compressing(marks, usual > 14, positions)
-    elif usual > 5.2:
-        _list_in_turns(marks, wide(8), positions)
-    elif usual > 3.2:
-        _list_in_turns(marks, wide(6), positions)
-    elif usual > 1:
-        _list_in_turns(marks, wide(4), positions)
-    else:
-        _list_in_turns(marks, wide(1), positions)
+        return _list_by_compressing(marks, usual > 14, first, positions)
+    if usual > 5.2:
+        return _list_in_turns(marks, wide(8), first, positions)
+    if usual > 3.2:
+        return _list_in_turns(marks, wide(6), first, positions)
+    if usual > 1:
+        return _list_in_turns(marks, wide(4), first, positions)
+    return _list_in_turns(marks, wide(1), first, positions)
 
 
 @inline
-def _list_by_compressing(marks: Array, dense: bool, positions: Array) -> None:
+def _list_by_compressing(marks: Array, dense: bool, first: int, positions: Array) -> int:
     listed = 0
     for word in range(len(marks)):
         places, found = set_bit_places(marks[word]), count_ones(marks[word])
-        store(positions, listed, convert(first_lanes(places, 16), np.int32) + 64 * word)
+        store(positions, listed, convert(first_lanes(places, 16), np.int32) + (first + 64 * word))
         if dense or found > 16:
-            store(positions, listed, convert(places, np.int32) + 64 * word)
+            store(positions, listed, convert(places, np.int32) + (first + 64 * word))
         listed += found
+    return listed
 
 
 @inline
-def _list_in_turns(marks: Array, turn: int, positions: Array) -> None:
+def _list_in_turns(marks: Array, turn: int, first: int, positions: Array) -> int:
     """`turn` is a constant, so its loop unrolls. The next word overwrites the excess."""
     listed = 0
     for word in range(len(marks)):
@@ -154,11 +173,12 @@ def _list_in_turns(marks: Array, turn: int, positions: Array) -> None:
         listed += count_ones(left)
         while True:
             for i in range(turn):
-                positions[np.uint64(at + i)] = 64 * word + trailing_zeros(left)
+                positions[np.uint64(at + i)] = first + 64 * word + trailing_zeros(left)
                 left &= left - ONE
             if not left:
                 break
             at += turn
+    return listed
 
 
 @kernel

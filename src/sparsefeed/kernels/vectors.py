@@ -77,9 +77,35 @@ def gather(code: Code, array: Value, positions: Value, _: Value) -> Any:
 @operation(lambda text, positions, at, shift: VectorType(types.uint64, LANES))
 def gather_words(code: Code, text: Value, positions: Value, at: Value, shift: Value) -> Any:
     """`gather(text, load(positions, at, LANES) + shift, np.uint64)`, without a detour through a vector."""
+    return code.gather(text, _shifted(code, positions, at, shift))
+
+
+@operation(lambda text, positions, at, shift: types.UniTuple(VectorType(types.uint64, LANES), 2))
+def gather_word_pairs(code: Code, text: Value, positions: Value, at: Value, shift: Value) -> Any:
+    """`gather_words` at `shift` and at `shift + 8`, for the price of one."""
+    builder, pair = code.builder, ir.VectorType(I64, 2)
+
+    def picked(low: Any, high: Any, lanes: list[int]) -> Any:
+        return builder.shuffle_vector(low, high, ir.VectorType(I32, len(lanes))(lanes))
+
+    places = _shifted(code, positions, at, shift)
+    parts = [
+        builder.load(code.pointer(text, place, pair, 16), align=1) for place in places[::2] + places[1::2]
+    ]
+    while len(parts) > 2:
+        both = list(range(2 * parts[0].type.count))
+        parts = [picked(low, high, both) for low, high in zip(parts[::2], parts[1::2], strict=True)]
+    words = [
+        picked(parts[0], parts[1], [i % 2 * LANES + i // 2 * 2 + word for i in range(LANES)])
+        for word in (0, 1)
+    ]
+    return code.context.make_tuple(builder, code.result, words)
+
+
+def _shifted(code: Code, positions: Value, at: Value, shift: Value) -> list[Any]:
     builder, window = code.builder, code.window(positions, at, LANES)
     lanes = (Value(positions.type.dtype, builder.load(builder.gep(window, [I32(i)]))) for i in range(LANES))
-    return code.gather(text, [builder.add(code.scalar(lane), code.scalar(shift)) for lane in lanes])
+    return [builder.add(code.scalar(lane), code.scalar(shift)) for lane in lanes]
 
 
 @operation(lambda array, at: types.none)

@@ -51,7 +51,7 @@ class FieldReader(Reader):
         keep_padding: bool,
     ) -> None:
         super().__init__(missing, delimiter, strip)
-        self.short_ranges, self.plain = None, Reader(missing, delimiter, strip)
+        self.is_plain, self.plain = False, Reader(missing, delimiter, strip)
         self.dtype, self.if_empty, self.keep_padding = dtype, if_empty, keep_padding
         if keep_padding and delimiter is not None:
             raise ValueError("keep_padding is for cells that are lists; leave out the delimiter")

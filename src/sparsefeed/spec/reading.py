@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,10 +31,8 @@ class Reader:
     def __init__(self, missing: Sequence[str] = (), delimiter: Delimiter = None, strip: bool = False) -> None:
         self.missing, self.at, self.strip = missing, as_delimiters(delimiter), strip
         at = self.at or delimiters()
-        is_plain = not (missing or strip or at.every_byte or len(at.long))
-        self.short_ranges: Any = (
-            at.ranges if is_plain else None
-        )  # the delimiters, if `kernels.short` can do the work
+        self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
+        self._short_ranges = None if at.every_byte or len(at.long) else at.ranges
 
     @functools.cached_property
     def markers(self) -> Tokens:
@@ -54,8 +51,9 @@ class Reader:
 
     def hashed_tokens(self, block: Block) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
-        data = None if self.short_ranges is None else short_text(block)
-        if data and (found := short_tokens(data, len(block), self.short_ranges)):
+        ranges = self._short_ranges
+        data = short_text(block) if self.is_plain else None
+        if data and ranges is not None and (found := short_tokens(data, len(block), ranges)):
             return found
         offsets, tokens = self.tokens(block)
         return offsets, tokens, fingerprints(tokens)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparsefeed.columns.crossing import as_keys
-from sparsefeed.columns.hashing import check_salt, hash_spans, quick_ids
+from sparsefeed.columns.hashing import check_salt, hash_spans, plain_ids
 from sparsefeed.columns.id_cells import cell_ids
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import check_integer
@@ -16,6 +16,7 @@ from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.arguments import check_delimiter, check_flag
 from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
+from sparsefeed.spec.reading import text_items
 from sparsefeed.spec.rows import Rows
 
 
@@ -46,7 +47,7 @@ class Hashed(IdFeature):
         )
         self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
         self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._keys))
-        self._set(_is_plain=self._reader.short_ranges is not None and self.salt is None)
+        self._set(_is_plain=self._reader.is_plain and self.salt is None)
 
     @property
     def width(self) -> int:
@@ -73,8 +74,8 @@ class Hashed(IdFeature):
 
     def _ids(self, block: Block) -> Sparse:
         width = self.num_buckets
-        if self._is_plain and (x := quick_ids(block, self._reader.at, width)) is not None:
-            return x
+        if self._is_plain:
+            return plain_ids(block, self._reader.at, width, text_items)
         offsets, tokens = self._reader.tokens(block)
         return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
 
