@@ -134,7 +134,10 @@ class _Draft:
     def _mind_commas(self) -> None:
         """Numbers that the spec cannot read would pass for lists, tokens or markers of missing values."""
         for name, feature in list(self.features.items()):
-            texts = {cell.strip(BLANKS) for cell in self.cells[name] if isinstance(cell, str)}
+            cells = [cell for cell in self.cells[name] if isinstance(cell, str)]
+            if "," not in "".join(cells):
+                continue
+            texts = {cell.strip(BLANKS) for cell in cells}
             texts = {text for text in texts if text and text.lower() not in NO_NUMBER}
             if example := with_thousands(texts):
                 reason = f"numbers such as {quoted(example)} have separators of thousands; save them without"
@@ -204,6 +207,8 @@ def _completed(csv: Csv, layout: Any, cells: dict[str, list[Any]]) -> Csv:
         return csv
     if layout.header_line is None:
         csv = dataclasses.replace(csv, separator=layout.separator, names=list(cells))
+    if layout.separator != ";":
+        return csv
     columns = [{as_text(cell).strip(BLANKS) for cell in column if cell} for column in cells.values()]
 
     def numbers(decimal: str) -> list[set[str]]:
@@ -215,8 +220,4 @@ def _completed(csv: Csv, layout: Any, cells: dict[str, list[Any]]) -> Csv:
 
     has_commas = any(_DECIMAL_COMMA.fullmatch(text) for texts in numbers(",") for text in texts)
     has_points = any(re.search(r"\.[0-9]", text) for texts in numbers(".") for text in texts)
-    return (
-        dataclasses.replace(csv, decimal=",")
-        if layout.separator == ";" and has_commas and not has_points
-        else csv
-    )
+    return dataclasses.replace(csv, decimal=",") if has_commas and not has_points else csv

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,16 @@ def _kept(batch: Batch) -> pa.Array | None:
     """The kept columns as each row's comment, in JSON."""
     if not batch.kept:
         return None
-    encode = json.JSONEncoder(default=str).encode
-    return pa.array(list(map(encode, pa.table(batch.kept).to_pylist())), pa.large_string())
+    template = "{" + ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in batch.kept) + "}"
+    rows = zip(*map(_json_cells, batch.kept.values()), strict=True)
+    return pa.array(list(map(template.__mod__, rows)), pa.large_string())
+
+
+def _json_cells(column: pa.Array) -> list[str]:
+    cells = column.to_pylist()
+    if set(map(type, cells)) <= {str, int, float, bool, NoneType}:  # all at once is far quicker
+        return json.dumps(cells, separators=("\n", ""))[1:-1].splitlines()
+    return list(map(json.JSONEncoder(default=str).encode, cells))
 
 
 def _alike(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 from sparsefeed.columns.arrow import is_whole_decimal
@@ -29,6 +30,8 @@ _TIME = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
 
 def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
     """`None` if the column is empty, or of a type that no kind reads."""
+    if set(map(type, cells)) <= {str, NoneType}:  # as in a CSV file
+        return _from_texts(name, Counter(filter(None, cells)), decimal) if any(cells) else None
     cells = [cell for cell in cells if cell not in (None, "", b"", [], {}) and cell == cell]
     if not cells:
         return None
@@ -48,6 +51,10 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
     )
     if texts.total() < len(cells):  # floats and booleans have no spelling to hash
         return Numeric(missing=sorted(not_numbers(texts, decimal)))
+    return _from_texts(name, texts, decimal)
+
+
+def _from_texts(name: str, texts: Counter[str], decimal: str) -> Feature:
     return _numbers(name, texts, decimal) or _pairs(texts) or _tokens(name, texts, _delimiter(name, texts))
 
 
@@ -59,8 +66,9 @@ def as_text(cell: Any) -> str:
 
 def not_numbers(texts: Iterable[str], decimal: str) -> set[str]:
     swap = str.maketrans({decimal: ".", ".": decimal})
-    bare = {text.strip(BLANKS) for text in texts if text.strip(BLANKS).lower() not in ("true", "false")}
-    return {text for text in bare if text and not NUMBER.fullmatch(text.translate(swap))}
+    bare = {text.strip(BLANKS) for text in texts} - {""}
+    others = (text for text in bare if not NUMBER.fullmatch(text if decimal == "." else text.translate(swap)))
+    return {text for text in others if text.lower() not in ("true", "false")}
 
 
 def with_thousands(texts: set[str]) -> str | None:
@@ -128,8 +136,9 @@ def _key_value(keys: set[str], **options: Any) -> Feature:
 
 def _delimiter(name: str, texts: Counter[str]) -> str | None:
     """A comma or a blank is often part of one name, so it takes more to split there than at a bar."""
+    everything = "".join([text.strip(BLANKS) for text in texts])
     for delimiter in "|;\x01, ":
-        if not any(delimiter in text.strip(BLANKS) for text in texts):
+        if delimiter not in everything:
             continue
         rows = [[token for token in map(str.strip, text.split(delimiter)) if token] for text in texts]
         lengths, tokens = [len(row) for row in rows if row], {token for row in rows for token in row}
