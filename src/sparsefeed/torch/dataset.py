@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 
 from sparsefeed.columns.arrow import is_from
-from sparsefeed.errors import check_choice, check_integer
+from sparsefeed.errors import INT64_MAX, check_choice, check_integer
 from sparsefeed.files.libsvm_data import Skipped
 from sparsefeed.files.tables import read_table
 from sparsefeed.kernels.threads import thread_count
@@ -103,8 +103,11 @@ class Dataset(torch.utils.data.IterableDataset):
         def items() -> Generator[Item, None, None]:
             quota = self._quota(worker, shards, threads) if self.even_batches and world > 1 else None
             given, skipped = 0, Skipped()
-            with contextlib.closing(self._scan(shards[rank], threads, skipped)) as scan:
-                batches = _shuffled(scan, self.shuffle_buffer, random) if self.shuffle_buffer else scan
+            size, run = self.batch_size, self.shuffle_buffer
+            # Rows that are about to be mixed are not cut into batches first, unless groups decide the cuts.
+            scanned = min(-(-run // size), INT64_MAX // size) * size if run and not self.spec.group else size
+            with contextlib.closing(self._scan(shards[rank], scanned, threads, skipped)) as scan:
+                batches = _shuffled(scan, run, size, random) if run else scan
                 for batch in itertools.islice(batches, quota):
                     given += 1
                     yield to_item(batch, self.combiners)
@@ -135,9 +138,11 @@ class Dataset(torch.utils.data.IterableDataset):
             )
         return rank, world
 
-    def _scan(self, shard: tuple[int, int], threads: int, skipped: Skipped) -> Generator[Batch, None, None]:
+    def _scan(
+        self, shard: tuple[int, int], size: int, threads: int, skipped: Skipped
+    ) -> Generator[Batch, None, None]:
         scan = refusing_nan(self.spec).scan(
-            self.source, self.batch_size, shard=shard, on_error=self.on_error, threads=threads
+            self.source, size, shard=shard, on_error=self.on_error, threads=threads
         )
         with contextlib.closing(scan):
             for batch in scan:
@@ -162,7 +167,7 @@ class Dataset(torch.utils.data.IterableDataset):
 
     def _count_batches(self, shard: tuple[int, int], threads: int) -> int:
         if self.spec.group or self.on_error == "skip":
-            return sum(1 for _ in self._scan(shard, threads, Skipped()))
+            return sum(1 for _ in self._scan(shard, self.batch_size, threads, Skipped()))
         plan = self.spec._plan
         blocks = read_table(self.source, plan.required, plan.optional, csv=plan.csv, shard=shard)
         return -(-sum(map(len, blocks)) // self.batch_size)  # no cell is decoded
@@ -182,26 +187,27 @@ def _distributed_ranks() -> tuple[int, int] | None:
     )
 
 
-def _shuffled(batches: Iterable[Batch], rows: int, random: np.random.Generator) -> Iterator[Batch]:
-    """As many batches, mixed in runs of at least `rows`."""
+def _shuffled(batches: Iterable[Batch], run: int, size: int, random: np.random.Generator) -> Iterator[Batch]:
+    """Batches of `size` rows, mixed in runs of at least `run`."""
     held: list[Batch] = []
-    size = 0
+    rows = 0
     for batch in batches:
         held.append(batch)
-        size += len(batch)
-        if size >= rows:
-            yield from _mixed(held, random)
-            size = 0
+        rows += len(batch)
+        if rows >= run:
+            yield from _mixed(held, size, random)
+            rows = 0
     if held:
-        yield from _mixed(held, random)
+        yield from _mixed(held, size, random)
 
 
-def _mixed(batches: list[Batch], random: np.random.Generator) -> Iterator[Batch]:
-    """Empties the list. Each batch gets as many rows as it had, or as many whole groups."""
-    whole, ends = Batch.concatenate(batches), np.cumsum([len(batch) for batch in batches])
+def _mixed(batches: list[Batch], size: int, random: np.random.Generator) -> Iterator[Batch]:
+    """Empties the list. If there are groups, each batch gets as many as it had."""
+    whole = Batch.concatenate(batches) if len(batches) > 1 else batches[0]
+    ends = np.cumsum([len(batch) for batch in batches])
     batches.clear()
     if whole.qid is None:
-        order = random.permutation(len(whole))
+        order, ends = random.permutation(len(whole)), np.append(np.arange(size, len(whole), size), len(whole))
     else:
         begins = np.append(False, whole.qid[1:] != whole.qid[:-1])
         begins[ends[:-1]] = True
