@@ -17,7 +17,6 @@ from sparsefeed.columns.libsvm import decode_libsvm
 from sparsefeed.files.libsvm_reader import Options, read_libsvm, scan_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm, write_libsvm
 from sparsefeed.kernels.bags import normalise
-from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.runs import FEW_PAIRS
 from sparsefeed.sparse.container import Sparse, concatenate
 from sparsefeed.spec.kinds.bucketized import Bucketized
@@ -131,5 +130,5 @@ def _tables() -> None:
 
 def _frameworks() -> None:
     """What PyTorch's bags and scikit-learn's dumper add, without importing either."""
-    normalise(readonly(np.array([0, 1], np.int32)), np.ones(1, np.float32), True)
+    normalise(0, 1, np.array([0, 1], np.int32), np.ones(1, np.float32), True)
     list(format_libsvm(np.array([[0.1, 1e-7, 1 / 3]]), [1], printf=True))

@@ -153,6 +153,23 @@ def test_text_columns(column):
     assert rows_of(sf.from_dense(column, "?")) == [[(0, "a"), (3, "")]]
 
 
+@pytest.mark.parametrize("dtype", [object, "T"])
+@pytest.mark.parametrize("odd", ["é", "a\0", "\0"])
+def test_many_strings(dtype, odd):
+    array = np.array([["", "a", odd], ["bc", "", ""]] * 300, dtype).T
+    x = sf.from_dense(array)
+    assert x.values.type == pa.string() and x.to_dense().tolist() == array.tolist() and x.nnz == 900
+    assert rows_of(sf.hash_tokens(array, 99)) == rows_of(sf.hash_tokens(array.astype(object), 99))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rows", [1, 32, 2000])
+def test_defaults(dtype, rows):
+    array = np.random.default_rng(rows).integers(-1, 2, (20, rows)).astype(dtype).T
+    ignored = {"i": -1, "u": None}.get(array.dtype.kind, 0)
+    assert_keeps(sf.from_dense(array), array, array != ignored)
+
+
 def test_nulls():
     assert rows_of(sf.from_dense(pd.Series([1, None, -1], dtype="Int64"))) == [[(0, 1)]]
     assert rows_of(sf.from_dense(pd.DataFrame([[np.nan, 2.0]]))) == [[(1, 2.0)]]

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sparsefeed
+from sparsefeed.kernels.compile import Input, kernel
+from sparsefeed.kernels.memory import readonly
 
 PROGRAM = """
 import numpy as np
@@ -45,6 +48,18 @@ def test_simultaneous_first_runs_a_damaged_cache_and_an_upgrade(install):
     with open(install / "kernels" / "vectors.py", "a") as callee:
         callee.write("# changed\n")
     assert run(install) == {"compiled"}
+
+
+def test_an_input_is_compiled_once_whether_writable_or_not(monkeypatch):
+    monkeypatch.setattr(sparsefeed.kernels.compile, "_cache_folders", list)
+
+    @kernel
+    def first(items: Input):
+        return items[0]
+
+    items = np.array([7])
+    assert [first(given) for given in (items, readonly(items), items)] == [7, 7, 7]
+    assert first.stats.cache_misses.total() == 1
 
 
 def test_an_install_and_a_home_that_cannot_be_written(install):

@@ -66,6 +66,28 @@ def test_to_dense(duplicates, dtype, shares):
     assert_same_bits(x.to_dense(duplicates, fill=1, threads=3), expected.reshape(x.shape))
 
 
+@pytest.mark.parametrize("duplicates", MERGES)
+def test_rows_of_thousands_of_entries(duplicates):
+    x = random_sparse(14, (6, 700), longest=6000)
+    x.values *= -1  # so that some sums are -0.0
+    expected = np.zeros(x.shape, np.float32)
+    for number, row in enumerate(merged_rows(x, duplicates)):
+        expected[number, [index for index, _ in row]] = [value for _, value in row]
+    assert_same_bits(x.to_dense(duplicates), expected)
+    assert x.to_id_coo()[0].tolist() == [
+        [r, at] for r, row in enumerate(rows_of(x)) for at in range(len(row))
+    ]
+
+
+@pytest.mark.parametrize("values", [None, [0.5, 2.0, 3.0]])
+def test_single_ids(values):
+    x = sf.Sparse([0, 1, 2, 3], [7, 8, 9], values, (3, 10))
+    ids, weights = x.to_padded()
+    assert ids.tolist() == [[7], [8], [9]] and weights.ravel().tolist() == (values or [1, 1, 1])
+    assert not np.shares_memory(ids, x.indices) and not np.shares_memory(weights, x.values)
+    assert rows_of(x[[2, 0, 2]]) == [rows_of(x)[row] for row in (2, 0, 2)]
+
+
 def test_any_one_disorder_is_noticed(shares):
     x = canonical(random_sparse(2, (300, 50), longest=4))
     assert np.shares_memory(x[5:9].to_scipy().data, x.values)

@@ -12,8 +12,10 @@ import pyarrow as pa
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.fixed_text import arrow_text
 from sparsefeed.sparse.checks import Shape
+from sparsefeed.sparse.values import arrow_numbers
 
 LISTS = (list, tuple, np.ndarray)  # the cells that hold several items
+_NUMBERS = frozenset(map(np.dtype, "bBhHiIqQfd"))
 _FEW_TEXTS = 512  # so many are quicker as a list
 
 
@@ -29,6 +31,10 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
         return column if type(column) is list else list(column), (len(column),)
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
+    elif is_from(column, "polars", "Series"):  # asked early, since it is slow to say what it lacks
+        if str(column.dtype) in ("Object", "Int128", "UInt128"):  # Polars' own, not Arrow's
+            return flat_cells(column.to_list())
+        column = pa.chunked_array(column)
     elif is_from(column, "pandas", "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
         if column.dtype == object:
             return column.tolist(), (len(column),)
@@ -39,8 +45,6 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
     elif hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
         return flat_cells(np.asarray(column))
     elif hasattr(column, "__arrow_c_stream__") and not isinstance(column, pa.ChunkedArray):
-        if str(getattr(column, "dtype", None)) in ("Object", "Int128", "UInt128"):  # Polars' own, not Arrow's
-            return flat_cells(column.to_list())
         column = pa.chunked_array(column)
     elif hasattr(column, "__arrow_c_array__"):
         column = pa.chunked_array([pa.array(column)])
@@ -56,10 +60,25 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
     is_fixed = array.dtype.kind in "SU" and not np.ma.isMaskedArray(flat)
     if is_fixed and len(flat) > _FEW_TEXTS and (texts := arrow_text(flat)) is not None:
         return pa.chunked_array([texts]), array.shape
+    if (texts := variable_text(flat)) is not None:
+        return pa.chunked_array([texts]), array.shape
     if array.dtype.kind in "OUST":
         return flat.tolist(), array.shape
     native = flat.astype(flat.dtype.newbyteorder("="), copy=False)
+    is_number = type(native) is np.ndarray and native.dtype in _NUMBERS
+    if is_number and (native.dtype.kind != "f" or not np.isnan(native).any()):  # Arrow is slow to see that
+        return pa.chunked_array([arrow_numbers(np.ascontiguousarray(native))]), array.shape
     return pa.chunked_array([pa.array(native, from_pandas=True)]), array.shape
+
+
+def variable_text(array: np.ndarray) -> pa.Array | None:
+    """The cells of a `StringDType` array, if they are many, none can be missing and Arrow can read them."""
+    is_plain = array.dtype.kind == "T" and type(array) is np.ndarray and not hasattr(array.dtype, "na_object")
+    if is_plain and array.size > _FEW_TEXTS:
+        with contextlib.suppress(pa.ArrowException):  # older versions cannot
+            texts = pa.array(array.ravel())
+            return texts if isinstance(texts, pa.Array) else None  # Arrow cuts text at 2 GiB
+    return None
 
 
 def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:

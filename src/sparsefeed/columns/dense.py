@@ -2,25 +2,28 @@
 
 import functools
 import math
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.buffers import stored_booleans
+from sparsefeed.columns.buffers import arrow_offsets, stored_booleans, validity
 from sparsefeed.columns.grids import Grid, as_grid
 from sparsefeed.kernels import dense as kernels
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.fixed_text import arrow_text
-from sparsefeed.kernels.memory import empty, index_dtype, readonly
+from sparsefeed.kernels.memory import INT32, empty, index_dtype
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.sparse.imports import is_scipy
-from sparsefeed.sparse.values import arrow_numbers, exactly, is_text
+from sparsefeed.sparse.values import NUMBER_TYPES, arrow_numbers, exactly, is_text
 from sparsefeed.sparse.work import MAX_BYTES, check_size, cuts, each
 
-_DEFAULTS = {"b": False, "i": -1, "u": None, "f": 0.0, "c": 0.0}
-_BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
-_NO_CELLS = readonly(np.empty(0, np.uint32))
+_BITS = {dtype.itemsize: dtype for dtype in map(np.dtype, ("u1", "u2", "u4", "u8", "c16"))}
+_REAL_TYPES = {dtype for dtype in NUMBER_TYPES if dtype.kind != "c"}
+_FEW_CELLS = 1 << 14
+_NO_CELLS = np.empty(0, np.uint32)
+_FALSE = np.array([255, 0, 0], np.uint8)  # as a pattern
+
+Test = tuple[Array, Array]  # cells as unsigned integers, and the `_pattern` of those to drop
 
 
 def from_dense(array: Any, ignore_value: Any = None, *, threads: int | None = None) -> Sparse:
@@ -34,27 +37,37 @@ def from_dense(array: Any, ignore_value: Any = None, *, threads: int | None = No
     >>> x.offsets.tolist(), x.indices.tolist(), x.values.tolist()
     ([0, 1, 3], [0, 0, 1], [4, 0, 9])
     """
-    if isinstance(array, Sparse):
+    if type(array) is np.ndarray and 0 < array.size <= _FEW_CELLS and ignore_value is threads is None:
+        if array.ndim and array.dtype in _REAL_TYPES and array.flags.aligned:
+            return _from_few(array)
+    elif isinstance(array, Sparse):
         return array
-    if is_scipy(array):
+    elif is_scipy(array):
         return Sparse.from_scipy(array)
-    grid = as_grid(array, threads)
-    cells, present, shape = grid
+    cells, present, shape = grid = as_grid(array, threads)
     if is_text(cells) or cells.dtype.kind in "SU":
         return _from_text(grid, ignore_value, threads)
-    if ignore_value is None or (isinstance(ignore_value, str | bytes) and _is_untyped(grid)):
-        ignore_value = _DEFAULTS[cells.dtype.kind]
-    pattern = None
-    if ignore_value is not None:
-        ignored = exactly("ignore_value", ignore_value, cells.dtype)
-        if cells.dtype.kind == "c":
-            present = _both(present, cells != ignored if ignored == ignored else cells == cells)
-        else:
-            pattern = _pattern(cells.dtype, ignored.tobytes())
-    offsets, indices, values = _compress(
-        readonly(cells).view(_BITS[cells.itemsize]), pattern, present, shape, threads
-    )
-    return assemble(offsets, indices, values.view(cells.dtype), shape)
+    dtype, bits = cells.dtype, cells.view(_BITS[cells.itemsize])
+    ignored = None
+    if not (ignore_value is None or (isinstance(ignore_value, str | bytes) and _is_untyped(grid))):
+        ignored = exactly("ignore_value", ignore_value, dtype)
+    if dtype.kind == "c":
+        test = _where(cells != (0 if ignored is None else ignored) if ignored == ignored else cells == cells)
+    else:
+        test = bits, _pattern(dtype, None if ignored is None else ignored.tobytes())
+    offsets, indices, values = _compress(bits, test, present, shape, threads)
+    return assemble(offsets, indices, values.view(dtype), shape)
+
+
+def _from_few(array: Array) -> Sparse:
+    """As for a request, where preparing for nulls and threads would take half of the time."""
+    dtype, shape, size = array.dtype, array.shape, array.size
+    cells, words, rows = array.ravel().view(_BITS[dtype.itemsize]), (size + 63) // 64, size // shape[-1]
+    marks, offsets = np.empty(words, _BITS[8]), np.empty(rows + 1, INT32)
+    offsets[rows] = entries = kernels.mark(0, words, cells, _pattern(dtype, None), False, marks)
+    indices, values = np.empty(entries, INT32), np.empty(entries, cells.dtype)
+    kernels.collect(0, words, cells, marks, shape[-1], 0, offsets, indices, values)
+    return assemble(offsets, indices, values.view(dtype), shape)
 
 
 def _is_untyped(grid: Grid) -> bool:
@@ -62,14 +75,17 @@ def _is_untyped(grid: Grid) -> bool:
     return grid.present is not None and not grid.present.any()
 
 
-def _both(present: Array | None, kept: Array) -> Array:
-    return kept if present is None else present & kept
+def _where(kept: Array) -> Test:
+    return kept.view(np.uint8), _FALSE
 
 
 @functools.lru_cache(maxsize=64)
-def _pattern(dtype: np.dtype, ignored: bytes) -> Array:
+def _pattern(dtype: np.dtype, ignored: bytes | None) -> Array:
     """The bits that equal the ignore value, as `mark` takes them: a mask, the lowest match and the span."""
     bits = _BITS[dtype.itemsize]
+    if ignored is None and dtype.kind == "u":
+        return np.array([0, 1, 0], bits)  # which nothing matches
+    ignored = ignored or dtype.type(-1 if dtype.kind == "i" else 0).tobytes()
     value, low = np.frombuffer(ignored, dtype)[0], int(np.frombuffer(ignored, bits)[0])
     mask = 256**dtype.itemsize - 1
     if dtype.kind == "b" and value:  # any byte but 0 is true
@@ -80,6 +96,10 @@ def _pattern(dtype: np.dtype, ignored: bytes) -> Array:
     return np.array([mask >> 1, 0, 0] if dtype.kind == "f" and value == 0 else [mask, low, 0], bits)
 
 
+def _both(present: Array | None, kept: Array) -> Array:
+    return kept if present is None else present & kept
+
+
 def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
     cells, present, shape = grid
     ignored = "" if ignored is None else ignored
@@ -87,9 +107,7 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
         raise TypeError(f"ignore_value must be text, since the cells are, got {ignored!r}")
     raw = ignored.encode() if isinstance(ignored, str) else ignored
     if is_text(cells):
-        import pyarrow.compute as pc
-
-        kept = _both(present, stored_booleans(pc.not_equal(cells, raw).fill_null(False)))
+        kept = _both(present, _differing(cells, raw))
         values = cells.filter(arrow_numbers(kept))
     else:  # only what stays is converted
         unicode = cells.dtype.kind == "U"
@@ -97,43 +115,50 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
         values = arrow_text(cells.compress(kept))
         if values is None:
             raise ValueError("a cell holds a lone surrogate; decode its source with the right encoding")
-    offsets, indices, _ = _compress(_NO_CELLS, None, kept, shape, threads)
+    offsets, indices, _ = _compress(_NO_CELLS, _where(kept), None, shape, threads)
     return assemble(offsets, indices, values, shape)
 
 
+def _differing(texts: Any, ignored: bytes) -> Array:
+    """Which cells are neither null nor the ignore value."""
+    if ignored:
+        import pyarrow.compute as pc
+
+        return stored_booleans(pc.not_equal(texts, ignored).fill_null(False))
+    offsets = arrow_offsets(texts)
+    return _both(validity(texts) if texts.null_count else None, offsets[1:] != offsets[:-1])
+
+
 def _compress(
-    cells: Array, pattern: Array | None, present: Array | None, shape: tuple[int, ...], threads: int | None
+    cells: Array, test: Test, present: Array | None, shape: tuple[int, ...], threads: int | None
 ) -> tuple[Array, Array, Array]:
-    """Offsets, indices and values of the flat `cells` that are `present` and do not match the `pattern`."""
+    """Offsets, indices and values of the flat `cells` that are `present` and pass the `test`."""
     rows, width = math.prod(shape[:-1]), shape[-1]
     size = rows * width
     if size == 0:
         dtype = index_dtype(rows, width)
         check_size("the row offsets", shape[:-1], dtype.itemsize, MAX_BYTES, "put the widest axis last")
         return np.zeros(rows + 1, dtype), np.empty(0, dtype), np.empty(0, cells.dtype)
-    marks = empty(-(-size // 64), np.uint64)
-    marks.fill(2**64 - 1)
-    marks[-1] = 2 ** ((size - 1) % 64 + 1) - 1
+    marks = empty(-(-size // 64), _BITS[8])
+    bounds = cuts(len(marks), size * min(cells.itemsize, 4) // 2, threads)
 
     def mark(start: int, stop: int) -> int:
         if present is not None:
-            packed = np.packbits(present[64 * start : 64 * stop], bitorder="little")
-            marks[start:stop].view(np.uint8)[: len(packed)] = packed
-        if pattern is not None:
-            kernels.mark(cells[64 * start :], pattern, marks[start:stop])
-        return kernels.count_marks(marks[start:stop])
+            kernels.mark(start, stop, *_where(present), False, marks)
+        return kernels.mark(start, stop, *test, present is not None, marks)
 
-    bounds = cuts(len(marks), size * min(cells.itemsize, 4) // 2, threads)
-    begins = dict(zip(bounds, [0, *accumulate(each(mark, bounds, threads))], strict=True))
-    entries = begins[len(marks)]
+    begins, entries = {0: 0}, 0
+    for share, count in enumerate(each(mark, bounds, threads), 1):
+        begins[bounds[share]] = entries = entries + count
     dtype = index_dtype(rows, width, entries)
     offsets, indices = empty(rows + 1, dtype), empty(entries, dtype)
     values = empty(entries if len(cells) else 0, cells.dtype)
 
     def collect(start: int, stop: int) -> None:
-        scratch, out = np.empty(kernels.SCRATCH, np.int32), (offsets, indices[: begins[stop]], values)
-        kernels.collect(cells, marks[start:stop], 64 * start, width, begins[start], scratch, out)
+        kernels.collect(
+            start, stop, cells, marks, width, begins[start], offsets, indices[: begins[stop]], values
+        )
 
     each(collect, bounds, threads)
-    offsets[-1] = entries
+    offsets[rows] = entries
     return offsets, indices, values

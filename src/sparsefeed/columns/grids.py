@@ -1,17 +1,29 @@
 """Every kind of dense array that users bring, as flat cells and a shape."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import flat_cells, is_missing
-from sparsefeed.columns.buffers import stored_booleans, stored_numbers, validity
+from sparsefeed.columns.arrow import flat_cells, is_missing, variable_text
+from sparsefeed.columns.buffers import arrow_offsets, stored_booleans, stored_numbers, validity
 from sparsefeed.kernels.compile import Array
-from sparsefeed.sparse.values import TEXT_TYPES, arrow_numbers, is_text, joined_text, number_type
+from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES
+from sparsefeed.kernels.tokens import split_lines
+from sparsefeed.sparse.values import (
+    NUMBER_TYPES,
+    TEXT_TYPES,
+    arrow_numbers,
+    is_text,
+    joined_text,
+    number_type,
+)
 from sparsefeed.sparse.work import copied
 
 _LISTS = (list, tuple, range, np.ndarray)
+_PADDING = "\x01" * MARGIN
+_FEW_TEXTS = 512
 _RAGGED = "the rows of a dense array must be of one length; pad them with the ignore value"
 
 
@@ -50,15 +62,16 @@ def _from_numpy(array: Array, threads: int | None) -> Grid:
     if array.dtype.kind in "OT":
         if array.size and isinstance(array.flat[0], _LISTS):
             return _from_lists(array.tolist(), threads)
+        if (texts := variable_text(array)) is not None:
+            return Grid(texts, None, array.shape)
         return _from_objects(array.ravel().tolist(), array.shape)
     present = None
     if type(array) is not np.ndarray:
         present = ~np.ma.getmaskarray(array).ravel() if np.ma.is_masked(array) else None
         array = np.asarray(array)
-    if array.dtype.kind not in "SU":
-        dtype = number_type("cells that are not text", array.dtype)
-        if not (array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned):
-            array = copied(array, dtype, threads)
+    is_ready = array.dtype in NUMBER_TYPES and array.flags.c_contiguous and array.flags.aligned
+    if not is_ready and array.dtype.kind not in "SU":
+        array = copied(array, number_type("cells that are not text", array.dtype), threads)
     return Grid(array.ravel(), present, array.shape)
 
 
@@ -79,7 +92,10 @@ def _from_lists(lists: Any, threads: int | None) -> Grid:
 
 
 def _from_objects(cells: list[Any], shape: tuple[int, ...]) -> Grid:
-    kinds = set(map(type, cells))
+    if (texts := _all_strings(cells)) is not None:
+        return Grid(texts, None, shape)
+    types = list(map(type, cells))
+    kinds = set(types)
     if any(issubclass(kind, _LISTS) for kind in kinds):
         raise ValueError(_RAGGED)
     if any(issubclass(kind, str | bytes) for kind in kinds):
@@ -90,10 +106,13 @@ def _from_objects(cells: list[Any], shape: tuple[int, ...]) -> Grid:
         if texts.type not in TEXT_TYPES:
             raise TypeError("the cells mix text with other things; make them all text or all numbers")
         return _from_arrow(texts)._replace(shape=shape)
-    present = np.array(
-        [isinstance(cell, float | np.floating) or not is_missing(cell) for cell in cells], bool
-    )
-    given = [cell for cell, there in zip(cells, present.tolist(), strict=True) if there]
+    # NaN is a number here, so whether a cell is missing depends on its type alone.
+    is_given = {
+        kind: issubclass(kind, float | np.floating) or not is_missing(cells[types.index(kind)])
+        for kind in kinds
+    }
+    flags = bytes(map(is_given.__getitem__, types))
+    present, given = np.frombuffer(flags, bool), list(itertools.compress(cells, flags))
     numbers = np.array(given)
     if given and numbers.dtype.kind in "fO" and all(isinstance(cell, int | np.integer) for cell in given):
         if min(given) < 0 or max(given) >= 2**64:
@@ -102,6 +121,23 @@ def _from_objects(cells: list[Any], shape: tuple[int, ...]) -> Grid:
     filled = np.zeros(len(cells), number_type("cells that are not text", numbers.dtype))
     filled[present] = numbers
     return Grid(filled, present, shape)
+
+
+def _all_strings(cells: list[Any]) -> Any:
+    """Many cells as Arrow's strings, if that is all they are. Joining them is thrice as fast as Arrow."""
+    if len(cells) <= _FEW_TEXTS:
+        return None
+    try:
+        text = "".join([_PADDING, "\0".join(cells), "\0", _PADDING]).encode()
+    except (TypeError, UnicodeError):
+        return None
+    if len(text) > MAX_SPAN_BYTES or (spans := split_lines(np.frombuffer(text, np.uint8), 0, 0)).size != len(
+        cells
+    ):
+        return None  # too much for spans, or a cell holds a NUL
+    packed = spans.to_arrow()
+    offsets = pa.py_buffer(arrow_offsets(packed).astype(np.int32))
+    return pa.Array.from_buffers(pa.string(), len(cells), [None, offsets, packed.buffers()[2]])
 
 
 def _from_arrow(array: Any) -> Grid:

@@ -2,13 +2,13 @@
 
 import math
 
-from sparsefeed.kernels.compile import Array, kernel
+from sparsefeed.kernels.compile import Array, Input, kernel
 
 
 @kernel
-def normalise(offsets: Array, weights: Array, root: bool) -> None:
+def normalise(start: int, stop: int, offsets: Input, weights: Array, root: bool) -> None:
     """Divide each row by its sum, or by the `root` of its squares. Weights not above 0 become 0 first."""
-    for row in range(len(offsets) - 1):
+    for row in range(start, stop):
         bag = weights[offsets[row] : offsets[row + 1]]
         total = 0.0
         for entry in range(len(bag)):

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import pickle
 import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numba
 import numpy as np
@@ -19,6 +20,7 @@ from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Input = Annotated[Array, "read-only"]  # an argument of a kernel that needs no `readonly` around it
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.
@@ -33,7 +35,23 @@ def kernel(function: F) -> F:
     """Compile on first call, or load from disk. A kernel releases the GIL, and never allocates or raises."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
+    inputs = [parameter.annotation is Input for parameter in inspect.signature(function).parameters.values()]
+    if any(inputs):
+        dispatcher.compile = functools.partial(_compile_read_only, dispatcher, dispatcher.compile, inputs)
     return dispatcher
+
+
+@global_compiler_lock
+def _compile_read_only(dispatcher: Any, compile: Any, inputs: list[bool], given: tuple[Any, ...]) -> Any:
+    """Writable inputs get the code for read-only ones, since making a view costs as much as a call."""
+    kinds = tuple(
+        kind.copy(readonly=True) if is_input else kind for kind, is_input in zip(given, inputs, strict=True)
+    )
+    entry = compile(kinds)
+    if given not in dispatcher.overloads:
+        result = dispatcher.overloads[kinds]
+        dispatcher.add_overload(result._replace(signature=result.signature.replace(args=given)))
+    return entry
 
 
 def inline(function: F) -> F:

@@ -5,7 +5,8 @@ Cells are flat, so that the speed does not depend on the width.
 
 import numpy as np
 
-from sparsefeed.kernels.compile import Array, inline, kernel
+from sparsefeed.kernels.compile import Array, Input, inline, kernel, wide
+from sparsefeed.kernels.tokens import SLACK, list_bits
 from sparsefeed.kernels.vectors import (
     bits,
     convert,
@@ -13,59 +14,57 @@ from sparsefeed.kernels.vectors import (
     load,
     load_unchecked,
     prefetch,
+    scratch,
     store,
-    trailing_zeros,
     where,
 )
 
-BLOCK = 4096  # cells collected at a time
-SCRATCH = BLOCK + 64 + BLOCK // 64  # their positions, room to overshoot, and a count per word of marks
-
-_ONE = np.uint64(1)
-_SET_BITS = np.array(
-    [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)], np.uint8
-).ravel()
+_WORDS = 64  # of marks, collected at a time
+_POSITIONS = 64 * _WORDS + SLACK
+_ONE, _ALL = np.uint64(1), ~np.uint64(0)
 
 
 @kernel
-def mark(cells: Array, pattern: Array, marks: Array) -> None:
-    """Unmark the cells that match `pattern`: under its mask, their bits are from `low` to `low + span`."""
-    mask, low, span = pattern[0], pattern[1], pattern[2]
+def mark(start: int, stop: int, cells: Input, pattern: Array, again: bool, marks: Array) -> int:
+    """Fill these words of `marks`, or `again` only clear bits in them, and give how many cells are marked.
+
+    Those that match `pattern` are not: under its mask, their bits are from `low` to `low + span`.
+    """
+    mask, low, span, count = pattern[0], pattern[1], pattern[2], 0
+    cells, marks = cells[64 * start :], marks[start:stop]
     for word in range(len(marks)):
         for line in range(cells.itemsize):
             prefetch(cells, word * 64 + (line * 64 + 4096) // cells.itemsize)
-        marks[word] &= bits((load(cells, word * 64, 64) & mask) - low > span)
-
-
-@kernel
-def count_marks(marks: Array) -> int:
-    total = 0
-    for word in marks:
-        total += count_ones(word)
-    return total
+        allowed = marks[word] if again else _ALL >> np.uint64(max(64 * word + 64 - len(cells), 0))
+        marks[word] = allowed & bits((load(cells, word * 64, 64) & mask) - low > span)
+        count += count_ones(marks[word])
+    return count
 
 
 @kernel
 def collect(
-    cells: Array,
-    marks: Array,
     start: int,
+    stop: int,
+    cells: Input,
+    marks: Array,
     width: int,
     at: int,
-    scratch: Array,
-    out: tuple[Array, Array, Array],
+    offsets: Array,
+    indices: Array,
+    values: Array,
 ) -> None:
-    """Write the marked cells from cell `start` on into `out` (offsets, indices, values), from entry `at` on.
+    """Write the cells that these words mark, from entry `at` on.
 
-    `marks` begins at that cell, and the indices end where this thread's share does. Without cells, no
-    values are written.
+    The indices end where this thread's share does. Without cells, no values are written.
     """
-    offsets, indices, values = out
-    positions, before = scratch[: BLOCK + 64], scratch[BLOCK + 64 :]
-    row = (start + width - 1) // width
-    for word in range(0, len(marks), BLOCK // 64):
-        words, first = marks[word : word + BLOCK // 64], start + word * 64
-        count = _list_marks(words, positions, before)
+    positions, before = scratch(_POSITIONS, np.int32), scratch(_WORDS, np.int32)
+    row = (64 * start + width - 1) // width
+    for word in range(start, stop, _WORDS):
+        words, first, count = marks[word : min(word + _WORDS, stop)], 64 * word, 0
+        for number in range(len(words)):
+            before[number] = count
+            count += count_ones(words[number])
+        list_bits(words, count, wide(0), positions)
         if len(cells):
             block, kept = cells[first:], values[at : at + count]
             for entry in range(count):
@@ -77,27 +76,6 @@ def collect(
             offsets[row] = at + before[cell >> 6] + count_ones(earlier)
             row += 1
         at += count
-
-
-@inline
-def _list_marks(words: Array, positions: Array, before: Array) -> int:
-    """List the set bits, and count those before each word. Writing too many is cheaper than a branch."""
-    count = 0
-    for number in range(len(words)):
-        word, at = words[number], count
-        before[number] = count
-        count += count_ones(word)
-        if count - at <= 4:
-            for extra in range(4):
-                positions[np.uint64(at + extra)] = number * 64 + trailing_zeros(word)
-                word &= word - _ONE
-        else:
-            for shift in range(0, 64, 8):
-                byte = np.int64(word >> np.uint64(shift)) & 255
-                places = convert(load_unchecked(_SET_BITS, byte * 8, 8), np.int32)
-                store(positions, at, places + (number * 64 + shift))
-                at += count_ones(byte)
-    return count
 
 
 @inline

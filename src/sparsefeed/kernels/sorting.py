@@ -2,35 +2,40 @@
 
 import numpy as np
 
-from sparsefeed.kernels.compile import Array, inline, kernel
-from sparsefeed.kernels.vectors import convert, leading_zeros, load, load_unchecked, store
+from sparsefeed.kernels.compile import Array, Input, inline, kernel
+from sparsefeed.kernels.vectors import convert, leading_zeros, load, load_unchecked, scratch, store
 
 SUM, FIRST, LAST, ERROR = range(4)
+FLOAT32_COUNTS = 2**24  # float32 stops counting here
 SHORT_ROW = 192  # up to here, comparing all pairs in vector lanes beats a radix sort
-COUNTS = 1 << 12  # the scratch space for ranks, or for the counts of one digit
 
+_COUNTS = 1 << 11  # the scratch space for ranks, or for the counts of one digit
 _LANES = 16
 _LANE_NUMBERS = np.arange(_LANES, dtype=np.int32)
 
 
 @kernel
 def sort_rows(
-    offsets: Array,
-    indices: Array,
-    values: Array,
-    step: int,
+    start: int,
+    stop: int,
+    offsets: Input,
+    indices: Input,
+    values: Input,
     rule: int,
     limits: Array,
-    scratch: tuple[Array, Array, Array],
-    out: tuple[Array, Array, Array],
+    spare_keys: Array,
+    spare_items: Array,
+    out_offsets: Array,
+    out_indices: Array,
+    out_values: Array,
 ) -> tuple[int, int]:
-    """Write rows sorted and unique into `out` (row ends, indices, values), from `offsets[0]` on.
+    """Write rows sorted and unique, from `offsets[start]` on. The spares can hold any long row.
 
-    A `step` of 0 gives every entry the first value. Sums must stay within `limits`. Gives the first row
-    that breaks the `rule` and its index at fault, or -1 twice.
+    A single value stands for all. Sums must stay within `limits`. Gives the first row that breaks the
+    `rule` and its index at fault, or -1 twice.
     """
-    ends, out_indices, out_values = out
-    at = np.int64(offsets[0])
+    offsets, ends, step = offsets[start : stop + 1], out_offsets[start + 1 :], np.int64(len(values) > 1)
+    at, counts = np.int64(offsets[0]), scratch(_COUNTS, indices.dtype.type)
     for row in range(len(offsets) - 1):
         keys, items = indices[offsets[row] : offsets[row + 1]], values[offsets[row] * step :]
         if len(keys) < 2:
@@ -41,18 +46,17 @@ def sort_rows(
             continue
         new_keys, new_items = out_indices[at : at + len(keys)], out_values[at : at + len(keys)]
         if len(keys) <= SHORT_ROW:
-            ranks = scratch[0]
-            _rank(keys, indices[offsets[row] :], ranks)
+            _rank(keys, indices[offsets[row] :], counts)
             for old in range(len(keys)):
-                new = np.uint64(ranks[old])
+                new = np.uint64(counts[old])
                 new_keys[new], new_items[new] = keys[old], items[np.uint64(old * step)]
         else:
             for old in range(len(keys)):
                 new_keys[old], new_items[old] = keys[old], items[np.uint64(old * step)]
-            _radix_sort(new_keys, new_items, scratch)
+            _radix_sort(new_keys, new_items, counts, spare_keys, spare_items)
         kept, fault = _merge(new_keys, new_items, rule, limits)
         if fault >= 0:
-            return row, fault
+            return start + row, fault
         at += kept
         ends[row] = at
     return -1, -1
@@ -75,7 +79,7 @@ def _rank(keys: Array, onward: Array, ranks: Array) -> None:
 
 
 @inline
-def _radix_sort(keys: Array, items: Array, scratch: tuple[Array, Array, Array]) -> None:
+def _radix_sort(keys: Array, items: Array, counts: Array, spare_keys: Array, spare_items: Array) -> None:
     used, falls = 0, 0
     for at in range(len(keys) - 1):
         used |= keys[at] ^ keys[at + 1]
@@ -86,8 +90,8 @@ def _radix_sort(keys: Array, items: Array, scratch: tuple[Array, Array, Array]) 
     most_bits = min(64 - leading_zeros(len(keys)), 11)  # no more counts than the row can pay for
     passes = (key_bits + most_bits - 1) // most_bits
     digit_bits = (key_bits + passes - 1) // passes
-    counts, mask = scratch[0][: 1 << digit_bits], (1 << digit_bits) - 1
-    spare_keys, spare_items = scratch[1][: len(keys)], scratch[2][: len(keys)]
+    counts, mask = counts[: 1 << digit_bits], (1 << digit_bits) - 1
+    spare_keys, spare_items = spare_keys[: len(keys)], spare_items[: len(keys)]
     for shift in range(0, passes * digit_bits, digit_bits):
         counts[:] = 0
         for key in keys:

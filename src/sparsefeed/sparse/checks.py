@@ -1,16 +1,16 @@
 """Making sure of a tensor's arrays. Anyone can change them, so each call that relies on them checks anew."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from sparsefeed.errors import check_integer
 from sparsefeed.kernels import rows as kernels
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT32, INT64, index_dtype, readonly
+from sparsefeed.kernels.memory import INT32, INT32_MAX, INT64, index_dtype
 from sparsefeed.sparse.values import NUMBER_TYPES, TEXT_TYPES, Values, as_values, is_text
-from sparsefeed.sparse.work import copied, cuts, each
+from sparsefeed.sparse.work import copied, shared
 
 Shape = tuple[int, ...]
 Parts = tuple[Array, Array, Values, Shape]  # offsets, indices, values, shape
@@ -63,7 +63,10 @@ def converted(offsets: Any, indices: Any, values: Any, shape: Any) -> Parts:
         raise ValueError(f"there are {len(indices)} indices but {len(values)} values")
     if offsets[0] != 0 or offsets[-1] != len(indices):
         raise ValueError(f"{BAD_OFFSETS}; got {offsets[0]} to {offsets[-1]} for {len(indices)} entries")
-    _survey(offsets.astype(np.promote_types(offsets.dtype, indices.dtype), copy=False), indices, shape, None)
+    surveyed(
+        (offsets.astype(np.promote_types(offsets.dtype, indices.dtype), copy=False), indices, None, shape),
+        None,
+    )
     return fitted(offsets, indices, values, shape)
 
 
@@ -77,33 +80,45 @@ def fitted(offsets: Array, indices: Array, values: Values, shape: Shape) -> Part
 def parts(x: Any) -> Parts:
     """The parts of `x`, with the right types and lengths. This takes constant time: contents are not read."""
     offsets, indices, values, shape = found = x.offsets, x.indices, x.values, x.shape
+    rows = _row_count(shape)
     if (
-        type(shape) is tuple
-        and _is_plain(shape)
+        rows >= 0
         and type(offsets) is type(indices) is np.ndarray
         and offsets.ndim == indices.ndim == 1
-        and len(offsets) == math.prod(shape[:-1]) + 1
-        and offsets.dtype == indices.dtype == index_dtype(len(offsets) - 1, shape[-1], len(indices))
+        and len(offsets) == rows + 1
+        and offsets.dtype
+        == indices.dtype
+        == (INT64 if rows | shape[-1] | len(indices) > INT32_MAX else INT32)
+        and offsets.item(0) == 0
+        and offsets.item(rows) == len(indices)
         and offsets.flags.c_contiguous
         and indices.flags.c_contiguous
-        and offsets.item(0) == 0
-        and offsets.item(-1) == len(indices)
         and (values is None or _suits(values, indices))
     ):
         return found
     return converted(*found)
 
 
-def _is_plain(shape: tuple[Any, ...]) -> bool:
+def _row_count(shape: Any) -> int:
+    """-1 unless the shape is a tuple of sizes."""
+    if type(shape) is not tuple or not shape:
+        return -1
+    rows = width = 1
     for size in shape:
-        if type(size) is not int or not 0 <= size < 2**63:
-            return False
-    return bool(shape)
+        if type(size) is not int or size >> 63:
+            return -1
+        rows, width = rows * width, size
+    return rows
 
 
 def _suits(values: Any, indices: Array) -> bool:
     if type(values) is np.ndarray:
-        return values.shape == indices.shape and values.dtype in NUMBER_TYPES and values.flags.c_contiguous
+        return (
+            values.ndim == 1
+            and len(values) == len(indices)
+            and values.dtype in NUMBER_TYPES
+            and values.flags.c_contiguous
+        )
     return (
         is_text(values)
         and len(values) == len(indices)
@@ -114,22 +129,24 @@ def _suits(values: Any, indices: Array) -> bool:
 
 def checked(x: Any, threads: int | None = None) -> Checked:
     """The parts of `x`, with every offset and index in range."""
-    offsets, indices, values, shape = parts(x)
-    return Checked(offsets, indices, values, shape, *_survey(offsets, indices, shape, threads))
+    return surveyed(parts(x), threads)
 
 
-def _survey(offsets: Array, indices: Array, shape: Shape, threads: int | None) -> tuple[bool, int]:
-    offsets, indices, width = readonly(offsets), readonly(indices), shape[-1]
-    bounds = cuts(len(offsets) - 1, indices.nbytes // 2 + 4 * offsets.nbytes, threads, offsets)
-    if len(bounds) == 2:
-        state, longest = kernels.survey(offsets, indices, width)
-    else:
-        found = each(
-            lambda start, stop: kernels.survey(offsets[start : stop + 1], indices, width), bounds, threads
-        )
-        state, longest = map(max, zip(*found, strict=True))
-    if state <= kernels.DISORDERED:
-        return state == kernels.CANONICAL, longest
+def surveyed(x: Parts, threads: int | None) -> Checked:
+    offsets, indices, _, shape = x
+    rows = len(offsets) - 1
+    found = shared(
+        kernels.survey, (offsets, indices, shape[-1]), rows, 2 * len(indices) + 4 * rows, threads, offsets
+    )
+    state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))
+    if state > kernels.DISORDERED:
+        refuse(x)
+    return tuple.__new__(Checked, (*x, state == kernels.CANONICAL, longest))  # quicker than `Checked(...)`
+
+
+def refuse(x: Parts) -> NoReturn:
+    """Say what is wrong with parts that a kernel found unsound."""
+    offsets, indices, width = x[0], x[1], x[3][-1]
     if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
         row = falls[0]
         raise ValueError(f"{BAD_OFFSETS}; row {row} runs from {offsets[row]} to {offsets[row + 1]}")

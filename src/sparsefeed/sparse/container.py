@@ -129,9 +129,9 @@ class Sparse:
         >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_coo()]
         [[[1, 3], [1, 1]], [1.0, 1.0], [2, 4]]
         """
-        x = checked(self, threads)
-        values = ones(len(x.indices), threads=threads) if x.values is None else x.values
-        return exports.coordinates(x, False, threads), values, np.array(x.shape, INT64)
+        _, indices, values, _ = x = parts(self)
+        coordinates, shape = exports.coordinates(x, False, threads)
+        return coordinates, ones(len(indices), threads=threads) if values is None else values, shape
 
     def to_id_coo(self, *, threads: int | None = None) -> tuple[Array, Array, Array]:
         """TensorFlow's triple for id lists: coordinates `[row, position]`, int64 ids and dense shape.
@@ -139,10 +139,10 @@ class Sparse:
         >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_id_coo()]
         [[[1, 0], [1, 1]], [3, 1], [2, 2]]
         """
-        x = checked(self, threads)
-        check_ids("to_id_coo", x.values)
-        shape = np.array((*x.shape[:-1], x.longest), INT64)
-        return exports.coordinates(x, True, threads), copied(x.indices, INT64, threads), shape
+        _, indices, values, _ = x = parts(self)
+        check_ids("to_id_coo", values)
+        coordinates, shape = exports.coordinates(x, True, threads)
+        return coordinates, copied(indices, INT64, threads), shape
 
     def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> Any:
         """A `csr_matrix` of `[rows, width]`, sorted and unique. It shares arrays that are so already.
@@ -167,7 +167,7 @@ class Sparse:
         >>> sf.Sparse([0, 3], [3, 1, 3], None, (1, 4)).to_dense().tolist()
         [[0.0, 1.0, 0.0, 2.0]]
         """
-        return exports.to_dense(checked(self, threads), duplicates, fill, max_bytes, threads)
+        return exports.to_dense(parts(self), duplicates, fill, max_bytes, threads)
 
     def to_padded(
         self,

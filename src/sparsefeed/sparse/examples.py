@@ -13,9 +13,7 @@ from sparsefeed.kernels.examples import NO_COLUMN, Directory
 from sparsefeed.kernels.memory import readonly
 from sparsefeed.sparse.checks import parts
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.sparse.values import is_text, number_type
-
-_ONE = np.ones(1, np.float32)
+from sparsefeed.sparse.values import ONE, is_text, number_type
 
 
 class Examples:
@@ -214,7 +212,7 @@ def _sparse_column(name: str, column: Any) -> tuple[Array, Array, Any]:
 
 def _float_column(name: str, column: Any) -> tuple[Array, Array, Array]:
     offsets, indices, values = _sparse_column(name, column)
-    return offsets, indices, np.broadcast_to(_ONE, len(indices)) if values is None else _real(name, values)
+    return offsets, indices, np.broadcast_to(ONE, len(indices)) if values is None else _real(name, values)
 
 
 def _int_column(name: str, column: Any) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.kernels import rows as kernels
-from sparsefeed.kernels.memory import INT64, empty, index_dtype, readonly
+from sparsefeed.kernels.memory import INT64, empty, index_dtype
 from sparsefeed.sparse.checks import Parts, as_integers, as_shape, converted
 from sparsefeed.sparse.values import as_values, take
 from sparsefeed.sparse.work import MAX_BYTES, check_size, cuts, each
@@ -26,7 +26,7 @@ def from_coo(coordinates: Any, values: Any, dense_shape: Any) -> Parts:
     dtype = index_dtype(row_count, shape[-1], entries)
     check_size("the row offsets", shape[:-1], dtype.itemsize, MAX_BYTES, "put the widest axis last")
     rows, indices, offsets = empty(entries, dtype), empty(entries, dtype), empty(row_count + 1, dtype)
-    coordinates, sizes = readonly(coordinates), np.array(shape, INT64)
+    sizes = np.array(shape, INT64)
 
     def split(start: int, stop: int) -> bool:
         sound, grouped = kernels.split_coordinates(

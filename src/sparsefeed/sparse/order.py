@@ -8,26 +8,25 @@ import numpy as np
 from sparsefeed.errors import check_choice
 from sparsefeed.kernels import sorting
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import empty, readonly
+from sparsefeed.kernels.memory import empty
 from sparsefeed.sparse.checks import Checked, Parts, fitted
-from sparsefeed.sparse.values import is_text, take
+from sparsefeed.sparse.values import ONE, is_text, take
 from sparsefeed.sparse.work import cuts, each
 
 RULES = {"sum": sorting.SUM, "first": sorting.FIRST, "last": sorting.LAST, "error": sorting.ERROR}
-FLOAT32_COUNTS = 2**24  # float32 stops counting here
+RULE_NAMES = tuple(RULES)
 
-_ONE = np.ones(1, np.float32)
 _COST_PER_ENTRY = 128
 
 
 def canonical_parts(x: Checked, duplicates: str, threads: int | None) -> Parts:
     """`x` sorted and unique. A tensor without values gains them only if there are duplicates to count."""
-    check_choice("duplicates", duplicates, RULES)
+    check_choice("duplicates", duplicates, RULE_NAMES)
     values = x.values
     if x.is_canonical:
         return x.offsets, x.indices, values, x.shape
     if values is None:
-        one = _ONE if x.longest <= FLOAT32_COUNTS else np.ones(1)
+        one = ONE if x.longest <= sorting.FLOAT32_COUNTS else np.ones(1)
         offsets, indices, counts = _sorted(x, one, duplicates, threads)
         counted = duplicates == "sum" and len(indices) < len(x.indices)
         values = counts.astype(np.float32, copy=False) if counted else None
@@ -41,10 +40,11 @@ def canonical_parts(x: Checked, duplicates: str, threads: int | None) -> Parts:
         offsets, indices, real = _sorted(x, values.real.copy(), duplicates, threads)
         imaginary = _sorted(x, values.imag.copy(), duplicates, threads)[2]
         values = np.column_stack([real, imaginary]).view(values.dtype).ravel()
+    elif values.dtype.char == "e":  # Numba has no float16
+        offsets, indices, wide = _sorted(x, values.astype(np.float32), duplicates, threads)
+        values = wide.astype(np.float16)
     else:
-        wide = values.astype(np.float32) if values.dtype == np.float16 else values
-        offsets, indices, wide = _sorted(x, wide, duplicates, threads)
-        values = wide.astype(values.dtype, copy=False)
+        offsets, indices, values = _sorted(x, values, duplicates, threads)
     return fitted(offsets, indices, values, x.shape)
 
 
@@ -57,26 +57,27 @@ def _limits(dtype: np.dtype) -> Array:
 
 def _sorted(x: Checked, values: Array, duplicates: str, threads: int | None) -> tuple[Array, Array, Array]:
     """Offsets, indices and values. A single value stands for all."""
-    entries, index_type = len(x.indices), x.indices.dtype
-    old_offsets, old_indices, old_values = readonly(x.offsets), readonly(x.indices), readonly(values)
-    offsets, indices = empty(len(x.offsets), index_type), empty(entries, index_type)
+    old_offsets, old_indices, old_values, longest = x.offsets, x.indices, values, x.longest
+    entries, index_type, limits = len(old_indices), old_indices.dtype, _limits(values.dtype)
+    offsets, indices = empty(len(old_offsets), index_type), empty(entries, index_type)
     values = empty(entries, values.dtype)
-    rules = int(len(old_values) > 1), RULES[duplicates], _limits(values.dtype)
 
     def sort(start: int, stop: int) -> None:
-        spare = min(x.longest, old_offsets[stop] - old_offsets[start]) if x.longest > sorting.SHORT_ROW else 0
-        scratch = np.empty(sorting.COUNTS, index_type), empty(spare, index_type), empty(spare, values.dtype)
-        out = offsets[start + 1 :], indices, values
+        keys, items = indices, values  # short rows need no spare room
+        if longest > sorting.SHORT_ROW:
+            spare = min(longest, old_offsets[stop] - old_offsets[start])
+            keys, items = empty(spare, index_type), empty(spare, values.dtype)
+        old = old_offsets, old_indices, old_values
         row, index = sorting.sort_rows(
-            old_offsets[start : stop + 1], old_indices, old_values, *rules, scratch, out
+            start, stop, *old, RULES[duplicates], limits, keys, items, offsets, indices, values
         )
         if row >= 0 and duplicates == "sum":
             raise ValueError(
-                f"row {start + row}: the sum at index {index} overflows {values.dtype}; widen it with astype"
+                f"row {row}: the sum at index {index} overflows {values.dtype}; widen it with astype"
             )
         if row >= 0:
             raise ValueError(
-                f"row {start + row} has index {index} more than once; "
+                f"row {row} has index {index} more than once; "
                 "pass duplicates='first' or 'last', or for numbers 'sum'"
             )
 
@@ -89,4 +90,5 @@ def _sorted(x: Checked, values: Array, duplicates: str, threads: int | None) -> 
             indices[begin - gap : end - gap] = indices[begin:end]
             values[begin - gap : end - gap] = values[begin:end]
             offsets[start + 1 : stop + 1] -= gap
-    return offsets, indices[: offsets[-1]], values[: offsets[-1]]
+    kept = offsets.item(-1)
+    return offsets, indices[:kept], values[:kept]

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from sparsefeed.kernels import rows as kernels
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT64, empty, index_dtype, readonly
+from sparsefeed.kernels.memory import INT64, empty, index_dtype
 from sparsefeed.sparse.checks import BAD_OFFSETS, Parts, converted, fitted
-from sparsefeed.sparse.values import Values, as_bytes, as_values, is_text, joined_text, take
-from sparsefeed.sparse.work import cuts, each
+from sparsefeed.sparse.values import Values, as_values, is_text, joined_text, take
+from sparsefeed.sparse.work import cuts, each, shared
 
 _COST_PER_ROW = 256  # a row from anywhere misses the cache
 
@@ -76,34 +76,29 @@ def _slice(x: Parts, start: int, count: int) -> Parts:
 def _gather(x: Parts, rows: Array, shape: tuple[int, ...]) -> Parts:
     old_offsets, old_indices, old_values, _ = x
     begins, offsets = empty(len(rows), INT64), empty(len(rows) + 1, INT64)
-    sound = kernels.locate_rows(readonly(old_offsets), len(old_indices), readonly(rows), begins, offsets)
+    sound, longest = kernels.locate_rows(old_offsets, len(old_indices), rows, begins, offsets)
     if sound < len(rows):
         length = len(old_offsets) - 1
         raise (
             ValueError(BAD_OFFSETS) if -length <= rows[sound] < length else _out_of_range(rows[sound], length)
         )
     entries = offsets.item(-1)
-    indices = empty(entries, old_indices.dtype)
-    moves = [(old_indices, indices)]
-    if old_values is None:
-        values = None
-    elif is_text(old_values):
+    if longest == 1 and entries == len(rows):  # as for a column of single ids
+        return fitted(offsets, old_indices.take(begins), take(old_values, begins), shape)
+
+    def copy(old: Array) -> Array:
+        new = empty(entries, old.dtype)
+        arguments = offsets, begins, old.view(np.uint8), old.itemsize, new.view(np.uint8)
+        shared(
+            kernels.copy_rows, arguments, len(rows), 2 * new.nbytes + _COST_PER_ROW * len(rows), None, offsets
+        )
+        return new
+
+    if is_text(old_values):
         values = take(old_values, np.repeat(begins - offsets[:-1], np.diff(offsets)) + np.arange(entries))
     else:
-        values = empty(entries, old_values.dtype)
-        moves.append((old_values, values))
-
-    def copy(start: int, stop: int) -> None:
-        for old, new in moves:
-            places = offsets[start : stop + 1], begins[start:stop]
-            kernels.copy_rows(*places, as_bytes(old), old.itemsize, new.view(np.uint8))
-
-    each(
-        copy,
-        cuts(len(rows), len(moves) * (2 * indices.nbytes + _COST_PER_ROW * len(rows)), None, offsets),
-        None,
-    )
-    return fitted(offsets, indices, values, shape)
+        values = None if old_values is None else copy(old_values)
+    return fitted(offsets, copy(old_indices), values, shape)
 
 
 def _slice_of_vector(x: Parts, chosen: range) -> Parts:

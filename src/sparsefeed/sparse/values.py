@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import readonly
 
 Values = Any  # None, a NumPy array or an Arrow array
 
+ONE = np.ones(1, np.float32)  # to kernels, the values of a tensor that has none
 NUMBER_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
 TEXT_TYPES = {  # each with its large form
     pa.string(): pa.large_string(),
@@ -82,10 +82,6 @@ def arrow_numbers(array: Array) -> Any:
     """A contiguous array as Arrow's. Unlike `pa.array`, this does not import pandas."""
     data = np.packbits(array, bitorder="little") if array.dtype.kind == "b" else array
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, pa.py_buffer(data)])
-
-
-def as_bytes(array: Array) -> Array:
-    return readonly(array).view(np.uint8)
 
 
 def exactly(name: str, value: Any, dtype: np.dtype) -> Any:

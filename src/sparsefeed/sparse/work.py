@@ -33,6 +33,8 @@ def cuts(count: int, cost: int, threads: int | None, offsets: Array | None = Non
         return [0, count]
     workers = thread_count(threads)
     shares = min(cost // SHARE_BYTES, 2 * workers if workers > 1 else 1)
+    if shares < 2:
+        return [0, count]
     if offsets is None:
         inner = [count * share // shares for share in range(1, shares)]
     else:
@@ -55,6 +57,20 @@ def each(work: Callable[[int, int], Result], bounds: list[int], threads: int | N
     return list(in_order(lambda stretch: work(*stretch), pairwise(bounds), threads))
 
 
+def shared(
+    kernel: Callable[..., Result],
+    arguments: tuple[Any, ...],
+    count: int,
+    cost: int,
+    threads: int | None,
+    offsets: Array | None = None,
+) -> list[Result]:
+    """`kernel(start, stop, *arguments)` for each stretch between the `cuts`."""
+    if cost < 2 * SHARE_BYTES and threads is None:
+        return [kernel(0, count, *arguments)]
+    return each(lambda *stretch: kernel(*stretch, *arguments), cuts(count, cost, threads, offsets), threads)
+
+
 def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
     """A C-ordered copy in another type."""
     if array.nbytes < SHARE_BYTES // 16:
@@ -75,5 +91,5 @@ def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
 
 def ones(count: int, dtype: Any = np.float32, threads: int | None = None) -> Array:
     out = empty(count, dtype)
-    each(lambda start, stop: out[start:stop].fill(1), cuts(count, out.nbytes, threads), threads)
+    shared(lambda start, stop: out[start:stop].fill(1), (), count, out.nbytes, threads)
     return out

@@ -8,11 +8,10 @@ import torch
 from sparsefeed.errors import check_choice
 from sparsefeed.kernels.bags import normalise
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import readonly
 from sparsefeed.sparse.checks import check_ids, checked
 from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
-from sparsefeed.sparse.work import copied, cuts, each, ones
+from sparsefeed.sparse.work import copied, ones, shared
 
 COMBINERS = "sum", "mean", "sqrtn"
 
@@ -59,9 +58,14 @@ def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | 
     if combiner == "sum":
         return values if values is None or values.dtype == np.float32 else copied(values, np.float32)
     weights = ones(int(offsets[-1])) if values is None else copied(values, np.float32)
-    rows, root = readonly(offsets), combiner == "sqrtn"
-    bounds = cuts(len(rows) - 1, 8 * weights.nbytes, None, rows)
-    each(lambda start, stop: normalise(rows[start : stop + 1], weights, root), bounds, None)
+    shared(
+        normalise,
+        (offsets, weights, combiner == "sqrtn"),
+        len(offsets) - 1,
+        8 * weights.nbytes,
+        None,
+        offsets,
+    )
     return weights
 
 
