@@ -78,9 +78,25 @@ def damaged(rng, text, chance, pieces=DAMAGE):
     return text
 
 
+def as_views(rng, cells):
+    """In three buffers that end at unreadable pages. Empty cells may be nulls, whose views hold anything."""
+    texts, views, valid = [b"", b"", b""], b"", [bool(cell) or rng.random() < 0.5 for cell in cells]
+    for cell, is_valid in zip(cells, valid, strict=True):
+        if len(cell) > 12:
+            number = rng.randrange(3)
+            views += struct.pack("<i4sii", len(cell), cell, number, len(texts[number]))
+            texts[number] += cell
+        else:
+            views += struct.pack("<i12s", len(cell), cell) if is_valid else rng.randbytes(16)
+    buffers = np.packbits(np.array(valid, bool), bitorder="little"), *map(fenced, [views, *texts])
+    return pa.Array.from_buffers(pa.binary_view(), len(cells), list(map(pa.py_buffer, buffers)))
+
+
 def as_column(rng, cells):
     """The cells in some container; one has its text beside an unreadable page."""
     choice = rng.randrange(4)
+    if choice == 3 and rng.random() < 0.5:
+        return as_views(rng, cells)
     if choice == 0:
         return [cell.decode() if cell.isascii() else cell for cell in cells]
     if choice == 1:

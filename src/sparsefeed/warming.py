@@ -52,7 +52,7 @@ def _columns() -> list[Sparse]:
     pairs = [",".join(f"{3 - index}: {number}" for index, number in enumerate(_NUMBERS)) + ",0:1", None]
     for kind in pa.string(), pa.large_string(), pa.string_view():
         for cells in tags, ["a", None]:
-            fingerprint64(pa.array(cells, kind))
+            fingerprint64(pa.array(cells, kind)), hash_tokens(pa.array(cells, kind), 10, None)
     for numbers in np.array([7, -(10**9)]), np.array([7, -1], np.int32):
         hash_tokens(numbers, 10)
     hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))

@@ -246,3 +246,28 @@ def test_a_surrogate_in_numpy_text_is_refused_by_row():
     with pytest.raises(sf.ParseError, match="surrogate") as caught:
         sf.hash_tokens(np.array(["a"] * 700 + ["\ud800"]), BUCKETS)
     assert caught.value.row == 700
+
+
+def test_unsigned_integers_of_every_size():
+    rng = np.random.default_rng(0)
+    edges = [near for power in range(20) for near in (10**power - 1, 10**power)] + [2**63, 2**64 - 1]
+    edges += [2**64 // 10**8 * 10**8 - step for step in range(3)]
+    numbers = np.append(np.array(edges, np.uint64), rng.integers(0, 2**64, 20_000, np.uint64))
+    assert sf.fingerprint64(numbers).tolist() == [farmhash.fingerprint64(str(n)) for n in numbers.tolist()]
+
+
+@pytest.mark.parametrize("shortest, longest", [(0, 16), (2, 18), (2, 32), (17, 64), (0, 300), (60, 700)])
+def test_every_mix_of_lengths_has_farmhashs_fingerprints(shortest, longest):
+    rng = np.random.default_rng(0)
+    cells = [rng.bytes(size) for size in rng.integers(shortest, longest + 1, 3001)]
+    assert sf.fingerprint64(pa.array(cells)).tolist() == list(map(farmhash.fingerprint64, cells))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
+@pytest.mark.parametrize("missing", [0, 0.01, 0.9])
+def test_threads_that_share_a_column_of_ids_close_its_gaps(kind, missing, monkeypatch):
+    monkeypatch.setattr("sparsefeed.sparse.work.SHARE_BYTES", 20_000)
+    draws = np.random.default_rng(0).random(9000)
+    cells = [f"id{row}" if draw >= missing else [None, ""][row % 2] for row, draw in enumerate(draws)]
+    column = pa.chunked_array([cells[:5003], cells[5003:]], kind)[3:]
+    assert rows_of(sf.hash_tokens(column, BUCKETS, None, threads=3)) == expected(cells[3:], None)

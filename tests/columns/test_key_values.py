@@ -88,3 +88,28 @@ def test_errors_give_row_token_and_remedy(cell, options, token, remedy):
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         sf.parse_kv(["1:2"], 4, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_odd_values_among_many_plain_pairs(dtype):
+    texts = [{0: "nan", 1: "1.5e-7", 2: "0." + "3" * 40}.get(n % 997, f"{n}.25") for n in range(20_000)]
+    cells = [
+        ",".join(f"{i}:{text}" for i, text in enumerate(texts[at : at + 8])) for at in range(0, 20_000, 8)
+    ]
+    x = sf.parse_kv(pa.array(cells), 8, dtype=dtype)
+    np.testing.assert_array_equal(x.values, np.array(list(map(float, texts)), dtype))
+    assert x.indices.tolist() == list(range(8)) * 2500
+    for bad in "3:7kg", "8:1", "3":
+        with pytest.raises(sf.ParseError) as caught:
+            sf.parse_kv(pa.array([*cells, bad]), 8, dtype=dtype)
+        assert (caught.value.row, caught.value.token) == (2500, bad)
+
+
+@pytest.mark.parametrize("key", [0, 5, -1, 2**32 + 1])
+def test_integer_keys_of_maps_are_checked(key):
+    maps = [{1: 0.5, 4: 2.0}, None, {key: 1.0}]
+    for column in maps, pa.array(maps, pa.map_(pa.int64(), pa.float64())):
+        assert sf.parse_kv(column[:2], 4, index_base=1).indices.tolist() == [0, 3]
+        with pytest.raises(sf.ParseError) as caught:
+            sf.parse_kv(column, 4, index_base=1)
+        assert (caught.value.row, caught.value.token) == (2, f"{key}:1.0")

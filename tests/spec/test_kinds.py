@@ -3,6 +3,7 @@
 import bisect
 import collections
 import itertools
+from decimal import Decimal
 
 import farmhash
 import numpy as np
@@ -238,7 +239,7 @@ def test_a_missing_list_is_crossed_alike_everywhere():
 
 def test_a_cross_of_too_many_rows_is_left_to_scan(monkeypatch):
     monkeypatch.setattr("sparsefeed.spec.batch.MAX_ENTRIES", 100_000)
-    monkeypatch.setattr("sparsefeed.spec.passes.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("sparsefeed.spec.whole.BLOCK_BYTES", 10_000)
     spec, table = (
         sf.Spec({"x": sf.Crossed([sf.Column("a", "int64")] * 2, 9)}),
         {"a": np.ones((9000, 10), int)},
@@ -294,3 +295,29 @@ def test_a_vocabulary_that_threads_sort_is_in_order():
     )
     fitted = sf.Spec({"x": sf.Vocabulary()}).fit({"x": ids}, threads=3)
     assert fitted.features["x"].tokens.array.equals(counted["x"].combine_chunks())
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["0.1", "-12.5", None, "0"],
+        ["16777217", "1"],  # halfway between two float32
+        ["536870944.000000001"],  # just above such a tie, and too long for a float64
+        ["-99999999999999999999999.5"],
+    ],
+)
+def test_decimals_are_rounded_once(texts):
+    decimals = pa.array([None, *(text and Decimal(text) for text in texts)], pa.decimal128(38, 9))[1:]
+    spec = sf.Spec({"x": sf.Numeric()}, label="y")
+    actual = spec.transform({"x": decimals, "y": decimals.fill_null(Decimal(0))})
+    expected = spec.transform({"x": texts, "y": [text or "0" for text in texts]})
+    np.testing.assert_array_equal(actual["x"], expected["x"])
+    np.testing.assert_array_equal(actual.labels, expected.labels)
+
+
+def test_a_cross_still_sees_the_unknown_words_that_its_vocabulary_drops():
+    words = sf.Vocabulary(["a"], num_oov_buckets=0, default_value=-1)
+    both, table = sf.Crossed(["word", sf.Column("word")], 10**6), {"word": ["b", "a", "c"]}
+    first = sf.Spec({"both": both, "word": words}).transform(table)
+    last = sf.Spec({"word": words, "both": both}).transform(table)
+    assert last["both"].indices.tolist() == first["both"].indices.tolist() and last["both"].nnz == 3

@@ -10,6 +10,7 @@ from sparsefeed.columns.arrow import LISTS, flat_cells
 from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
 from sparsefeed.columns.buffers import value_type
 from sparsefeed.columns.hashing import tokenize
+from sparsefeed.columns.id_cells import cell_ids
 from sparsefeed.columns.integers import integer_items
 from sparsefeed.columns.text import Block
 from sparsefeed.errors import INT64_MAX, ParseError, check_integer
@@ -155,7 +156,15 @@ def _fill(
     return offsets
 
 
-def text_keys(block: Block) -> Sparse:
+def single_keys(block: Block) -> Sparse | None:
+    """The quick way to `_text_keys`, for Arrow's plain text."""
+    x = None if isinstance(block, list) else cell_ids(block, None)
+    return None if x is None else as_keys(x.offsets, x.indices)
+
+
+def _text_keys(block: Block) -> Sparse:
+    if (keys := single_keys(block)) is not None:
+        return keys
     offsets, tokens = tokenize(block, None)
     return as_keys(offsets, fingerprints(tokens))
 
@@ -174,7 +183,7 @@ def _whole_keys(column: Any, threads: int | None) -> Sparse:
         raise TypeError("each of columns needs one cell per row; put a single cell in a list")
     inner = int(np.prod(shape[1:]))
     try:
-        work = by_dictionary(_integer_keys if _holds_integers(cells) else text_keys)
+        work = by_dictionary(_integer_keys if _holds_integers(cells) else _text_keys)
         keys = build(map_blocks(work, cells, threads), (len(cells),))
     except ParseError as error:
         error.row = (error.row or 0) // inner

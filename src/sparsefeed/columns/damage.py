@@ -3,7 +3,6 @@
 Its full validation does not serve: that reads all the children of even a small slice, and demands UTF-8.
 """
 
-import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.buffers import (
@@ -15,8 +14,8 @@ from sparsefeed.columns.buffers import (
     validity,
 )
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT32, INT64, readonly
-from sparsefeed.kernels.spans import views_are_inside
+from sparsefeed.kernels.memory import INT64
+from sparsefeed.kernels.views import Views
 
 DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
 
@@ -47,13 +46,19 @@ def intact(array: pa.Array) -> pa.Array:
         for number in range(kind.num_fields):
             intact(array.field(number))
     elif is_view(kind):
-        _, views, *texts = array.buffers()
-        words = np.frombuffer(views, INT32, 4 * len(array), 16 * array.offset)
-        if not views_are_inside(readonly(words), np.array([len(text or b"") for text in texts], INT64)):
-            _validate(array.view(pa.binary_view()))  # a null's view may hold anything
+        measured_views(array)
     elif kind.num_fields:
         _validate(array)
     return array
+
+
+def measured_views(array: pa.Array) -> tuple[Views, int]:
+    """String views, which must stay inside their buffers, and the bytes of their texts."""
+    views = Views.of(array, validity(array) if array.null_count else None)
+    size = views.text_bytes()
+    if size is None:
+        raise ValueError(DAMAGED)
+    return views, size
 
 
 def offsets_within(array: pa.Array, size: int) -> Array:

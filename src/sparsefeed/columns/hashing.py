@@ -49,9 +49,9 @@ def hash_tokens(
     num_buckets = check_integer("num_buckets", num_buckets)
     at, key = as_delimiters(delimiter), check_salt(salt)
     is_plain = not strip and key is None
+    if threads is not None:
+        check_integer("threads", threads)
     if is_plain and type(column) is list and (x := _request_ids(column, at, num_buckets)) is not None:
-        if threads is not None:
-            check_integer("threads", threads)
         return x
 
     def hash_block(block: Block) -> Sparse:
@@ -61,7 +61,8 @@ def hash_tokens(
         return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
     cells, shape = flat_cells(column)
-    return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
+    x = cell_ids(cells, num_buckets, threads) if is_plain and not at and not isinstance(cells, list) else None
+    return build(map_blocks(by_dictionary(hash_block), cells, threads) if x is None else [(x, 1)], shape)
 
 
 def plain_ids(
@@ -71,7 +72,7 @@ def plain_ids(
     if isinstance(block, list):
         x = _request_ids(block, at, num_buckets)
     else:
-        x = None if at else cell_ids([block], num_buckets)
+        x = None if at else cell_ids(block, num_buckets)
     if x is not None:
         return x
     lists, items = read_items(block)

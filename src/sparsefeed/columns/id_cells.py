@@ -1,25 +1,55 @@
 """Columns of single text ids, hashed in one pass."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.buffers import arrow_offsets, is_plain_text, is_view
+from sparsefeed.errors import INT64_MAX
+from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.id_cells import fill_cell_ids
-from sparsefeed.kernels.memory import INT32, empty, index_dtype
+from sparsefeed.kernels.memory import INT32, INT64, empty, index_dtype
 from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.work import cuts, each
+
+_SMALL_CHUNK = 2048  # rows; such chunks are better joined first
+_ROW_BYTES = 32  # that take as long to move as a row takes to hash
 
 
-def cell_ids(chunks: Sequence[pa.Array], num_buckets: int) -> Sparse | None:
-    """As `hash_tokens` without a delimiter, or `None` for other columns than plain text."""
-    rows = sum(map(len, chunks))
-    if not rows or index_dtype(rows, num_buckets) != INT32:
+def cell_ids(
+    cells: pa.Array | pa.ChunkedArray, num_buckets: int | None, threads: int | None = 1
+) -> Sparse | None:
+    """As `hash_tokens` without a delimiter, or `None` for other columns than plain text.
+
+    Without `num_buckets` the indices are the whole fingerprints, as int64.
+    """
+    rows = len(cells)
+    if not rows or index_dtype(rows, num_buckets or 0) != INT32:
         return None
-    if not (is_plain_text(chunks[0].type) or is_view(chunks[0].type)):
+    if not (is_plain_text(cells.type) or is_view(cells.type)):
         return None
-    offsets, ids, row = empty(rows + 1, INT32), empty(rows, INT32), 0
+    if getattr(cells, "num_chunks", 1) > 1 + rows // _SMALL_CHUNK:
+        return None
+    offsets, ids = empty(rows + 1, INT32), empty(rows, INT32 if num_buckets else INT64)
     offsets[0] = 0
+
+    def fill(start: int, stop: int) -> bool:
+        part = cells if stop - start == rows else cells[start:stop]
+        return _fill(getattr(part, "chunks", [part]), num_buckets or 0, start, offsets[start + 1 :], ids)
+
+    bounds = [0, rows] if threads == 1 else cuts(rows, _ROW_BYTES * rows, threads)
+    if not all(each(fill, bounds, threads)):
+        return None
+    for start, stop in pairwise(bounds[1:]):  # each stretch began as if no row before it were empty
+        if gap := start - offsets.item(start):
+            ids[start - gap : offsets[stop] - gap] = ids[start : offsets[stop]]
+            offsets[start + 1 : stop + 1] -= gap
+    return assemble(offsets, ids[: offsets[-1]], None, (rows, num_buckets or INT64_MAX))
+
+
+def _fill(chunks: Sequence[pa.Array], num_buckets: int, first: int, row_ends: Array, ids: Array) -> bool:
     for chunk in filter(len, chunks):
         bitmap, *buffers = chunk.buffers()
         if is_view(chunk.type):
@@ -29,10 +59,9 @@ def cell_ids(chunks: Sequence[pa.Array], num_buckets: int) -> Sparse | None:
             data, bounds = np.frombuffer(buffers[1] or b"", np.uint8), arrow_offsets(chunk)
         valid = np.frombuffer(bitmap if chunk.null_count else b"", np.uint8)
         if len(valid) and 8 * len(valid) < chunk.offset + len(chunk):
-            return None
-        if not fill_cell_ids(
-            data, bounds, valid, chunk.offset, num_buckets, offsets[row:][: len(chunk) + 1], ids
-        ):
-            return None
-        row += len(chunk)
-    return assemble(offsets, ids[: offsets[-1]], None, (rows, num_buckets))
+            return False
+        own, row_ends = row_ends[: len(chunk)], row_ends[len(chunk) :]
+        if not fill_cell_ids(data, bounds, valid, chunk.offset, num_buckets, first, own, ids):
+            return False
+        first = own.item(-1)
+    return True

@@ -1,6 +1,8 @@
 """Key-value cells: `3:0.5,17:1`, or maps."""
 
+import itertools
 from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,13 @@ from sparsefeed.columns.arrow import flat_cells, is_missing
 from sparsefeed.columns.blocks import map_blocks
 from sparsefeed.columns.buffers import is_list
 from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
+from sparsefeed.columns.integers import stored_integers
 from sparsefeed.columns.numbers import cell_numbers, with_points
 from sparsefeed.columns.text import Block, cell_spans, item_spans, list_items, plain, short_text
 from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.hashes import buckets, fingerprints
-from sparsefeed.kernels.memory import INT32_MAX, index_dtype
+from sparsefeed.kernels.memory import INT32_MAX, empty, index_dtype
 from sparsefeed.kernels.numbers import read_indices, read_numbers
 from sparsefeed.kernels.pairs import cut_pairs
 from sparsefeed.kernels.runs import plain_pairs
@@ -29,6 +32,9 @@ from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, assemble
 
 Blank = Callable[[Spans], Spans]
+
+_NONE = np.empty(0, int)
+_flattened = itertools.chain.from_iterable
 
 
 def parse_kv(
@@ -125,22 +131,33 @@ class PairReader:
         return matrix(offsets, indices, values, self.width)
 
     def _read_maps(self, offsets: Array, key_items: Block, value_items: Block) -> Sparse:
+        indices, bad_keys = self._stored_keys(key_items), _NONE
         try:
-            keys = cell_spans(key_items, "a map's key").trimmed()
+            if indices is None:
+                indices, bad_keys = self._read_keys(_key_texts(key_items))
             values, present, bad_values = cell_numbers(value_items, self.dtype)
         except ParseError as error:
             error.row = row_of(offsets, error.row or 0)
             raise
-        indices, bad_keys = self._read_keys(keys)
         if len(bad_keys) or len(bad_values):
             first = min([*bad_keys[:1], *bad_values[:1]])
-            key, value = keys.text_at(first), str(value_items[first])
+            key, value = _key_texts(key_items).text_at(first), str(value_items[first])
             reason = self._key_fault(key) if first in bad_keys[:1] else number_fault(value, self.dtype)
             raise refusal(reason, f"{key}:{value}", np.union1d(bad_keys, bad_values), offsets)
         if present is not None:
             offsets = np.concatenate([[0], np.cumsum(present)])[offsets]
             indices, values = indices[present], values[present]
         return matrix(offsets, indices, values, self.width)
+
+    def _stored_keys(self, items: Block) -> Array | None:
+        """Keys that are good indices already."""
+        found = None if self.hashed or not len(items) else stored_integers(items)
+        if found is None or found.offsets is not None:
+            return None
+        if not self.base <= int(found.values.min()) <= int(found.values.max()) < self.width + self.base:
+            return None
+        indices = empty(len(items), index_dtype(self.width))
+        return np.subtract(found.values, self.base, out=indices, casting="unsafe")
 
     def _read_keys(self, keys: Spans) -> tuple[Array, Array]:
         if self.hashed:
@@ -154,15 +171,23 @@ class PairReader:
         return reason if INTEGER.fullmatch(key) else f'{reason}, or pass keys="hash" if keys are text'
 
 
+def _key_texts(items: Block) -> Spans:
+    return cell_spans(items, "a map's key").trimmed()
+
+
 def _map_entries(block: Block) -> tuple[Array, Block, Block] | None:
     """Offsets, keys and values, if the cells are maps: dicts, or lists of pairs as in pandas and Polars."""
     if isinstance(block, list):
         first = next((cell for cell in block if not is_missing(cell) and not _is_empty(cell)), None)
         if not _is_map(first) and not (first is None and any(isinstance(cell, Mapping) for cell in block)):
             return None
-        maps = [_pairs_of(cell, row) for row, cell in enumerate(block)]
-        pairs = [pair for pairs in maps for pair in pairs]
-        return np.cumsum([0, *map(len, maps)]), [key for key, _ in pairs], [value for _, value in pairs]
+        if set(map(type, block)) <= {dict, NoneType}:
+            maps = [cell or {} for cell in block]
+            keys, values = list(_flattened(maps)), list(_flattened(map(dict.values, maps)))
+        else:
+            maps = [_pairs_of(cell, row) for row, cell in enumerate(block)]
+            keys, values = [key for key, _ in _flattened(maps)], [value for _, value in _flattened(maps)]
+        return np.cumsum([0, *map(len, maps)]), keys, values
     array = plain(block) if isinstance(block, pa.ExtensionArray) else block
     if is_list(array.type) and pa.types.is_struct(array.values.type) and array.values.type.num_fields == 2:
         offsets, items = list_items(array)

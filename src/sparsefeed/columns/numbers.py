@@ -16,9 +16,11 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import empty
 from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.spans import Spans
+from sparsefeed.kernels.tokens import may_hold_blanks
 
 _PLAIN_TYPES = {float, int, bool, NoneType}
 _EXACT = 2**53
+_NO_ROWS = np.empty(0, int)
 _FEW_CELLS = 64  # a loop over so many is quicker than a call of NumPy
 
 
@@ -26,6 +28,14 @@ class Numbers(NamedTuple):
     values: Array
     present: Array | None  # false for null, NaN and blank cells; `None` if there are none
     bad: Array  # the rows that hold no number of the type
+
+
+def cell_floats(block: Block, dtype: np.dtype, decimal: str = ".") -> tuple[Array, Array]:
+    """A new array with NaN for missing cells, and the rows that hold no number."""
+    if not isinstance(block, list) and pa.types.is_floating(block.type) and not block.null_count:
+        return _cast(stored_numbers(block), dtype), _NO_ROWS
+    values, present, bad = cell_numbers(block, dtype, decimal)
+    return values if present is None else np.where(present, values, np.nan), bad
 
 
 def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
@@ -41,6 +51,8 @@ def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
     if pa.types.is_boolean(array.type):
         array = array.cast(pa.int8())
     if pa.types.is_decimal(array.type):
+        if dtype.kind == "f" and (floats := _decimal_floats(array, dtype)) is not None:
+            return _converted(floats, validity(array) if array.null_count else None, dtype)
         array = array.cast(pa.string())
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
         return _parsed(array, dtype, decimal)
@@ -67,6 +79,20 @@ def python_floats(cells: list[Any], dtype: np.dtype) -> Array | None:
     return floats
 
 
+def _decimal_floats(array: pa.Array, dtype: np.dtype) -> Array | None:
+    """One division of exact operands is correctly rounded. `None` leaves the decimals to their text."""
+    if array.type.byte_width != 16 or not 0 <= array.type.scale <= 22 or not len(array):
+        return None
+    low, high = (
+        np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
+    )
+    if (high != low >> 63).any() or low.min() < -_EXACT or low.max() > _EXACT:
+        return None
+    floats = low / float(10**array.type.scale)
+    is_tie = dtype.itemsize == 4 and (floats.view(np.int64) & (1 << 29) - 1 == 1 << 28).any()
+    return None if is_tie else floats  # narrowing a tie between two float32 would round twice
+
+
 def _as_text(cell: Any) -> str:
     """Text that reads as the very same number."""
     if is_missing(cell):
@@ -87,7 +113,8 @@ def with_points(texts: Spans, decimal: str) -> Spans:
 
 
 def _parsed(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
-    ranks, texts = cell_spans(block, "a number").trimmed().without_empty()
+    cells = cell_spans(block, "a number")
+    ranks, texts = (cells.trimmed() if may_hold_blanks(cells.text) else cells).without_empty()
     values, bad = read_numbers(with_points(texts, decimal), dtype)
     if texts.size == len(block):
         return Numbers(values, None, bad)
@@ -100,14 +127,18 @@ def _parsed(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
 def _converted(stored: Array, present: Array | None, dtype: np.dtype) -> Numbers:
     if stored.dtype.kind == "f" and (nan := np.isnan(stored)).any():
         present = ~nan if present is None else present & ~nan
+    values = _cast(stored, dtype)
+    if dtype.kind == "f":
+        return Numbers(values, present, _NO_ROWS)
     with np.errstate(all="ignore"):
-        values = empty(len(stored), dtype)
-        values[:] = stored
-        if dtype.kind == "f":
-            return Numbers(values, present, np.empty(0, int))
         wrong = values != stored
-        if (
-            stored.dtype.kind == "f"
-        ):  # some processors convert 2**63 to the int64 below it, which compares equal
+        if stored.dtype.kind == "f":  # some processors make 2**63 the int64 below it, which compares equal
             wrong |= stored >= np.float64(2**63)
     return Numbers(values, present, (wrong if present is None else wrong & present).nonzero()[0])
+
+
+def _cast(stored: Array, dtype: np.dtype) -> Array:
+    values = empty(len(stored), dtype)
+    with np.errstate(all="ignore"):
+        values[:] = stored
+    return values

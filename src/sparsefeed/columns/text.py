@@ -15,14 +15,15 @@ from sparsefeed.columns.buffers import (
     stored_numbers,
     validity,
 )
-from sparsefeed.columns.damage import DAMAGED, intact, offsets_within
+from sparsefeed.columns.damage import DAMAGED, intact, measured_views, offsets_within
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels import short
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.digits import LONGEST, integer_spans
 from sparsefeed.kernels.memory import readonly
-from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets, from_views
+from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets
 from sparsefeed.kernels.tokens import split_lines
+from sparsefeed.kernels.views import inline_spans
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.values import TEXT_TYPES
 
@@ -73,6 +74,8 @@ def joined(cells: list[Any]) -> bytes | None:
         try:
             text = "\0".join(cells)
         except TypeError:
+            if len(cells) > short.MAX_CELLS and next(c for c in cells if type(c) is not str) is not None:
+                return None  # for many integers, bytes or NaN, Arrow is the quicker
             text = "\0".join(
                 ["" if cell is None else str(cell) if type(cell) is int else cell for cell in cells]
             )
@@ -150,11 +153,9 @@ def _text_spans(array: pa.Array) -> Spans:
         return Spans(readonly(np.ones(2 * MARGIN, np.uint8)), nothing, nothing)
     spans = None
     if is_view(kind) and 16 * len(array) <= MAX_SPAN_BYTES:
-        spans = from_views(np.frombuffer(array.buffers()[1], np.uint8), array.offset, len(array))
+        spans = inline_spans(np.frombuffer(array.buffers()[1], np.uint8), array.offset, len(array))
     spans = spans or _stored_spans(array)
-    if array.null_count:  # a null's slot may hold bytes
-        return spans._replace(ends=np.where(validity(array), spans.ends, spans.starts))
-    return spans
+    return spans.only(array.buffers()[0], array.offset) if array.null_count else spans
 
 
 def _stored_spans(array: pa.Array) -> Spans:
@@ -162,13 +163,15 @@ def _stored_spans(array: pa.Array) -> Spans:
     if pa.types.is_integer(kind):
         if len(array) > MAX_SPAN_BYTES // LONGEST:
             raise TooMuchText
-        integers = stored_numbers(array)
-        if integers.dtype != np.uint64 or integers.max() < 2**63:
-            return integer_spans(integers)
-        array = array.cast(pa.large_string())
-    elif pa.types.is_decimal(kind) and kind.scale == 0:
+        return integer_spans(stored_numbers(array))
+    if is_view(kind):
+        views, size = measured_views(array)
+        if size > MAX_SPAN_BYTES:
+            raise TooMuchText
+        return views.packed(size)
+    if pa.types.is_decimal(kind) and kind.scale == 0:
         array = intact(array).cast(pa.large_string())
-    elif is_view(kind) or pa.types.is_fixed_size_binary(kind):
+    elif pa.types.is_fixed_size_binary(kind):
         array = intact(array).cast(pa.large_binary())
     elif not is_plain_text(kind):
         row = int(intact(array).is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())

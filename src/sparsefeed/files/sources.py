@@ -80,7 +80,7 @@ def total_size(sources: Iterable[Source]) -> int | None:
 class _LocalFile(Source):
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(name, _regular_size(os.stat(name)))
-        self.path = os.path.join(folder, name)  # another process may have another working folder
+        self.path = os.path.join(folder, name) if folder else name  # the working folder may change
 
     def _open_stored(self) -> StoredStream:
         file = io.FileIO(self.path)
@@ -209,7 +209,8 @@ def _visible(paths: Iterable[str], pattern: str) -> list[str]:
 
 
 def _in_name_order(paths: Iterable[str], location: str, is_glob: bool) -> list[str]:
-    if ordered := sorted(set(paths), key=_names):  # `**` finds a file once for each folder above it
+    distinct = dict.fromkeys(paths)  # `**` finds a file once for each folder above it
+    if ordered := sorted(distinct, key=lambda path: path.replace(os.sep, "\0").replace("/", "\0")):
         return ordered
     reason = "No file matches" if is_glob else "No part files (names with _ or . first do not count) in"
     raise FileNotFoundError(errno.ENOENT, reason, location)

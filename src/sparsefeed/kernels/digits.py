@@ -47,6 +47,7 @@ def spell(numbers: Array, plus: int = 0) -> Spelled:
     """Integers plus `plus`, or floats in the fewest digits that read back to the same bits."""
     if numbers.dtype.kind == "f" and _are_counts(numbers[:8]) and _are_counts(numbers):
         numbers = numbers.astype(np.int32)
+    negative_below = -(2**63) if numbers.dtype.kind == "u" else 0  # a uint64 goes as its bits
     narrowest = np.float32 if numbers.dtype.kind == "f" else np.int32
     dtype = np.int64 if numbers.dtype.kind == "u" else np.promote_types(numbers.dtype, narrowest)
     count, numbers = len(numbers), readonly(np.require(numbers, dtype, ["C", "A"]))
@@ -59,12 +60,13 @@ def spell(numbers: Array, plus: int = 0) -> Spelled:
     else:
         text = empty(24 * count + WIDE, np.uint8)
         if not _spell_short_integers(numbers, plus, text.view(np.uint64), spans):
-            _spell_integers(readonly(numbers.astype(np.int64, copy=False)), plus, text.view(np.uint64), spans)
+            numbers = readonly(numbers.astype(np.int64, copy=False))
+            _spell_integers(numbers, plus, negative_below, text.view(np.uint64), spans)
     return text, spans
 
 
 def integer_spans(integers: Array) -> Spans:
-    """The decimal text of integers below 2**63."""
+    """The decimal text of integers."""
     text, packed = spell(integers)
     end = int(packed[-1] >> 8) + LONGEST if len(packed) else 0
     spans = new_spans(with_margins(text, 0, end), len(packed))
@@ -100,13 +102,14 @@ def _spell_short_integers(numbers: Array, plus: int, words: Array, spans: Array)
 
 
 @kernel
-def _spell_integers(numbers: Array, plus: int, words: Array, spans: Array) -> None:
+def _spell_integers(numbers: Array, plus: int, negative_below: int, words: Array, spans: Array) -> None:
     for at in range(0, len(numbers), _LANES):
         number = load(numbers, at, _LANES) + plus
-        a, b, c = _all_digits(convert(where(number < 0, 0 - number, number), np.uint64))
+        negative = number < negative_below
+        a, b, c = _all_digits(convert(where(negative, 0 - number, number), np.uint64))
         start = _first_digit((a, b, c | 1 << 56))
         store(words, 3 * at, interleave(*_signed((a | _ZEROS, b | _ZEROS, c | _ZEROS), start - 1)))
-        store(spans, at, _span(at, 24, where(number < 0, start - 1, start), 24))
+        store(spans, at, _span(at, 24, where(negative, start - 1, start), 24))
 
 
 @kernel

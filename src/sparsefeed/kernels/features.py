@@ -5,22 +5,21 @@ import numpy as np
 from sparsefeed.kernels.compile import Array, kernel, wide
 from sparsefeed.kernels.vectors import convert, load, store
 
-_FEW_BOUNDARIES, _VALUES = 32, 16  # comparing with all of them, so many values at a time, beats a search
+_FEW_BOUNDARIES, _VALUES = 32, 32  # comparing with all of them, so many values at a time, beats a search
 
 
 @kernel
-def drop_negative(ids: Array, ranks: Array, kept: Array) -> int:
-    """Keep the ids from 0 up. `ranks` gets how many of them come before each id and the end."""
+def drop_negative(ids: Array, ranks: Array) -> int:
+    """Move the ids from 0 up to the front. `ranks` gets how many of them come before each id and the end."""
     signs = 0
     for i in range(len(ids)):  # in vector lanes, for the usual case that none goes
-        ranks[i + 1], kept[i] = i + 1, ids[i]
+        ranks[i + 1] = i + 1
         signs |= ids[i]
     ranks[0], count = 0, np.uint64(0)
     if signs >= 0:
         return len(ids)
     for i in range(len(ids)):
-        ranks[i], kept[count] = count, ids[i]
-        count += np.uint64(ids[i] >= 0)
+        ranks[i], ids[count], count = count, ids[i], count + np.uint64(ids[i] >= 0)
     ranks[len(ids)] = count
     return wide(count)
 
@@ -40,10 +39,13 @@ def limit_ids(numbers: Array, width: int, otherwise: int, ids: Array) -> int:
 def bucketize(values: Array, boundaries: Array, ids: Array) -> None:
     """How many boundaries each value reaches, or -1 for NaN. They are padded with NaN to a power of two."""
     if len(boundaries) <= _FEW_BOUNDARIES:
+        real = boundaries
+        while real[-1] != real[-1]:
+            real = real[:-1]
         for start in range(0, len(values), _VALUES):
             lanes = load(values, start, _VALUES)
             reached = convert(lanes != lanes, np.int64)
-            for boundary in boundaries:
+            for boundary in real:
                 reached -= convert(lanes >= boundary, np.int64)
             store(ids, start, reached)
         return

@@ -24,26 +24,34 @@ from sparsefeed.kernels.vectors import (
     store,
     view,
 )
+from sparsefeed.kernels.views import INLINE
 
 _CELLS = 128
 _STEPS, _VIEW_LANES = np.arange(LANES, dtype=np.int32), 4 * LANES
 _WORD_BYTES, _VIEW_BYTES = 8 * LANES, 16 * LANES
 _AHEAD = 4096  # bytes
 _EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
-_INLINE = 12  # the longest text that a string view holds itself
 
 
 def fill_cell_ids(
-    data: Array, bounds: Array, valid: Array, skipped: int, num_buckets: int, offsets: Array, ids: Array
+    data: Array,
+    bounds: Array,
+    valid: Array,
+    skipped: int,
+    num_buckets: int,
+    first: int,
+    row_ends: Array,
+    ids: Array,
 ) -> bool:
-    """Go on from `offsets[0]`, or tell that the cells need the usual way.
+    """Fill `ids` from `first` on, or tell that the cells need the usual way. No buckets means hashes.
 
     `bounds` are the cells' offsets in `data`, or if `data` is string views, is those as int32, four to a
     cell. `valid` is a bitmap, if any, whose first `skipped` bits belong to other cells.
     """
     edge = np.empty(_EDGE_BYTES + 2 * MARGIN, np.uint8)
     work = edge, readonly(edge), np.empty(_CELLS, INT32), np.empty(_CELLS, INT32), np.empty(_CELLS, UINT64)
-    return _fill(readonly(data), readonly(bounds), readonly(valid), skipped, num_buckets, *work, offsets, ids)
+    cells = readonly(data), readonly(bounds), readonly(valid), skipped
+    return _fill(*cells, num_buckets, *work, first, row_ends, ids.view(INT32))
 
 
 @inline
@@ -55,7 +63,7 @@ def _locate(bounds: Array, are_views: bool, size: int, starts: Array, ends: Arra
         if are_views:
             length = convert(shuffle(load(bounds, 4 * first, _VIEW_LANES), steps * 4), np.int32)
             start = (steps + first) * 16 + (MARGIN + 4)
-            wrong |= bits(((length < 0) | (length > _INLINE)) & (steps < size - first))
+            wrong |= bits(((length < 0) | (length > INLINE)) & (steps < size - first))
         else:
             low, high = load(bounds, first, LANES), load(bounds, first + 1, LANES)
             start, length = convert(low - bounds[0], np.int32) + MARGIN, convert(high - low, np.int32)
@@ -78,7 +86,7 @@ def _from_views(views: Array, hashes: Array) -> bool:
             store(hashes, cell, _of_whole_words(head))
             continue
         store(hashes, cell, up_to_16(head, last_word(head, high >> 32, size), size))
-        wrong |= bits((size < 1) | (size > _INLINE))
+        wrong |= bits((size < 1) | (size > INLINE))
     return not wrong
 
 
@@ -108,6 +116,16 @@ def _of_whole_words(words: Vector) -> Vector:
     return up_to_16(words, words, view(words & 0, np.int64) + 8)
 
 
+@inline
+def _append(hashes: Array, num_buckets: int, ids: Array, count: int) -> None:
+    if num_buckets:
+        fill_buckets(hashes, num_buckets, ids[count:])
+        return
+    halves, place = hashes.view(np.int32), ids[2 * count :]
+    for i in range(len(halves)):
+        place[i] = halves[i]
+
+
 @kernel
 def _fill(
     data: Array,
@@ -120,10 +138,11 @@ def _fill(
     starts: Array,
     ends: Array,
     hashes: Array,
-    offsets: Array,
+    count: int,
+    all_row_ends: Array,
     ids: Array,
 ) -> bool:
-    rows, count = len(offsets) - 1, wide(offsets[0])
+    rows = len(all_row_ends)
     are_views = len(bounds) == 4 * rows
     for row in range(0, rows, _CELLS):
         size = kept = min(_CELLS, rows - row)
@@ -133,7 +152,7 @@ def _fill(
             prefetch(data, at + _AHEAD)
         for at in range(0, 0 if are_views else size, 8):
             prefetch(own, at + 4 * _CELLS)
-        row_ends = offsets[row + 1 : row + 1 + size]
+        row_ends = all_row_ends[row : row + size]
         has_margins = first >= MARGIN and first <= last <= len(data) - MARGIN
         if (
             size == _CELLS
@@ -147,7 +166,7 @@ def _fill(
         ):
             for cell in range(0, _CELLS, LANES):
                 store(row_ends, cell, load(_STEPS, 0, LANES) + (count + cell + 1))
-            fill_buckets(hashes, num_buckets, ids[count:])
+            _append(hashes, num_buckets, ids, count)
             count += _CELLS
             continue
 
@@ -175,6 +194,6 @@ def _fill(
                 kept += (start < end) & (wide(valid[bit >> 3]) >> wide(bit & 7) if len(valid) else 1)
                 row_ends[i] = count + kept
         fill_fingerprints(text, starts[:kept], ends[:kept], hashes[:kept])
-        fill_buckets(hashes[:kept], num_buckets, ids[count:])
+        _append(hashes[:kept], num_buckets, ids, count)
         count += kept
     return True

@@ -7,12 +7,13 @@ import pyarrow as pa
 
 from sparsefeed.kernels.compile import Array, inline, kernel, wide
 from sparsefeed.kernels.memory import INT32, empty, readonly
-from sparsefeed.kernels.vectors import load_unchecked, load_word, store
+from sparsefeed.kernels.vectors import load, load_unchecked, store, where
 
 MARGIN = 128  # bytes of a block's text before its first span and after its last, for wide loads to land in
 BLOCK_BYTES = 2 << 20  # small enough to stay in the caches, large enough to dwarf Python's share of the work
 MAX_SPAN_BYTES = 1 << 30  # the longest line or cell; positions in a block are int32
 SPACE, TAB, LF, CR = b" \t\n\r"
+_PLACES = np.arange(8, dtype=np.int32)
 
 
 class Spans(NamedTuple):
@@ -35,6 +36,13 @@ class Spans(NamedTuple):
 
     def take(self, numbers: Array) -> "Spans":
         return Spans(self.text, self.starts[numbers], self.ends[numbers])
+
+    def only(self, bitmap: pa.Buffer, skipped: int) -> "Spans":
+        """Empty where Arrow's validity bitmap, less its first bits, says null: such a slot may hold bytes."""
+        valid = np.frombuffer(bitmap, np.uint8, (skipped + self.size + 7) // 8)
+        ends = empty(self.size, INT32)
+        _empty_nulls(self.starts, self.ends, readonly(valid), skipped, ends)
+        return self._replace(ends=ends)
 
     def trimmed(self) -> "Spans":
         """Without the ASCII white space at either end."""
@@ -75,12 +83,6 @@ def from_offsets(data: Array, offsets: Array) -> Spans | None:
     return Spans(with_margins(data, first, last), bounds[:-1], bounds[1:])
 
 
-def from_views(views: Array, first: int, count: int) -> Spans | None:
-    """The texts of Arrow's 16-byte string views, or `None` unless all are short enough to be in the view."""
-    spans = new_spans(with_margins(views, 16 * first, 16 * (first + count)), count)
-    return spans if _locate_in_views(*spans) else None
-
-
 def with_margins(data: Array, start: int, end: int) -> Array:
     if start >= MARGIN and end + MARGIN <= len(data):
         return readonly(data[start - MARGIN : end + MARGIN])
@@ -88,29 +90,6 @@ def with_margins(data: Array, start: int, end: int) -> Array:
     text[:MARGIN] = text[-MARGIN:] = 1
     text[MARGIN:-MARGIN] = data[start:end]
     return readonly(text)
-
-
-@kernel
-def _locate_in_views(text: Array, starts: Array, ends: Array) -> bool:
-    for i in range(len(starts)):
-        view = MARGIN + 16 * i
-        length = load_word(text, view, np.uint32)
-        if length > 12:
-            return False
-        starts[i], ends[i] = view + 4, view + 4 + length
-    return True
-
-
-@kernel
-def views_are_inside(words: Array, sizes: Array) -> bool:
-    """Whether all string views, four int32 each, hold their text or point into buffers of these sizes."""
-    for view in range(len(words) // 4):
-        length, buffer, start = words[4 * view], words[4 * view + 2], words[4 * view + 3]
-        if length < 0:
-            return False
-        if length > 12 and not (0 <= buffer < len(sizes) and 0 <= start <= sizes[buffer] - length):
-            return False
-    return True
 
 
 @kernel
@@ -142,6 +121,15 @@ def stands_at(text: Array, at: int, literal: Array) -> bool:
     while same < len(literal) and text[at + same] == literal[same]:
         same += 1
     return same == len(literal)
+
+
+@kernel
+def _empty_nulls(starts: Array, ends: Array, valid: Array, skipped: int, new_ends: Array) -> None:
+    masks = 1 << load_unchecked(_PLACES, 0, 8)
+    for first in range(0, len(starts), 8):
+        at = (skipped + first) >> 3
+        present = (wide(valid[at]) | wide(valid[min(at + 1, len(valid) - 1)]) << 8) >> (skipped & 7)
+        store(new_ends, first, where(masks & present != 0, load(ends, first, 8), load(starts, first, 8)))
 
 
 @kernel

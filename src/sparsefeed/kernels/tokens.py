@@ -248,17 +248,25 @@ def _whole_matches(text: Array, word: int, literal: Array, edges: Array) -> np.u
     return matches
 
 
+@inline
+def _if_one_word(a: int, b: int) -> np.uint64:
+    """All ones if the bits of these two positions are in the same word, and else 0."""
+    return np.uint64(((a ^ b) - 64) >> 63)
+
+
 @kernel
 def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: Array, offsets: Array) -> int:
     """Mark where tokens start and end, fill `offsets`, and return the number of tokens."""
     separators, firsts, lasts, ranks = bitmaps_in(marks)
     _mark_bytes(text, ranges, separators)
-    edges, end = np.uint64(0), wide(0)  # the last word's edges stay in a register: reading them back is slow
+    always, start, end = firsts[0], wide(0), wide(0)
+    begins = edges = np.uint64(0)  # of the last word, in registers: reading them back is slow
     for cell in range(len(starts)):
-        start, before, end = wide(starts[cell]), end, wide(ends[cell])
-        firsts[np.uint64(start >> 6)] |= _bit(start)
-        lasts[np.uint64(start >> 6)] = edges = edges * np.uint64(start ^ before < 64) - _bit(start)
-        lasts[np.uint64(end >> 6)] = edges = edges * np.uint64(end ^ start < 64) + _bit(end)
+        last_start, last_end, start, end = start, end, wide(starts[cell]), wide(ends[cell])
+        begins = begins & _if_one_word(last_start, start) | _bit(start)
+        firsts[np.uint64(start >> 6)] = begins | always
+        lasts[np.uint64(start >> 6)] = edges = (edges & _if_one_word(last_end, start)) - _bit(start)
+        lasts[np.uint64(end >> 6)] = edges = (edges & _if_one_word(start, end)) + _bit(end)
 
     count = 0
     in_cell = in_token = np.uint64(0)

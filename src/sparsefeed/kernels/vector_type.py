@@ -104,6 +104,15 @@ class Code:
                 cgutils.do_boundscheck(self.context, builder, index, struct.nitems)
         return builder.bitcast(builder.gep(struct.data, [at]), kind.as_pointer())
 
+    def array(self, data: Any, size: Any) -> Any:
+        """The result, an array, over memory that it does not own."""
+        array = self.context.make_array(self.result)(self.context, self.builder)
+        step = self.result.dtype.bitwidth // 8
+        self.context.populate_array(
+            array, data=data, shape=[size], strides=[I64(step)], itemsize=step, meminfo=None
+        )
+        return array._getvalue()
+
     def items_from(self, array: Value, at: Any) -> Any:
         return self.builder.sub(
             self.context.make_array(array.type)(self.context, self.builder, array.ir).nitems, at

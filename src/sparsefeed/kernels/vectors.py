@@ -127,14 +127,13 @@ def scratch(code: Code, count: Value, _: Value) -> Any:
     with code.builder.goto_entry_block():
         data = code.builder.alloca(item, size)
         data.align = 64
-    array, step = (
-        code.context.make_array(code.result)(code.context, code.builder),
-        code.result.dtype.bitwidth // 8,
-    )
-    code.context.populate_array(
-        array, data=data, shape=[I64(size)], strides=[I64(step)], itemsize=step, meminfo=None
-    )
-    return array._getvalue()
+    return code.array(data, I64(size))
+
+
+@operation(lambda address, size: types.Array(types.uint8, 1, "C", readonly=True))
+def bytes_at(code: Code, address: Value, size: Value) -> Any:
+    """`bytes_at(address, size)`: memory that the kernel's caller keeps alive, as an array."""
+    return code.array(code.builder.inttoptr(address.ir, cgutils.voidptr_t), size.ir)
 
 
 # Lanes

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.buffers import is_list, value_type
+from sparsefeed.columns.crossing import as_keys, single_keys
 from sparsefeed.columns.faults import INTEGER, NUMBER, number_fault, refusal
 from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
 from sparsefeed.columns.integers import Integers, parsed_integers, stored_integers
-from sparsefeed.columns.numbers import cell_numbers, python_floats
+from sparsefeed.columns.numbers import cell_floats, python_floats
 from sparsefeed.columns.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.compile import Array
@@ -21,6 +22,7 @@ from sparsefeed.kernels.numbers import read_numbers
 from sparsefeed.kernels.short import short_tokens
 from sparsefeed.kernels.spans import Spans
 from sparsefeed.kernels.tokens import delimiters
+from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.rows import WrongType, take
 from sparsefeed.spec.tokens import Tokens
 
@@ -58,6 +60,13 @@ class Reader:
         offsets, tokens = self.tokens(block)
         return offsets, tokens, fingerprints(tokens)
 
+    def keys(self, block: Block) -> Sparse:
+        """The tokens as a cross takes them."""
+        if self.is_plain and not self.at and (keys := single_keys(block)) is not None:
+            return keys
+        offsets, _, hashes = self.hashed_tokens(block)
+        return as_keys(offsets, hashes)
+
     def integers(self, block: Block) -> Integers:
         found = stored_integers(block)
         if found is None:
@@ -83,18 +92,17 @@ class Reader:
         elif is_list(block.type):
             raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
         try:
-            values, present, bad = cell_numbers(block, dtype, decimal)
+            values, bad = cell_floats(block, dtype, decimal)
         except ParseError as error:
             reason = f"the {what} is not a number; convert the column to numbers"
             raise WrongType(reason, row=error.row, token=error.token) from None
-        if present is not None:
-            values = np.where(present, values, np.nan)
         if len(bad):
-            cells = take(block, bad)
+            cells = block if len(bad) == len(block) else take(block, bad)
             texts = cell_spans(
                 list(map(_spelled, cells)) if isinstance(cells, list) else cells, what
             ).trimmed()
-            is_marker, truths = self.markers.positions(texts) >= 0, truth_values(texts)
+            truths = truth_values(texts)
+            is_marker = self.markers.positions(texts) >= 0 if self.missing else np.zeros(len(bad), bool)
             unlisted = (~is_marker & (truths < 0)).nonzero()[0]
             if len(unlisted):
                 token = texts.text_at(unlisted[0])
@@ -119,7 +127,7 @@ class Reader:
             return np.isin(values.astype(FLOAT32), read_numbers(markers, FLOAT32)[0]).nonzero()[0]
         rows = np.isin(values, read_numbers(markers, values.dtype)[0]).nonzero()[0]
         if values.dtype == FLOAT32 and len(rows):  # 99999999 and 100000000 are one float32
-            exact, _, words = cell_numbers(take(block, rows), FLOAT64, decimal)
+            exact, words = cell_floats(take(block, rows), FLOAT64, decimal)
             exact[words] = values[rows[words]]
             return rows[np.isin(exact, read_numbers(markers, FLOAT64)[0])]
         return rows

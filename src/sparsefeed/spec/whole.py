@@ -1,7 +1,7 @@
 """Quicker ways than a pass for a table that is all in memory, if nothing in it is bad."""
 
+import contextlib
 from collections.abc import Sequence
-from itertools import pairwise
 
 from sparsefeed.columns.blocks import ROW_BYTES, mean_bytes
 from sparsefeed.columns.text import TooMuchText
@@ -30,39 +30,36 @@ def whole_batch(plan: Plan, block: TableBlock, threads: int | None) -> Batch | N
         return None
 
 
-def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch | None:
+def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch:
     """Each thread takes whole columns, so its blocks are long and their results never leave its cache."""
     sizes = {name: mean_bytes(cells) + ROW_BYTES for name, cells in block.columns.items()}
-    work = [(sum(sizes.get(name, 0) for name in names), names, part) for names, part in plan.parts]
-    work.sort(key=lambda item: -item[0])
-    if work[0][0] > sum(size for size, _, _ in work) / (2 * thread_count(threads) - 1):
-        return None
 
-    def run(item: tuple[float, Sequence[str], Plan]) -> Batch:
-        _, names, part = item
+    def run(part: Plan, names: Sequence[str], threads: int | None = 1) -> Batch:
         if len(part.features) == len(names) == 1 and not isinstance(cells := block.columns[names[0]], list):
             ((name, feature),) = part.features.items()
-            if (x := feature.compute_whole(cells)) is not None:
+            if (x := feature.compute_whole(cells, threads)) is not None:
                 return Batch(part.layout, {name: x}, {})
         own = TableBlock({name: block.columns[name] for name in names if name in sizes}, block.rows)
-        count = min(
-            1 + int(block.rows * max((sizes[name] for name in own.columns), default=0) / BLOCK_BYTES),
-            block.rows,
-        )
-        bounds = [block.rows * i // count for i in range(count + 1)]
-        return build(
-            (part.batch(passes.rows_of(own, start, stop)), stop / block.rows)
-            for start, stop in pairwise(bounds)
-        )
+        longest = max((sizes[name] for name in own.columns), default=0)
+        count = min(1 + int(block.rows * longest / BLOCK_BYTES), block.rows)
 
-    whole = Batch(plan.layout, dict.fromkeys(plan.features), {})
-    for batch in in_order(run, work, threads):
-        whole.features |= batch.features
-        if not batch.features:
-            whole.labels, whole.weights, whole.qid, whole.kept = (
-                batch.labels,
-                batch.weights,
-                batch.qid,
-                batch.kept,
-            )
-    return whole
+        def compute(number: int) -> tuple[Batch, float]:
+            start, stop = block.rows * number // count, block.rows * (number + 1) // count
+            return part.batch(passes.rows_of(own, start, stop)), stop / block.rows
+
+        with contextlib.closing(in_order(compute, range(count), threads)) as batches:
+            return build(batches)
+
+    work = [(sum(sizes.get(name, 0) for name in names), part, names) for names, part in plan.parts]
+    work.sort(key=lambda item: -item[0])
+    batches, left = [], sum(size for size, _, _ in work)
+    while work and work[0][0] > max(left / (2 * thread_count(threads) - 1), 1):  # too much for one thread
+        size, part, names = work.pop(0)
+        batches.append(run(part, names, threads))
+        left -= size
+    batches += in_order(lambda item: run(*item[1:]), work, threads)
+
+    whole = next(batch for batch in batches if not batch.features)  # the labels and the like
+    features = {name: x for batch in batches for name, x in batch.features.items()}
+    ordered = {name: features[name] for name in plan.features}
+    return Batch(plan.layout, ordered, whole.kept, whole.labels, whole.weights, whole.qid)

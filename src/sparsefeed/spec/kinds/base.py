@@ -66,7 +66,7 @@ class Feature:
         """A `Sparse`, or for a dense kind a float32 array."""
         raise NotImplementedError
 
-    def compute_whole(self, cells: pa.ChunkedArray) -> Any:
+    def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Any:
         """The result for a whole column, if this kind has a quicker way than blocks. Else `None`."""
         return None
 
@@ -193,10 +193,10 @@ def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:
 
 
 def without_negative(offsets: Array | None, ids: Array, width: int) -> Sparse:
-    """Rows of the ids from 0 up. Without offsets, each row had one."""
-    ranks, kept = empty(len(ids) + 1, INT32), empty(len(ids), ids.dtype)
-    count = drop_negative(ids, ranks, kept)
-    return matrix(ranks if offsets is None else ranks.take(offsets), kept[:count], None, width)
+    """Rows of the ids from 0 up, in the memory of `ids`. Without offsets, each row had one."""
+    ranks = empty(len(ids) + 1, INT32)
+    count = drop_negative(ids, ranks)
+    return matrix(ranks if offsets is None else ranks.take(offsets), ids[:count], None, width)
 
 
 def shared(work: Callable[[Rows], Sparse]) -> Callable[[Rows], Sparse]:

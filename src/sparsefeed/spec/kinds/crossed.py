@@ -150,8 +150,7 @@ class _Raw(IdFeature):
     def _keys(self, block: Block) -> Sparse:
         if self.dtype == "int64":
             return as_keys(*self._reader.integers(block).with_offsets())
-        offsets, _, hashes = self._reader.hashed_tokens(block)
-        return as_keys(offsets, hashes)
+        return self._reader.keys(block)
 
     def _with_missing(self, block: Block) -> Sparse:
         """One key for each single cell, each item of a list, and each list that is missing."""

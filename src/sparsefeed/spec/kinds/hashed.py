@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import check_salt, hash_spans, plain_ids
 from sparsefeed.columns.id_cells import cell_ids
 from sparsefeed.columns.text import Block
@@ -46,7 +45,7 @@ class Hashed(IdFeature):
             salt=check_salt(self.salt),
         )
         self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
-        self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._keys))
+        self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._reader.keys))
         self._set(_is_plain=self._reader.is_plain and self.salt is None)
 
     @property
@@ -59,8 +58,9 @@ class Hashed(IdFeature):
             return matrix(keys.offsets, buckets(keys.indices.view(UINT64), self.width), None, self.width)
         return self.cut(rows.read(self.column, self._read_ids))
 
-    def compute_whole(self, cells: pa.ChunkedArray) -> Sparse | None:
-        return cell_ids(cells.chunks, self.num_buckets) if self._is_plain and self.delimiter is None else None
+    def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Sparse | None:
+        are_ids = self._is_plain and self.delimiter is None
+        return cell_ids(cells, self.num_buckets, threads) if are_ids else None
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
         self._set(_is_crossed=True)
@@ -78,7 +78,3 @@ class Hashed(IdFeature):
             return plain_ids(block, self._reader.at, width, text_items)
         offsets, tokens = self._reader.tokens(block)
         return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
-
-    def _keys(self, block: Block) -> Sparse:
-        offsets, _, hashes = self._reader.hashed_tokens(block)
-        return as_keys(offsets, hashes)

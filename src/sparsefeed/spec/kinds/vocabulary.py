@@ -94,7 +94,9 @@ class Vocabulary(IdFeature):
 
     def compute(self, rows: Rows) -> Sparse:
         x = shared(self._ids)(rows)
-        return self.cut(without_negative(x.offsets, x.indices, x.shape[1]) if self.default_value == -1 else x)
+        if self.default_value == -1:
+            x = without_negative(x.offsets, x.indices.copy(), x.shape[1])  # a cross may still need them all
+        return self.cut(x)
 
     def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
         def keys(rows: Rows) -> Sparse:
