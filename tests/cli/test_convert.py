@@ -1,6 +1,7 @@
 import gzip
 import os
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,15 @@ def text_of(name):
 def test_a_round_trip_loses_nothing(run, flags, middle):
     run(f"convert a.svm {middle} {flags}", a_svm=DIALECTS[flags])
     run(f"convert {middle} b.svm {flags * ('svm' in middle)}")
+    assert text_of("b.svm") == DIALECTS[flags]
+
+
+@pytest.mark.parametrize("form", ["npz", "parquet"])
+@pytest.mark.parametrize("flags", DIALECTS)
+def test_files_of_the_first_release_still_open_whole(run, flags, form):
+    name = f"{flags.split()[1] if flags else 'plain'}.{form}"
+    shutil.copy(Path(__file__).with_name("stored") / name, name)
+    run(f"convert {name} b.svm")
     assert text_of("b.svm") == DIALECTS[flags]
 
 
