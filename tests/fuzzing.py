@@ -316,6 +316,7 @@ def check_csv(rng):
         b"x" * rng.randint(1, 70),
         *[separator] * 4,
     ]
+    pieces += [b"a", separator] * rng.choice([0, 0, 100])  # long rows without quotes
     text = b"".join(rng.choices(pieces, k=rng.randint(0, 150))) + b"\n"
     margins = [bytes(rng.choices(b'",\n a', k=MARGIN)) for _ in range(2)]
     block = fenced(margins[0] + text + margins[1], rng.choice(["start", "end"]))
@@ -325,9 +326,12 @@ def check_csv(rng):
         assert found == reference.csv_rows(text, separator, padded)
     elif b'"' not in text and not padded:
         assert found == [(n, line.split(separator)) for n, line in enumerate(text.splitlines())]
-    good = (rows.widths > 0).nonzero()[0]
-    (column,) = rows.columns(rows.firsts[good], [0])
-    assert column.view(pa.binary()).to_pylist() == [found[n][1][0] for n in good]
+    for (_, cells), filled in zip(found, rows.filled, strict=True):
+        assert not cells or filled == max((n + 1 for n, cell in enumerate(cells) if cell.strip()), default=0)
+    numbers = rng.sample(range(4), rng.randint(1, 2))
+    good = (rows.widths > max(numbers)).nonzero()[0]
+    for number, column in zip(numbers, rows.columns(rows.firsts[good], numbers), strict=True):
+        assert column.view(pa.binary()).to_pylist() == [found[n][1][number] for n in good]
 
 
 def as_typed(cell, kind):

@@ -15,7 +15,8 @@ MAX_QUOTED_BYTES = 64 << 20  # a quote that is still open after this much counts
 UNCLOSED_QUOTE, TEXT_AFTER_QUOTE = -1, -2  # in place of a row's width
 QUOTE = ord('"')
 
-_TILE_ROWS = 128  # whose text stays in the first-level cache while each column takes its cells
+_TURN = 6  # cells that are noted without a branch
+_TILE_ROWS = 64  # whose text stays in the first-level cache while each column takes its cells
 
 
 class Rows(NamedTuple):
@@ -58,7 +59,8 @@ class Rows(NamedTuple):
         """These columns of the rows that begin with the cells `firsts`, as strings that share a buffer."""
         chosen, count = np.array(numbers, INT32), len(firsts)
         offsets = empty(len(chosen) * (count + 1), INT32).reshape(len(chosen), count + 1)
-        packed = empty(_place_columns(self.cells, firsts, chosen, offsets), np.uint8)
+        sizes = np.zeros(max(numbers, default=-1) + 1, INT32)
+        packed = empty(_place_columns(self.cells.ravel(), firsts, chosen, sizes, offsets), np.uint8)
         _pack_columns(self.text, self.cells, firsts, chosen, offsets, packed)
         data = pa.py_buffer(packed)
         return [pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(own), data]) for own in offsets]
@@ -72,10 +74,11 @@ def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_la
     """
     text, literal = readonly(text), readonly(np.frombuffer(separator, np.uint8))
     separators, line_ends = _count(text, separator[0])
-    cells = empty(2 * (separators + line_ends), INT32).reshape(-1, 2)
+    bounds = empty(2 * (separators + line_ends + _TURN), INT32)
+    cells = bounds.reshape(-1, 2)
     table = empty(6 * line_ends, INT32).reshape(6, line_ends)
     strict = separator.strip() in (b",", b";")
-    count, stop, line_count = _split(text, literal, padded, strict, width, is_last, cells, table)
+    count, stop, line_count = _split(text, literal, padded, strict, width, is_last, cells, bounds, table)
     return Rows(text, cells, stop, line_count, *table[:, :count])
 
 
@@ -150,6 +153,32 @@ def _are_whole_rows(text: Array, at: int, last: int, separator: Array, width: in
     return width > 1
 
 
+@inline
+def _is_blank(text: Array, cells: Array, cell: int) -> bool:
+    start, end = wide(cells[np.uint64(cell), 0]), wide(cells[np.uint64(cell), 1])
+    return start >= 0 and skip_blanks(text, start, end) >= end
+
+
+@inline
+def _plain_cells(text: Array, at: int, byte: int, bounds: Array, cell: int) -> tuple[int, int]:
+    """Note the cells up to the line's end or a quote. Gives where the last of them starts, and its number."""
+    bounds[np.uint64(2 * cell)] = at
+    while True:
+        chunk = load_unchecked(text, at, 64)
+        stops = bits((chunk == LF) | (chunk == CR) | (chunk == QUOTE))
+        marks = bits(chunk == byte) & (stops - ONE) & ~stops
+        place, cell = 2 * cell + 1, cell + count_ones(marks)
+        while marks:
+            for i in range(_TURN):  # what follows overwrites the excess
+                end = at + trailing_zeros(marks)
+                bounds[np.uint64(place + 2 * i)], bounds[np.uint64(place + 2 * i + 1)] = end, end + 1
+                marks &= marks - ONE
+            place += 2 * _TURN
+        if stops:
+            return wide(bounds[np.uint64(2 * cell)]), cell
+        at += 64
+
+
 @kernel
 def _split(
     text: Array,
@@ -159,12 +188,16 @@ def _split(
     width: int,
     is_last: bool,
     cells: Array,
+    bounds: Array,
     table: Array,
 ) -> tuple[int, int, int]:
     at, stop, byte, size = wide(MARGIN), len(text) - MARGIN, wide(separator[0]), len(separator)
     count = cell = line = 0
+    is_simple = size == 1 and not padded
     while at < stop:
-        row_start, first, filled, fault, row_breaks = at, cell, cell, 0, 0
+        row_start, first, fault, row_breaks = at, cell, 0, 0
+        if is_simple:
+            at, cell = _plain_cells(text, at, byte, bounds, cell)
         base, marks = at, _marks(text, at, byte)  # the marks from `base` on that are still ahead
         while True:
             start = _skip_spaces(text, at) if padded else at
@@ -194,7 +227,7 @@ def _split(
                         marks = _marks(text, base, byte)
                     at = end = base + trailing_zeros(marks)
                     marks &= marks - ONE
-                    if size == 1 and not padded:
+                    if is_simple:
                         break
                     if at >= start and (text[at] != byte or stands_at(text, at, separator)):
                         while padded and end > start and text[end - 1] == SPACE:
@@ -203,12 +236,13 @@ def _split(
 
             cells[np.uint64(cell), 0], cells[np.uint64(cell), 1] = ~start if doubled else start, end
             cell += 1
-            if (start < end) & (text[np.uint64(start)] > SPACE) or skip_blanks(text, start, end) < end:
-                filled = cell
             if text[np.uint64(at)] != byte:
                 break
             at += size
 
+        filled = cell
+        while filled > first and _is_blank(text, cells, filled - 1):
+            filled -= 1
         row = first, fault if fault else cell - first, filled - first, line, row_start, at
         for part in range(len(row)):
             table[part, count] = row[part]
@@ -217,20 +251,15 @@ def _split(
 
 
 @kernel
-def _place_columns(cells: Array, firsts: Array, columns: Array, offsets: Array) -> int:
+def _place_columns(cells: Array, firsts: Array, columns: Array, sizes: Array, offsets: Array) -> int:
     """Set each column's first offset so that it has room and margins, and return the size of all."""
-    for column in range(len(columns)):
-        offsets[column, 0] = 0
-    for tile in range(0, len(firsts), _TILE_ROWS):
-        for column in range(len(columns)):
-            size = 0
-            for first in firsts[tile : tile + _TILE_ROWS]:
-                cell = np.uint64(first + columns[column])
-                size += cells[cell, 1] - max(cells[cell, 0], ~cells[cell, 0])
-            offsets[column, 0] += size
+    for first in firsts:
+        row = cells[2 * first :]
+        for column in range(len(sizes)):  # in vector lanes
+            sizes[column] += row[2 * column + 1] - max(row[2 * column], ~row[2 * column])
     total = MARGIN
     for column in range(len(columns)):
-        offsets[column, 0], total = total, total + offsets[column, 0] + MARGIN
+        offsets[column, 0], total = total, total + sizes[columns[column]] + MARGIN
     return total
 
 
@@ -245,9 +274,11 @@ def _pack_columns(
                 cell = np.uint64(firsts[np.uint64(row)] + number)
                 start, end = wide(cells[cell, 0]), wide(cells[cell, 1])
                 if start >= 0:
-                    store(packed, at, load_unchecked(text, start, 32))  # the next cell overwrites the excess
-                    for done in range(32, end - start, 32):
-                        store(packed, at + done, load_unchecked(text, start + done, 32))
+                    store(packed, at, load_unchecked(text, start, 16))  # the next cell overwrites the excess
+                    done = 16
+                    while done < end - start:
+                        store(packed, at + done, load_unchecked(text, start + done, 64))
+                        done += 64
                     at += end - start
                 else:
                     start = ~start

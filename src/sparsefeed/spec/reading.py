@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.buffers import is_list, value_type
+from sparsefeed.columns.buffers import is_list, is_plain_text, value_type
 from sparsefeed.columns.crossing import as_keys, single_keys
 from sparsefeed.columns.faults import INTEGER, NUMBER, number_fault, refusal
 from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
@@ -91,6 +91,12 @@ class Reader:
                 return floats
         elif is_list(block.type):
             raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
+        elif is_plain_text(block.type) and decimal == "." and not self.missing:
+            texts = cell_spans(block, what)  # mostly they need no trimming, and only the empty are no numbers
+            values, bad = read_numbers(texts, dtype)
+            if not len(bad) or (texts.starts[bad] == texts.ends[bad]).all():
+                values[bad] = np.nan
+                return values
         try:
             values, bad = cell_floats(block, dtype, decimal)
         except ParseError as error:
