@@ -16,7 +16,9 @@ from sparsefeed.columns.key_values import parse_kv
 from sparsefeed.columns.libsvm import decode_libsvm
 from sparsefeed.files.libsvm_reader import Options, read_libsvm, scan_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm, write_libsvm
+from sparsefeed.kernels import batches
 from sparsefeed.kernels.bags import normalise
+from sparsefeed.kernels.memory import readonly
 from sparsefeed.kernels.runs import FEW_PAIRS
 from sparsefeed.sparse.container import Sparse, concatenate
 from sparsefeed.spec.kinds.bucketized import Bucketized
@@ -129,6 +131,14 @@ def _tables() -> None:
 
 
 def _frameworks() -> None:
-    """What PyTorch's bags and scikit-learn's dumper add, without importing either."""
-    normalise(0, 1, np.array([0, 1], np.int32), np.ones(1, np.float32), True)
+    """What PyTorch's bags, TensorFlow's batches and scikit-learn's dumper add, without importing any."""
+    offsets, one, floats = readonly(np.array([0, 1], np.int32)), np.zeros(1, np.int64), np.ones(1, np.float32)
+    bounds, ids = np.array([0, 1]), offsets[:1]
+    batches.find_longest(offsets, bounds, one.copy())
+    batches.place_coordinates(offsets, ids, bounds, one, np.empty(2, np.int64))
+    for items, out in (ids, one), (one, one), (floats, floats):
+        batches.place_items(readonly(items), bounds, one, out.copy())
+    for items in ids, floats:
+        batches.place_padded(offsets, readonly(items), one + 1, bounds, one, items.copy())
+    normalise(0, 1, offsets.copy(), floats, True)
     list(format_libsvm(np.array([[0.1, 1e-7, 1 / 3]]), [1], printf=True))

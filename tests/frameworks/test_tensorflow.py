@@ -303,3 +303,23 @@ def test_keras_trains_on_sparse_batches():
     model.compile(keras.optimizers.SGD(0.5), "mse")
     model.fit(batches, epochs=2, verbose=0, shuffle=False)
     np.testing.assert_allclose(model.get_weights()[0], [[2], [-1]], atol=1e-3)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_features_of_every_type_and_density_share_their_arrays(padded):
+    rng, most = np.random.default_rng(0), {"none": 0, "one": 1, "wide": 1, "many": 5, "last": 1}
+    table = {
+        name: [rng.integers(0, 99, count * rng.integers(0, 2)).tolist() for _ in range(203)]
+        for name, count in most.items()
+    }
+    features = {name: sf.Identity(2**40 if name == "wide" else 99) for name in most}
+    for dtype in "int32", "float64":
+        table[dtype] = [",".join(f"{key}:{key}" for key in keys) for keys in table["many"]]
+        features[dtype] = sf.KeyValue(99, dtype=dtype)
+    spec = sf.Spec(features)
+    for found, batch in zip(dataset(spec, table, 3, padded=padded), spec.scan(table, 3), strict=True):
+        for name, x in (batch.to_padded() if padded else batch.features).items():
+            if padded:
+                np.testing.assert_array_equal(found[name].numpy(), x, strict=True)
+            else:
+                assert_same(found[name], x.to_id_coo() if x.values is None else triple(to_sparse_tensor(x)))

@@ -15,7 +15,7 @@ from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.nan import refusing_nan
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tensorflow.passes import Arrays, from_passes
-from sparsefeed.tensorflow.runs import pack, unpack
+from sparsefeed.tensorflow.runs import longest_rows, pack, unpack
 
 _RUN_ROWS, _RUN_CELLS = 1 << 15, 1 << 21
 
@@ -77,7 +77,9 @@ def _check(spec: Spec, batch: Batch) -> None:
 
 def _small_when_padded(run: Batch, size: int) -> Iterator[Batch]:
     """Halves a run until one long row no longer widens too many others."""
-    lengths = (np.diff(x.offsets).max() for x in run.features.values() if isinstance(x, Sparse))
+    lengths = (
+        longest_rows(x, np.array([0, len(run)]))[0] for x in run.features.values() if isinstance(x, Sparse)
+    )
     if len(run) <= size or len(run) * max(lengths, default=0) <= _RUN_CELLS:
         yield run
         return

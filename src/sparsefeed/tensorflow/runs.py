@@ -1,96 +1,157 @@
 """A run of many batches as a few arrays, and back.
 
-Converting an array and handing it to TensorFlow costs much the same at any size. So Python does both once for
-a whole run, and the graph cuts out each batch.
+Handing an array to TensorFlow costs much the same at any size, and so does each op of a graph. So Python lays
+a run's tensors of one type in one array, batch after batch, and the graph cuts a batch into them with one op.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from sparsefeed.kernels.batches import find_longest, place_coordinates, place_items, place_padded
 from sparsefeed.kernels.compile import Array
+from sparsefeed.kernels.memory import FLOAT32, INT64, empty, readonly
 from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.sparse.work import MAX_BYTES, check_size
 from sparsefeed.spec.batch import Batch
+
+_ALIGNED = 16  # TensorFlow copies a slice unless it starts and ends at a multiple of 64 bytes
+_NO_WEIGHTS = readonly(np.empty(0, FLOAT32))
+
+
+class _Type(NamedTuple):
+    dtype: np.dtype
+    item: tuple[int, ...] = ()  # the shape without its first axis
 
 
 class _Part(NamedTuple):
-    """Batch `i` is `array[bounds[i]:bounds[i + 1], :widths[i]]`."""
+    """A tensor of each batch. `write(places, out)` puts each one's items at its place."""
 
-    array: Array
-    bounds: Array
-    widths: Array | None = None
+    type: _Type
+    counts: Array
+    write: Callable[[Array, Array], None]
 
 
 def pack(run: Batch, size: int, padded: bool) -> list[Array]:
-    """A table with a row of `tf.slice`'s arguments for each batch of `size` rows, and then the arrays."""
+    """A table with a row for each batch of `size` rows, and then a flat array for each type.
+
+    For each array, a row has the batch's start and size, and the counts of its tensors and of spare items.
+    """
     bounds = np.append(np.arange(0, len(run), size), len(run))
-    parts = list(_parts(run, bounds, padded))
-    zeros = np.zeros(len(bounds) - 1, np.int64)
-    columns: list[Array] = []
-    for array, edges, widths in parts:
-        starts, counts = edges[:-1], edges[1:] - edges[:-1]
-        widths = zeros - 1 if widths is None else widths  # -1 takes all
-        columns += [starts, counts] if array.ndim == 1 else [starts, zeros, counts, widths]
-    return [np.array(columns, np.int64).T, *(part.array for part in parts)]
+    columns, arrays = [], []
+    for kind, numbered in _by_type(list(_parts(run, bounds, padded))).items():
+        counts = np.array([*(part.counts for part in numbered.values()), 0 * bounds[1:]], INT64)
+        counts[-1] = _ALIGNED - counts.sum(axis=0) % _ALIGNED
+        places = counts.T.cumsum().reshape(counts.T.shape).T - counts
+        numbers = int(np.prod(kind.item))
+        out = empty(int(counts.sum()) * numbers, kind.dtype)
+        for part, own in zip(numbered.values(), np.ascontiguousarray(places), strict=False):
+            part.write(own, out)
+        columns += [places[:1] * numbers, counts.sum(axis=0, keepdims=True) * numbers, counts]
+        arrays.append(out)
+    return [np.concatenate(columns).T, *arrays]
 
 
 def unpack(runs: Any, blank: Batch, padded: bool) -> Any:
     """The batches of a dataset of packed runs. `blank` is a batch of the same spec without rows."""
-    blanks = [part.array for part in _parts(blank, np.zeros(1, np.int64), padded)]
+    types = _by_type(list(_parts(blank, np.zeros(1, INT64), padded)))
+    if padded:
+        blank.to_padded()  # which refuses names that clash
 
     def each_row(table: tf.Tensor, *arrays: tf.Tensor) -> Any:
         rows, again = tf.data.Dataset.from_tensor_slices(table), tf.data.Dataset.from_tensors(arrays).repeat()
         return tf.data.Dataset.zip(rows, again)
 
+    @tf.autograph.experimental.do_not_convert
     def batch(row: tf.Tensor, arrays: tuple[tf.Tensor, ...]) -> Any:
-        arguments, cut = tf.split(row, [x.ndim for x in blanks for _ in range(2)]), []
-        for array, start, size, like in zip(arrays, arguments[::2], arguments[1::2], blanks, strict=True):
-            cut.append(tf.slice(array, start, size))
-            cut[-1].set_shape([length or None for length in like.shape])
-        parts = iter(cut)
-        if padded:
-            features = {name: next(parts) for name in blank.to_padded()}
-        else:
-            features = {name: _tensor(x, parts) for name, x in blank.features.items()}
+        cuts = iter(tf.split(row, [count for own in types.values() for count in (1, 1, len(own) + 1)]))
+        tensors: dict[int, tf.Tensor] = {}
+        for array, (kind, numbers) in zip(arrays, types.items(), strict=True):
+            items = tf.reshape(tf.slice(array, next(cuts), next(cuts)), [-1, *kind.item])
+            for number, tensor in zip(numbers, tf.split(items, next(cuts)), strict=False):
+                tensor.set_shape([None, *kind.item])
+                tensors[number] = tensor
+        parts = map(tensors.get, sorted(tensors))
+        features: dict[str, Any] = {}
+        for name, x in blank.features.items():
+            features |= _feature(name, x, blank._layout.lengths[name], padded, parts)
         return features if blank.labels is None else (features, *parts)
 
     return runs.flat_map(each_row).map(batch)
 
 
+def longest_rows(x: Sparse, bounds: Array) -> Array:
+    longest = np.empty(len(bounds) - 1, INT64)
+    find_longest(readonly(x.offsets), bounds, longest)
+    return longest
+
+
+def _by_type(parts: list[_Part]) -> dict[_Type, dict[int, _Part]]:
+    found: dict[_Type, dict[int, _Part]] = {}
+    for number, part in enumerate(parts):
+        found.setdefault(part.type, {})[number] = part
+    return found
+
+
 def _parts(run: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
-    inputs = run.to_padded() if padded else {}
+    """A `Sparse` gives three: its shape, and its coordinates and values or its padded ids and weights."""
+    rows, pairs = np.diff(bounds), 2 * np.arange(len(bounds))
     for name, x in run.features.items():
         if not isinstance(x, Sparse):
-            yield _Part(x[:, None], bounds)
-        elif padded:
-            widths = None if run._layout.lengths[name] else _longest(x, bounds)
-            yield from (_Part(inputs[key], bounds, widths) for key in (name, f"{name}_weights"))
-        else:
-            yield from _triple(x, bounds)
-    yield from (_Part(x.astype(np.float32), bounds) for x in (run.labels, run.weights) if x is not None)
+            yield _items(x, bounds, _Type(FLOAT32, (1,)))
+            continue
+        shapes = np.empty((len(rows), 2), INT64)
+        fixed = run._layout.lengths[name] if padded else None if x.values is None else x.shape[1]
+        shapes[:, 0], shapes[:, 1] = rows, fixed or longest_rows(x, bounds)
+        yield _items(shapes.ravel(), pairs, _Type(INT64))
+        yield from _padded(x, bounds, shapes) if padded else _sparse(x, bounds)
+    for numbers in run.labels, run.weights:
+        if numbers is not None:
+            yield _items(numbers.astype(FLOAT32), bounds, _Type(FLOAT32))
 
 
-def _longest(x: Sparse, bounds: Array) -> Array:
-    return np.maximum.reduceat(x.offsets[1:] - x.offsets[:-1], bounds[:-1])
+def _items(items: Array, bounds: Array, kind: _Type) -> _Part:
+    return _Part(kind, bounds[1:] - bounds[:-1], functools.partial(place_items, readonly(items), bounds))
 
 
-def _triple(x: Sparse, bounds: Array) -> list[_Part]:
+def _sparse(x: Sparse, bounds: Array) -> list[_Part]:
+    x = x if x.values is None else canonical(x, threads=1)
+    entries = x.offsets[bounds].astype(INT64)
     if x.values is None:
-        (indices, values, _), widths = x.to_id_coo(threads=1), _longest(x, bounds)
+        indices, values = x.indices[:0], _items(x.indices, entries, _Type(INT64))
     else:
-        x = canonical(x, threads=1)
-        (indices, values, _), widths = x.to_coo(threads=1), np.full(len(bounds) - 1, x.shape[1])
-    entries, shapes = x.offsets[bounds], np.column_stack([bounds[1:] - bounds[:-1], widths]).ravel()
-    indices[:, 0] -= bounds[:-1].repeat(entries[1:] - entries[:-1])  # each batch counts its own rows
-    return [_Part(indices, entries), _Part(values, entries), _Part(shapes, 2 * np.arange(len(bounds)))]
+        indices, values = x.indices, _items(x.values, entries, _Type(x.values.dtype))
+    write = functools.partial(place_coordinates, readonly(x.offsets), readonly(indices), bounds)
+    return [_Part(_Type(INT64, (2,)), values.counts, write), values]
 
 
-def _tensor(blank: Any, parts: Iterator[tf.Tensor]) -> Any:
+def _padded(x: Sparse, bounds: Array, shapes: Array) -> Iterator[_Part]:
+    weights = _NO_WEIGHTS if x.values is None else x.values
+    weights = weights if weights.dtype.kind == "f" else weights.astype(FLOAT32)
+    widths, counts = shapes[:, 1].copy(), shapes[:, 0] * shapes[:, 1]
+    remedy = "give the feature a max_length, or lower batch_size"
+    check_size(
+        "padded ids and weights",
+        (int(counts.sum()),),
+        x.indices.itemsize + weights.itemsize,
+        MAX_BYTES,
+        remedy,
+    )
+    for items in x.indices, weights:
+        write = functools.partial(place_padded, readonly(x.offsets), readonly(items), widths, bounds)
+        yield _Part(_Type(items.dtype), counts, write)
+
+
+def _feature(name: str, blank: Any, length: int | None, padded: bool, parts: Iterator[Any]) -> dict[str, Any]:
     if not isinstance(blank, Sparse):
-        return next(parts)
-    indices, values, shape = next(parts), next(parts), next(parts)
+        return {name: next(parts)}
+    shape, first, second = next(parts), next(parts), next(parts)
     shape.set_shape([2])
+    if padded:
+        shape = [-1, length] if length else shape
+        return {name: tf.reshape(first, shape), f"{name}_weights": tf.reshape(second, shape)}
     size = shape if blank.values is None else [shape[0], blank.shape[1]]  # a known width stays known
-    return tf.SparseTensor(indices, values, size)
+    return {name: tf.SparseTensor(first, second, size)}
