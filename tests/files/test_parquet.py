@@ -49,6 +49,27 @@ def test_only_small_dictionaries_are_kept(tmp_path):
     assert block.columns["full"].type == pa.large_string()
 
 
+def test_many_columns_in_any_order(tmp_path, monkeypatch):
+    use_block_bytes(monkeypatch, 30_000)
+    kinds = [
+        *texts(1).columns,
+        texts(1)["few"].cast(pa.string()),
+        [[{"a": n, "b": "x"}] for n in range(3000)],
+    ]
+    table = pa.table({f"c.{number}": kinds[number % len(kinds)] for number in range(70)})
+    pq.write_table(table, tmp_path / "a.parquet")
+    names = random.Random(0).sample(table.column_names, 60)
+    for shard in range(2):
+        found = cells(tmp_path, names, shard=(shard, 2))
+        assert list(found.items()) == list(table.slice(1500 * shard, 1500).select(names).to_pydict().items())
+
+
+def test_a_block_of_many_columns_that_take_no_room_stays_small(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsefeed.files.tables.parquet._MAX_CELLS", 100_000)
+    pq.write_table(pa.table({str(number): [0] * 3000 for number in range(200)}), tmp_path / "a.parquet")
+    assert list(map(len, read_table(tmp_path, None))) == [500] * 6
+
+
 def test_a_damaged_page(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(texts(0), path)

@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -20,8 +20,9 @@ from sparsefeed.files.sources import Source
 from sparsefeed.files.tables.block import BLOCK_BYTES, DeferredBlock, TableBlock, Wanted
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_MAX_ROWS = 1 << 16
-_BLOCK_COLUMNS = 100  # with more, blocks grow, or the Python that runs for each column would set the pace
+_MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 25  # of a block, however few bytes they are stored in
+_BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
+_BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
 _WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
 _TEXTS = (pa.string(), pa.large_string())
 # A column keeps its dictionary if a row takes less than this with it. A text stored as it is takes over 4.
@@ -41,19 +42,16 @@ def parquet_blocks(stream: Any, source: Source, wanted: Wanted) -> Iterator[tupl
         names = wanted.among([*file.schema.names, *partition], source.name)
         total, end = file.metadata.num_rows, 0
         own = wanted.part(total)
-        for groups, count, step in file.runs([name for name in names if name not in partition]):
+        stored = [name for name in names if name not in partition]
+        constants = {name: partition[name] for name in names if name in partition}
+        for groups, count, step in file.runs(stored):
             begin, end = end, end + count
             if not (rows := range(max(begin, own.start), min(end, own.stop))):
                 continue
-            columns: dict[str, Callable[[int, int], Cells]] = {
-                name: functools.partial(_repeated, partition[name])
-                if name in partition
-                else _Column(file.arrays(groups, name, step, rows.start - begin), rows.start)
-                for name in names
-            }
+            bundles = [_Bundle(batches, begin, rows.start) for batches in file.bundles(groups, stored, step)]
             cuts = [rows.start, *(cut for cut in range(begin, end, step) if cut in rows[1:]), rows.stop]
             for start, stop in itertools.pairwise(cuts):
-                decode = functools.partial(_decode, columns, start, stop, source)
+                decode = functools.partial(_decode, names, bundles, constants, start, stop, source)
                 block: TableBlock = DeferredBlock(decode, names, stop - start)
                 if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
                     block = TableBlock(block.columns, len(block))
@@ -77,81 +75,100 @@ class _File:
     def runs(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
         """Row groups that are read as one, their rows, and the rows of a block. Small groups are joined."""
         leaves, count = [leaf for name in names for leaf in self.leaves[name]], self.metadata.num_row_groups
-        groups, rows, blocks, scale = [], 0, 0.0, max(1, len(leaves) / _BLOCK_COLUMNS)
+        scale, most_rows = (
+            max(1, len(leaves) / _BLOCK_COLUMNS),
+            min(_MAX_ROWS, _MAX_CELLS / (len(leaves) or 1)),
+        )
+        groups, rows, blocks = [], 0, 0.0
         for number in range(count):
             group = self.metadata.row_group(number)
-            size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
+            size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) / scale
             groups.append(number)
-            rows, blocks = rows + group.num_rows, blocks + max(size / BLOCK_BYTES, group.num_rows / _MAX_ROWS)
-            if blocks >= 0.25 * scale or number == count - 1:
+            rows, blocks = rows + group.num_rows, blocks + max(size / BLOCK_BYTES, group.num_rows / most_rows)
+            if blocks >= 0.25 or number == count - 1:
                 # Threads that have a group each never wait for one another.
-                is_whole = blocks < scale or (blocks < _WHOLE_GROUP_BLOCKS and count > 3)
-                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks / scale))
+                is_whole = blocks < 1 or (blocks * scale < _WHOLE_GROUP_BLOCKS and count > 3)
+                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks))
                 groups, rows, blocks = [], 0, 0.0
 
-    def arrays(self, groups: list[int], name: str, step: int, unwanted: int) -> Iterator[pa.Array]:
-        """A column of these row groups, less its first rows."""
-        is_coded = len(groups) == 1 and name in self.texts and self._has_few_values(groups[0], name)
-        reader = self.coded_reader if is_coded else self.reader
-        for batch in reader.iter_batches(step, groups, self.leaves[name], use_threads=False):
-            array = batch.column(0)
-            if is_coded and array.type.value_type != self.texts[name]:  # all blocks decode to one type
-                values = array.dictionary.cast(self.texts[name])
-                array = pa.DictionaryArray.from_arrays(array.indices, values, safe=False)
-            if len(array) > unwanted:
-                yield array[unwanted:]
-            unwanted = max(0, unwanted - len(array))
+    def bundles(self, groups: list[int], names: list[str], step: int) -> Iterator[Iterator[pa.RecordBatch]]:
+        """These columns of these row groups, a few in each series of batches."""
+        group, size = self.metadata.row_group(groups[0]), 1 + len(names) // _BUNDLES
+        texts = [name for name in names if name in self.texts and len(groups) == 1]
+        coded = {
+            name: self.texts[name] for name in texts if _has_few_values(group.column(self.leaves[name][0]))
+        }
+        for reader, own in (self.reader, [x for x in names if x not in coded]), (self.coded_reader, [*coded]):
+            for first in range(0, len(own), size):
+                bundle = own[first : first + size]
+                leaves = [leaf for name in bundle for leaf in self.leaves[name]]
+                batches = reader.iter_batches(step, groups, leaves, use_threads=False)
+                if any(
+                    coded.get(name) == pa.large_string() for name in bundle
+                ):  # all blocks decode to one type
+                    schema = pa.schema([(name, pa.dictionary(pa.int32(), coded[name])) for name in bundle])
+                    batches = map(functools.partial(_with_types, schema), batches)
+                yield batches
 
-    def _has_few_values(self, group: int, name: str) -> bool:
-        """Asked for a dictionary, Arrow builds one for values that are stored without, which is slow."""
-        chunk = self.metadata.row_group(group).column(self.leaves[name][0])
-        return bool(
-            chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values
-        )
+
+def _has_few_values(chunk: Any) -> bool:
+    """Asked for a dictionary, Arrow builds one for values that are stored without, which is slow."""
+    return bool(chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values)
 
 
-class _Column:
-    """A column of a run of row groups. It is decoded front to back, by whichever thread needs the next rows.
+def _with_types(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    from pyarrow.compute import cast
 
-    Threads with neighbouring blocks so follow each other through the columns. Arrow's own threads would
+    structs = cast(batch.to_struct_array(), pa.struct(list(schema)))  # one call for all columns
+    return pa.RecordBatch.from_struct_array(structs)
+
+
+class _Bundle:
+    """Columns of a run of row groups, decoded front to back by whichever thread needs the next rows.
+
+    Threads with neighbouring blocks so follow each other through the bundles. Arrow's own threads would
     wait for the slowest column of each batch, and cannot be limited for one call.
     """
 
-    def __init__(self, arrays: Iterator[pa.Array], position: int) -> None:
-        self.arrays, self.position = arrays, position
-        self.ready: list[tuple[int, pa.Array]] = []  # decoded and not yet taken, with the first row's number
+    def __init__(self, batches: Iterator[pa.RecordBatch], position: int, first_wanted: int) -> None:
+        self.batches, self.position, self.first_wanted = batches, position, first_wanted
+        self.ready: list[tuple[int, pa.RecordBatch]] = []  # not yet taken, with the first row's number
         self.lock = threading.Lock()
 
-    def __call__(self, start: int, stop: int) -> pa.ChunkedArray:
-        """Take these rows. Blocks may come in any order, and Arrow may cut its batches anywhere."""
+    def take(self, start: int, stop: int) -> dict[str, Cells]:
+        """Blocks may come in any order, and Arrow may cut its batches anywhere."""
         with self.lock:
             while self.position < stop:
-                if (cells := next(self.arrays, None)) is None:
+                if (batch := next(self.batches, None)) is None:
                     raise pa.ArrowInvalid("a column ends early")
-                self.ready.append((self.position, cells))
-                self.position += len(cells)
+                if (unwanted := max(0, self.first_wanted - self.position)) < len(batch):
+                    self.ready.append((self.position + unwanted, batch[unwanted:]))
+                self.position += len(batch)
             taken, left = [], []
-            for at, cells in self.ready:
-                low, high = (min(max(row - at, 0), len(cells)) for row in (start, stop))
-                taken += [cells[low:high]] if low < high else []
-                left += [(at, cells[:low])] if low else []
-                left += [(at + high, cells[high:])] if high < len(cells) else []
+            for at, batch in self.ready:
+                low, high = (min(max(row - at, 0), len(batch)) for row in (start, stop))
+                taken += [batch[low:high]] if low < high else []
+                left += [(at, batch[:low])] if low else []
+                left += [(at + high, batch[high:])] if high < len(batch) else []
             self.ready = left
-        return pa.chunked_array(taken)
+        table = pa.Table.from_batches(taken)
+        return dict(zip(table.schema.names, table.columns, strict=True))
 
 
 def _decode(
-    columns: dict[str, Callable[[int, int], Cells]], start: int, stop: int, source: Source
+    names: list[str], bundles: list[_Bundle], constants: dict[str, str], start: int, stop: int, source: Source
 ) -> dict[str, Cells]:
-    cells, busy = {}, []
+    cells: dict[str, Cells] = {name: _repeated(value, start, stop) for name, value in constants.items()}
+    busy = []
     with _reading(source):
-        for name, take in columns.items():
-            if isinstance(take, _Column) and take.lock.locked():
-                busy.append(name)
+        for bundle in bundles:
+            if bundle.lock.locked():
+                busy.append(bundle)
             else:
-                cells[name] = take(start, stop)
-        cells |= {name: columns[name](start, stop) for name in busy}
-    return {name: cells[name] for name in columns}
+                cells |= bundle.take(start, stop)
+        for bundle in busy:
+            cells |= bundle.take(start, stop)
+    return {name: cells[name] for name in names}
 
 
 def _partition(path: str) -> dict[str, str]:
