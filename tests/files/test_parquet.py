@@ -70,6 +70,18 @@ def test_a_block_of_many_columns_that_take_no_room_stays_small(tmp_path, monkeyp
     assert list(map(len, read_table(tmp_path, None))) == [500] * 6
 
 
+def test_threads_share_the_only_block(tmp_path):
+    table, path = pa.table({str(n): range(n, n + 8000) for n in range(40)}), tmp_path / "a.parquet"
+    pq.write_table(table, path)
+    (block,) = read_table(path, None)
+    assert len(block.head_starts) > 4
+    spec = sf.Spec(dict.fromkeys(table.column_names, sf.Numeric()))
+    assert (spec.transform(path, threads=4).dense() == spec.transform(table).dense()).all()
+    written(path, b"PAR1" + bytes(100) + path.read_bytes()[104:])
+    with pytest.raises(sf.ParseError, match=r"a.parquet: .*damaged"):
+        spec.transform(path, threads=4)
+
+
 def test_a_damaged_page(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(texts(0), path)

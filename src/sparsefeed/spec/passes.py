@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 import itertools
+import operator
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ def run(
     """At least one piece. `work` must leave no trace when it raises, since it is then tried on fewer."""
     blocks = iter(blocks)
     first = next(blocks)
+    if first.head_starts and first.share == 1:  # with no other block to take, threads share this one
+        list(in_order(operator.call, first.head_starts, threads))
     ranges = itertools.chain.from_iterable(map(_ranges, itertools.chain([first], blocks)))
     results = in_order(
         lambda part: _pieces(work, part, decimal, on_error == "skip"),

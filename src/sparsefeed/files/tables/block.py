@@ -21,6 +21,7 @@ class TableBlock:
 
     errors: Sequence[ParseError] = ()
     layout: Any = None
+    head_starts: Sequence[Callable[[], None]] = ()  # parts of making `columns` that idle threads may do first
     share = 1.0
     source: str | None = None
     first_row = 0
@@ -69,7 +70,8 @@ class DeferredBlock(TableBlock):
         if attribute != "columns":  # in Python 3.11, a `cached_property` has one lock for all blocks
             raise AttributeError(attribute)
         self.columns = self._make()
-        del self._make  # and with it the raw data
+        del self._make  # and with these the raw data
+        self.head_starts = ()
         return self.columns
 
 

@@ -21,6 +21,7 @@ from sparsefeed.files.tables.block import BLOCK_BYTES, DeferredBlock, TableBlock
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 25  # of a block, however few bytes they are stored in
+_FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
 _WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
@@ -55,6 +56,8 @@ def parquet_blocks(stream: Any, source: Source, wanted: Wanted) -> Iterator[tupl
                 block: TableBlock = DeferredBlock(decode, names, stop - start)
                 if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
                     block = TableBlock(block.columns, len(block))
+                elif len(block) * len(names) > _FEW_CELLS:
+                    block.head_starts = [functools.partial(_ahead, one, stop, source) for one in bundles]
                 block.first_row, block.share = start, (stop - own.start) / len(own)
                 yield block, total
     if not own:
@@ -151,8 +154,15 @@ class _Bundle:
                 left += [(at, batch[:low])] if low else []
                 left += [(at + high, batch[high:])] if high < len(batch) else []
             self.ready = left
+        if not taken:
+            return {}
         table = pa.Table.from_batches(taken)
         return dict(zip(table.schema.names, table.columns, strict=True))
+
+
+def _ahead(bundle: _Bundle, stop: int, source: Source) -> None:
+    with _reading(source):
+        bundle.take(stop, stop)  # which decodes up to there, and takes nothing
 
 
 def _decode(
