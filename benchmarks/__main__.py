@@ -17,6 +17,7 @@ GROUPS = [
     "spark",
     "spec",
     "shapes",
+    "containers",
     "threads",
     "startup",
 ]

@@ -69,6 +69,19 @@ def rows():
     for count in 250_000, 32:
         for work, ours, peers in cases(rng, count):
             yield compare(f"{work}, {count:,} rows", ours, peers, check=check, target=2)
+    count = 2_000_000
+    ids = sf.Sparse(
+        np.arange(count + 1), rng.integers(0, 2**20, count), np.ones(count, np.float32), (count, 2**20)
+    )
+    matrix, chosen = as_csr(ids), rng.permutation(count)
+    yield compare(
+        "to_coo, one id a row", ids.to_coo, {"NumPy": lambda: numpy_coordinates(ids)}, check=check, target=2
+    )
+    yield compare(
+        "to_padded, one id a row", ids.to_padded, {"NumPy": lambda: numpy_padded(ids)}, check=check, target=2
+    )
+    peers = {"SciPy": lambda: matrix[chosen]}
+    yield compare("shuffle rows, one id a row", lambda: ids[chosen], peers, check=check, target=2)
     row = random_sparse(rng, 1, 4_000_000, 2**24)
     yield compare(
         "to_scipy, one huge row", row.to_scipy, {"SciPy": lambda: summed(row, True)}, check=check, target=2

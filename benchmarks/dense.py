@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 import sparsefeed as sf
 from benchmarks.harness import MEGABYTES, compare
@@ -34,8 +35,25 @@ def check(x, arrays):
     assert all(map(np.array_equal, (x.offsets[1:], x.indices, x.values), arrays))
 
 
+def other_inputs(rng):
+    kept = rng.random((100_000, 20)) < 0.3
+    few = np.where(kept[:32], np.float32(0.5), 0)
+    peers = {"NumPy": partial(numpy_block, few, 0)}
+    yield compare("from_dense, 32 rows", partial(sf.from_dense, few), peers, check=check, target=2)
+
+    def to_arrow(array):
+        ends, indices, values = numpy_block(array, "")
+        return ends, indices, pa.array(values)
+
+    words = np.where(kept, rng.integers(0, 1000, kept.shape).astype("U3"), "")
+    for name, array in ("Python strings", words.astype(object)), ("NumPy text", words):
+        peers = {"NumPy and PyArrow": partial(to_arrow, array)}
+        yield compare(f"from_dense, {name}", partial(sf.from_dense, array), peers, check=check, target=2)
+
+
 def rows():
     rng = np.random.default_rng(0)
+    yield from other_inputs(np.random.default_rng(1))
     with ThreadPoolExecutor(thread_count(None)) as pool:
         for dtype, ignored, width, percent, target in [
             (np.float32, 0, 1000, 2, 2),
