@@ -114,6 +114,14 @@ def test_refusals(call, message):
         call()
 
 
+def test_single_ids_keep_offsets_of_their_own():
+    spec = sf.Spec({"a": sf.Identity(9), "b": sf.Identity(9)})
+    item = pickle.loads(pickle.dumps(to_item(spec.transform({"a": [0, 1, 2], "b": [5, 6, 7]}), "mean")))
+    item.sparse["a"]["offsets"].zero_()
+    assert item.sparse["a"]["input"].tolist() == [0, 1, 2]
+    assert [x.tolist() for x in item.sparse["b"].values()] == [[5, 6, 7], [0, 1, 2], [1, 1, 1]]
+
+
 def test_an_item_survives_pickling_and_moves_whole():
     batch = SPEC.transform(TABLE)
     item = pickle.loads(pickle.dumps(to_item(batch, {"tags": "mean"})))

@@ -86,8 +86,8 @@ def test_forked_workers_give_every_row_once(source, workers):
 
 
 def test_batches_large_enough_for_shared_memory():
-    numbers = np.arange(100_000) % ROWS
-    assert rows(forked(Dataset(SPEC, {"y": numbers}, 70_000), 1)) == numbers.tolist()
+    numbers = np.arange(400_000) % ROWS
+    assert rows(forked(Dataset(SPEC, {"y": numbers}, 300_000), 1)) == numbers.tolist()
 
 
 def test_more_workers_than_rows():

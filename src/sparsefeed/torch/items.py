@@ -18,7 +18,7 @@ from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
 Combiners = str | Mapping[str, str]
 
-_PIPED_BYTES = 1 << 18
+_PIPED_BYTES = 1 << 20
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -66,8 +66,11 @@ class Item:
     def __reduce__(self) -> tuple[Any, ...]:
         """Each tensor that leaves a worker costs a file of shared memory, so those of a type go as one."""
         groups: dict[Any, list[torch.Tensor]] = {}
+        counting = torch.arange(len(self), dtype=torch.int32)
 
-        def place(part: torch.Tensor) -> tuple[Any, ...]:
+        def place(part: torch.Tensor) -> tuple[Any, ...] | int:
+            if part.dtype == torch.int32 and part.is_cpu and part.equal(counting):
+                return len(counting)  # the offsets of single ids, which are half of their bytes
             group = groups.setdefault(part.dtype, [])
             group.append(part.reshape(-1) if part.ndim != 1 else part)
             return part.dtype, len(group) - 1, tuple(part.shape)
@@ -94,7 +97,9 @@ def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[Any, list[int]]]) -
         dtype: torch.as_tensor(pack).unsafe_split_with_sizes(sizes) for dtype, (pack, sizes) in packs.items()
     }
 
-    def part(place: tuple[Any, ...]) -> torch.Tensor:
+    def part(place: tuple[Any, ...] | int) -> torch.Tensor:
+        if isinstance(place, int):
+            return torch.arange(place, dtype=torch.int32)
         dtype, number, shape = place
         return groups[dtype][number] if len(shape) == 1 else groups[dtype][number].view(shape)
 

@@ -27,9 +27,10 @@ def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, Any]:
     torch.Size([3, 8])
     """
     check_choice("combiner", combiner, COMBINERS)
-    offsets, ids, values, *_ = checked(check_sparse("bag_inputs", x))
+    offsets, ids, values, *_, longest = checked(check_sparse("bag_inputs", x))
     check_ids("bag_inputs", values)
-    weights = bag_weights(offsets, values, combiner)
+    is_own_mean = combiner != "sum" and values is None and longest <= 1
+    weights = ones(len(ids)) if is_own_mean else bag_weights(offsets, values, combiner)
     return {"input": tensor(ids), "offsets": tensor(offsets[:-1]), "per_sample_weights": tensor(weights)}
 
 
