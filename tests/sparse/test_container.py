@@ -219,6 +219,20 @@ def test_text_values():
         x.to_scipy()
 
 
+@pytest.mark.parametrize(("kind", "dtype"), [(pa.string(), np.int32), (pa.large_binary(), np.int64)])
+def test_a_few_rows_of_text_are_checked(kind, dtype):
+    bounds = np.arange(102, dtype=dtype)
+    texts = pa.Array.from_buffers(kind, 101, [None, pa.py_buffer(bounds), pa.py_buffer(bytes(range(101)))])[
+        1:
+    ]
+    x = sf.Sparse(np.arange(101), np.zeros(100, int), texts, (100, 1))
+    assert x[[70, 3]].values.to_pylist() == texts.take([70, 3]).to_pylist()
+    bounds[50] = 10**9
+    for row in 48, 49:
+        with pytest.raises(ValueError):
+            x[[row]]
+
+
 @pytest.mark.parametrize("dtype", ["bool", "float32"])
 def test_to_arrow(dtype):
     x = random_sparse(9, (9, 2**40), dtype)[2:]

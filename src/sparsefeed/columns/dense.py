@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.columns.buffers import arrow_offsets, stored_booleans, validity
-from sparsefeed.columns.grids import Grid, as_grid
+from sparsefeed.columns.grids import Grid, all_strings, as_grid
 from sparsefeed.kernels import dense as kernels
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.fixed_text import arrow_text
@@ -37,9 +37,12 @@ def from_dense(array: Any, ignore_value: Any = None, *, threads: int | None = No
     >>> x.offsets.tolist(), x.indices.tolist(), x.values.tolist()
     ([0, 1, 3], [0, 0, 1], [4, 0, 9])
     """
-    if type(array) is np.ndarray and 0 < array.size <= _FEW_CELLS and ignore_value is threads is None:
-        if array.ndim and array.dtype in _REAL_TYPES and array.flags.aligned:
+    if type(array) is np.ndarray and array.ndim and ignore_value is None:
+        is_few = 0 < array.size <= _FEW_CELLS and threads is None
+        if is_few and array.dtype in _REAL_TYPES and array.flags.aligned:
             return _from_few(array)
+        if array.dtype.kind == "O" and (x := _from_strings(array, threads)) is not None:
+            return x
     elif isinstance(array, Sparse):
         return array
     elif is_scipy(array):
@@ -68,6 +71,21 @@ def _from_few(array: Array) -> Sparse:
     indices, values = np.empty(entries, INT32), np.empty(entries, cells.dtype)
     kernels.collect(0, words, cells, marks, shape[-1], 0, offsets, indices, values)
     return assemble(offsets, indices, values.view(dtype), shape)
+
+
+def _from_strings(array: Array, threads: int | None) -> Sparse | None:
+    """For many Python strings and nothing else, of which only those that stay are encoded."""
+    cells = array.ravel()
+    if not len(cells) or type(cells[0]) is not str:
+        return None
+    try:
+        kept = cells != ""
+    except (TypeError, ValueError):  # pandas' NA, or an array
+        return None
+    if (values := all_strings(cells.compress(kept).tolist())) is None:
+        return None
+    offsets, indices, _ = _compress(_NO_CELLS, _where(kept), None, array.shape, threads)
+    return assemble(offsets, indices, values, array.shape)
 
 
 def _is_untyped(grid: Grid) -> bool:

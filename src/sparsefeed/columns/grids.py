@@ -92,7 +92,7 @@ def _from_lists(lists: Any, threads: int | None) -> Grid:
 
 
 def _from_objects(cells: list[Any], shape: tuple[int, ...]) -> Grid:
-    if (texts := _all_strings(cells)) is not None:
+    if (texts := all_strings(cells)) is not None:
         return Grid(texts, None, shape)
     types = list(map(type, cells))
     kinds = set(types)
@@ -123,7 +123,7 @@ def _from_objects(cells: list[Any], shape: tuple[int, ...]) -> Grid:
     return Grid(filled, present, shape)
 
 
-def _all_strings(cells: list[Any]) -> Any:
+def all_strings(cells: list[Any]) -> Any:
     """Many cells as Arrow's strings, if that is all they are. Joining them is thrice as fast as Arrow."""
     if len(cells) <= _FEW_TEXTS:
         return None

@@ -8,6 +8,7 @@ import numpy as np
 from sparsefeed.kernels.compile import Array, Input, inline, kernel, wide
 from sparsefeed.kernels.tokens import SLACK, list_bits
 from sparsefeed.kernels.vectors import (
+    CAN_COMPRESS_BYTES,
     bits,
     convert,
     count_ones,
@@ -21,6 +22,10 @@ from sparsefeed.kernels.vectors import (
 
 _WORDS = 64  # of marks, collected at a time
 _POSITIONS = 64 * _WORDS + SLACK
+_CROWDED = 12  # from so many marks in a word, a table of bytes lists them faster than a step for each
+_SET_BITS = np.array(
+    [([bit for bit in range(8) if byte >> bit & 1] + [0] * 8)[:8] for byte in range(256)], np.uint8
+).ravel()
 _ONE, _ALL = np.uint64(1), ~np.uint64(0)
 
 
@@ -64,7 +69,10 @@ def collect(
         for number in range(len(words)):
             before[number] = count
             count += count_ones(words[number])
-        list_bits(words, count, wide(0), positions)
+        if CAN_COMPRESS_BYTES or count < _CROWDED * len(words):
+            list_bits(words, count, wide(0), positions)
+        else:
+            _list_by_table(words, positions)
         if len(cells):
             block, kept = cells[first:], values[at : at + count]
             for entry in range(count):
@@ -76,6 +84,18 @@ def collect(
             offsets[row] = at + before[cell >> 6] + count_ones(earlier)
             row += 1
         at += count
+
+
+@inline
+def _list_by_table(words: Array, positions: Array) -> None:
+    at = 0
+    for number in range(len(words)):
+        word = words[number]
+        for shift in range(0, 64, 8):
+            byte = np.int64(word >> np.uint64(shift)) & 255
+            places = convert(load_unchecked(_SET_BITS, byte * 8, 8), np.int32)
+            store(positions, at, places + (number * 64 + shift))
+            at += count_ones(byte)
 
 
 @inline

@@ -125,7 +125,8 @@ def _pad(bounds: Array, items: Array, pad: int, last: bool, left: bool, room: in
             done += _LANES
         done, at = 0, at + (room - count if left else 0)
         while done < (count if left else room):
-            found = load(items, begin + min(done, count), _LANES) if len(items) > 1 else firsts
+            place = min(begin + min(done, count), len(items) - 1)
+            found = load(items, place, _LANES) if len(items) > 1 else firsts
             store(out, at + done, where(lanes < max(min(count - done, _LANES), 0), found, pads))
             done += _LANES
 

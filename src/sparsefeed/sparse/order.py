@@ -45,7 +45,8 @@ def canonical_parts(x: Checked, duplicates: str, threads: int | None) -> Parts:
         values = wide.astype(np.float16)
     else:
         offsets, indices, values = _sorted(x, values, duplicates, threads)
-    return fitted(offsets, indices, values, x.shape)
+    found = offsets, indices, values, x.shape
+    return found if indices.itemsize == 4 else fitted(*found)  # fewer entries may fit a narrower type
 
 
 @functools.cache

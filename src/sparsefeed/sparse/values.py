@@ -74,8 +74,22 @@ def joined_text(chunks: list[Any], kind: Any) -> Any:
 def take(values: Values, positions: Array) -> Values:
     if values is None or not is_text(values):
         return None if values is None else values.take(positions)
-    values.validate(full=True)  # Arrow trusts an array's offsets
-    return values.take(arrow_numbers(positions))
+    # Arrow trusts an array's offsets. For a few texts, checking all would take far longer than the copy.
+    is_few = 8 * len(positions) < len(values) and _lie_inside(values, positions)
+    values.validate(full=not is_few)
+    taken = values.take(arrow_numbers(positions))
+    taken.validate(full=is_few)
+    return taken
+
+
+def _lie_inside(texts: Any, positions: Array) -> bool:
+    if texts.type in (pa.string_view(), pa.binary_view()):
+        return False
+    _, stored, data = texts.buffers()
+    dtype = np.dtype(np.int64 if TEXT_TYPES[texts.type] == texts.type else np.int32)
+    offsets = np.frombuffer(stored, dtype, len(texts) + 1, texts.offset * dtype.itemsize)
+    starts, ends = offsets[:-1].take(positions), offsets[1:].take(positions)
+    return bool(((starts >= 0) & (starts <= ends) & (ends <= len(data or b""))).all())
 
 
 def arrow_numbers(array: Array) -> Any:
