@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Generator, Iterator
 from typing import Any, TypedDict, Unpack
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefeed.columns.arguments import parsed_type
 from sparsefeed.columns.dialects import ENTRIES, LABELS
 from sparsefeed.columns.libsvm_lines import Dialect
 from sparsefeed.errors import check_choice, check_integer
-from sparsefeed.files.libsvm_data import LibsvmData, Skipped, group_starts, join
+from sparsefeed.files.batch_ends import BatchEnds
+from sparsefeed.files.libsvm_data import LibsvmData, Skipped, join
 from sparsefeed.files.libsvm_pieces import Piece, read_pieces
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.progress import Progress
@@ -158,48 +158,35 @@ def _skipping(pieces: Generator[Piece, None, None]) -> Generator[Piece, None, No
 def _batches(
     pieces: Generator[Piece, None, None], size: int, needs_header: bool
 ) -> Generator[LibsvmData, None, None]:
-    """A batch ends when the next one's first row is seen; bad lines go with the good row before them."""
+    """Bad lines go with the good row before them."""
     held: list[LibsvmData] = []
-    skipped, rows, label_widths = Skipped(), 0, set()
+    ends, skipped, label_widths = BatchEnds(size), Skipped(), set()
 
     def batch() -> LibsvmData:
-        shares = (done / rows for done in itertools.accumulate(map(len, held)))
+        done = list(itertools.accumulate(map(len, held)))
+        shares = (rows / done[-1] for rows in done)
         data = join(zip(held, shares, strict=True)) if len(held) > 1 else held[0]
         data.skipped = skipped
         return data
 
     with contextlib.closing(pieces):
         for piece in pieces:
-            data, start, told = piece.data, 0, 0
+            data, told = piece.data, 0
             if needs_header and len(data):
                 label_widths.add(piece.parsed.dialect.num_labels)
                 if None in label_widths or len(label_widths) > 1:
                     raise ValueError(
                         "scan_libsvm needs num_labels, unless a header in each file gives the same"
                     )
-            query_starts = _query_starts(data, held)
-            while True:
-                end = start + max(0, size - rows)
-                if query_starts is not None:
-                    end = int(query_starts[query_starts.searchsorted(min(end, len(data)))])
-                last = end >= len(data)
+            for start, stop in ends.cut(len(data), data.qid):
                 if len(piece.skipped_at):
-                    bad = int(piece.skipped_at.searchsorted(end, side="right"))
+                    bad = int(piece.skipped_at.searchsorted(stop, side="right"))
                     skipped.add(bad - told, piece.errors(told, bad))
                     told = bad
-                if start < min(end, len(data)):
-                    held.append(data[start:end])
-                    rows += len(held[-1])
-                if last:
-                    break
-                yield batch()
-                held, skipped, rows, start = [], Skipped(), 0, end
+                if start < stop:
+                    held.append(data[start:stop])
+                if stop < len(data):
+                    yield batch()
+                    held, skipped = [], Skipped()
     if held:
         yield batch()
-
-
-def _query_starts(data: LibsvmData, held: list[LibsvmData]) -> Any:
-    """The rows where a query begins, and the end. `None` without qids."""
-    if data.qid is None or not len(data):
-        return None
-    return np.append(group_starts(data.qid, held[-1].qid if held else None), len(data))

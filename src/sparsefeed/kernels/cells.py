@@ -19,8 +19,8 @@ _TURN = 6  # cells that are noted without a branch
 _TILE_ROWS = 64  # whose text stays in the first-level cache while each column takes its cells
 
 
-class Rows(NamedTuple):
-    """Rows of `text`, blank ones too. The last six fields have an item per row."""
+class CsvRows(NamedTuple):
+    """CsvRows of `text`, blank ones too. The last six fields have an item per row."""
 
     text: Array
     cells: Array  # each one's start and end, within its quotes; `~start` if it holds doubled quotes
@@ -66,7 +66,7 @@ class Rows(NamedTuple):
         return [pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(own), data]) for own in offsets]
 
 
-def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_last: bool) -> Rows:
+def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_last: bool) -> CsvRows:
     """The rows of whole lines between margins. `padded` drops the spaces around cells.
 
     Only files with commas or semicolons are sure to quote their cells. With other separators a quote is
@@ -79,7 +79,7 @@ def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_la
     table = empty(6 * line_ends, INT32).reshape(6, line_ends)
     strict = separator.strip() in (b",", b";")
     count, stop, line_count = _split(text, literal, padded, strict, width, is_last, cells, bounds, table)
-    return Rows(text, cells, stop, line_count, *table[:, :count])
+    return CsvRows(text, cells, stop, line_count, *table[:, :count])
 
 
 @kernel

@@ -16,7 +16,7 @@ class TableBlock:
 
     `columns` maps each asked name to its cells, and `share` is how much of the input has been seen, or 0
     if that is unknown. `errors` stand for the malformed lines that were left out. `layout` is the
-    `csv_layout.Layout` of delimited text, else `None`.
+    `CsvLayout` of delimited text, else `None`.
     """
 
     errors: Sequence[ParseError] = ()

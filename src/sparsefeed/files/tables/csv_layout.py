@@ -56,7 +56,7 @@ class Csv:
         check_encoding(self.encoding)
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     """How a file is laid out. Without a header or stated names, they are `column_1`, `column_2`, ..."""
 
     separator: str
@@ -95,7 +95,7 @@ class _Head:
         )
         return len(bounds) > 1 and all(f"{self.separator} ".encode() in gap.tobytes() for gap in gaps)
 
-    def layout(self, names: Sequence[str], header: int | None) -> Layout:
+    def layout(self, names: Sequence[str], header: int | None) -> CsvLayout:
         first = 0 if header is None else header + 1
         sample = [i for i in range(first, len(self.used))[:_SAMPLE_ROWS] if self.widths[i] > 1]
         padded = bool(sample) and all(map(self.is_padded, sample))
@@ -103,12 +103,12 @@ class _Head:
             padded = True
         spare = min((self.widths[i] - max(len(names), self.filled[i]) for i in sample), default=0)
         if header is None:
-            return Layout(self.separator, names, None, padded, max(spare, 0), 0)
+            return CsvLayout(self.separator, names, None, padded, max(spare, 0), 0)
         line, start = int(self.rows.lines[self.used[header]]), int(self.rows.starts[self.used[header]])
-        return Layout(self.separator, names, line + 1, padded, max(spare, 0), start - MARGIN)
+        return CsvLayout(self.separator, names, line + 1, padded, max(spare, 0), start - MARGIN)
 
 
-def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> Layout | None:
+def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> CsvLayout | None:
     """The layout of a file that starts with these lines, or `None` if they are all blank."""
     start = next(_HEAD.finditer(text[MARGIN:-MARGIN].data))[0]
     separators = [csv.separator] if csv.separator else _likely_separators(start, source.suffix)
@@ -123,7 +123,7 @@ def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> Layout
     return (wanted.required and _with_names(heads, wanted)) or _guess(heads, wanted.required or ())
 
 
-def find_columns(layout: Layout, source: Source, csv: Csv, wanted: Wanted) -> dict[str, int]:
+def find_columns(layout: CsvLayout, source: Source, csv: Csv, wanted: Wanted) -> dict[str, int]:
     """The number of each wanted column. An exact name goes before one in another letter case."""
     names = list(layout.names)
     if wanted.required is None:
@@ -165,7 +165,7 @@ def _likely_separators(start: bytes, suffix: str) -> list[str]:
     return [usual, *(other for other in others if other != usual and other.encode() in start)]
 
 
-def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source) -> Layout:
+def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source) -> CsvLayout:
     """They may stand in the file as well."""
     head = max(heads, key=lambda head: head.agreement(0, len(names)))
     if not head.agreement(0, len(names)):
@@ -179,7 +179,7 @@ def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source)
     return head.layout(names, 0 if is_header else None)
 
 
-def _with_names(heads: list[_Head], wanted: Wanted) -> Layout | None:
+def _with_names(heads: list[_Head], wanted: Wanted) -> CsvLayout | None:
     """The first row with all these names, but rather one that the rows below agree with: a title may not."""
     asked, fallback = set(map(_loose, wanted.required or ())), None
     known = asked.union(map(_loose, wanted.optional))
@@ -204,7 +204,7 @@ def _with_names(heads: list[_Head], wanted: Wanted) -> Layout | None:
     return fallback
 
 
-def _guess(heads: list[_Head], asked: Sequence[str]) -> Layout:
+def _guess(heads: list[_Head], asked: Sequence[str]) -> CsvLayout:
     """By the rows alone: the separator that cuts most of them alike, and the first such row."""
 
     def usual_width(head: _Head) -> tuple[float, int]:

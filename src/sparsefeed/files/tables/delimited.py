@@ -12,9 +12,9 @@ from sparsefeed.errors import ParseError
 from sparsefeed.files.line_blocks import check_encoding
 from sparsefeed.files.sources import Source
 from sparsefeed.files.tables.block import DeferredBlock, TableBlock, Wanted
-from sparsefeed.files.tables.csv_layout import Csv, Layout, find_columns, find_layout, undecodable
+from sparsefeed.files.tables.csv_layout import Csv, CsvLayout, find_columns, find_layout, undecodable
 from sparsefeed.files.tables.text import Chunks, shown, sound_rows
-from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, Rows, split_rows
+from sparsefeed.kernels.cells import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, CsvRows, split_rows
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.utf8 import is_utf8
 
@@ -61,7 +61,7 @@ def delimited_blocks(
         yield block, passed
 
 
-def _block(rows: Rows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
+def _block(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
     def gather() -> dict[str, Cells]:
         arrays = rows.columns(firsts[kept], list(numbers.values()))
         return {name: pa.chunked_array([array]) for name, array in zip(numbers, arrays, strict=True)}
@@ -69,7 +69,7 @@ def _block(rows: Rows, firsts: Array, numbers: dict[str, int], kept: Array) -> T
     return DeferredBlock(gather, list(numbers), len(kept))
 
 
-def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseError]:
+def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> dict[int, ParseError]:
     """A row has a cell for each name. Separators at the end of the header or of every row do not count."""
     widths, width = rows.widths[chosen], len(layout.names)
     odd = np.flatnonzero(widths != width)
@@ -90,7 +90,7 @@ def _misshapen(rows: Rows, chosen: Array, layout: Layout) -> dict[int, ParseErro
     return faults
 
 
-def _not_utf8(rows: Rows, chosen: Array, numbers: dict[str, int], csv: Csv) -> dict[int, ParseError]:
+def _not_utf8(rows: CsvRows, chosen: Array, numbers: dict[str, int], csv: Csv) -> dict[int, ParseError]:
     """Only the columns that are read need be text."""
     if not len(chosen) or is_utf8(rows.text, int(rows.starts[chosen[0]]), int(rows.ends[chosen[-1]])):
         return {}
