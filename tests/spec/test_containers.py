@@ -1,6 +1,7 @@
 """A table means the same in every container, and one that cannot is told why."""
 
 import io
+from collections import defaultdict
 from decimal import Decimal
 
 import duckdb
@@ -97,3 +98,12 @@ def test_the_remedy_fits_the_fault(feature, source, remedy):
 def test_a_kept_column_of_mixed_cells(cells, kept):
     batch = sf.Spec({"x": sf.Numeric()}, keep=["k"]).transform([{"k": cell} for cell in cells])
     assert batch.kept["k"].to_pylist() == kept
+
+
+@pytest.mark.parametrize("odd", [{}, {"age": 3, "y": 1}, defaultdict(int, y=0)])
+def test_many_dicts_read_as_their_columns(odd):
+    rows = [{"y": n % 2, "other": 0, "age": n, "city": f"c{n}"} for n in range(20)] + [odd] * bool(odd)
+    spec = sf.Spec({"city": sf.Hashed(100), "age": sf.Numeric(fill_missing=-1)}, label="y")
+    columns = {name: [row.get(name) for row in rows] for name in ("city", "age", "y")}
+    assert spec.transform(rows).to_arrow() == spec.transform(columns).to_arrow()
+    assert "city" not in odd

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.reading import form_module
-from sparsefeed.files.forms.rows import Rows, Totals
+from sparsefeed.files.forms.rows import FileRows, Totals
 from sparsefeed.files.libsvm_data import LibsvmData
 from sparsefeed.files.output import open_output
 from sparsefeed.files.parquet_output import parquet_output
@@ -35,10 +35,12 @@ def export(spec: Spec, source: Any, target: Any, to: str, index_base: int, **sca
         if not counts["rows"]:
             yield _no_rows(spec)
 
-    def side_by_side(batch: Batch) -> Rows:
+    def side_by_side(batch: Batch) -> FileRows:
         x = batch.to_sparse(threads=scanning.get("threads"))
         fields = np.cumsum(widths).searchsorted(x.indices, "right") if to == "ffm" else None
-        rows = Rows(LibsvmData(x, batch.labels, batch.qid, batch.weights, fields, _kept(batch)), totals.rows)
+        rows = FileRows(
+            LibsvmData(x, batch.labels, batch.qid, batch.weights, fields, _kept(batch)), totals.rows
+        )
         totals.add(rows)
         return rows
 

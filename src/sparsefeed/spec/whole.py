@@ -14,6 +14,7 @@ from sparsefeed.spec.batch import Batch, build
 from sparsefeed.spec.plan import Plan
 
 _MIN_ROWS = 4096
+_SMALL_OBJECT = 32  # bytes; the work on such Python objects holds the GIL, so threads only slow it
 
 
 def whole_batch(plan: Plan, block: TableBlock, threads: int | None) -> Batch | None:
@@ -33,6 +34,8 @@ def whole_batch(plan: Plan, block: TableBlock, threads: int | None) -> Batch | N
 def _by_column(plan: Plan, block: TableBlock, threads: int | None) -> Batch:
     """Each thread takes whole columns, so its blocks are long and their results never leave its cache."""
     sizes = {name: mean_bytes(cells) + ROW_BYTES for name, cells in block.columns.items()}
+    if all(isinstance(cells, list) and sizes[name] < _SMALL_OBJECT for name, cells in block.columns.items()):
+        threads = 1
 
     def run(part: Plan, names: Sequence[str], threads: int | None = 1) -> Batch:
         if len(part.features) == len(names) == 1 and not isinstance(cells := block.columns[names[0]], list):

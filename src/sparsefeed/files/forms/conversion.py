@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparsefeed.errors import ParseError, check_choice, quoted
 from sparsefeed.files.forms.numerals import first_rounded
 from sparsefeed.files.forms.reading import form_module, read_rows
-from sparsefeed.files.forms.rows import PARTS, Rows, Totals
+from sparsefeed.files.forms.rows import PARTS, FileRows, Totals
 from sparsefeed.files.libsvm_parts import as_entries
 from sparsefeed.files.output import open_output
 from sparsefeed.files.sources import find_sources
@@ -50,7 +50,7 @@ def convert(
     changed = rounded | drop | ({"values"} if duplicates != "keep" else set())
     totals, sources = Totals(), find_sources(source)
 
-    def prepare(rows: Rows) -> Rows:
+    def prepare(rows: FileRows) -> FileRows:
         _drop(rows, drop, needs_comments=len(sources) > 1)
         try:
             if rows.text:
@@ -82,7 +82,7 @@ def convert(
     return totals
 
 
-def _from_first_row(batches: Iterator[Rows]) -> tuple[Rows, Iterator[Rows]]:
+def _from_first_row(batches: Iterator[FileRows]) -> tuple[FileRows, Iterator[FileRows]]:
     """The first batch with rows, which shows what parts there are, and all batches from there on."""
     comment_lines = []
     for first in batches:
@@ -93,7 +93,7 @@ def _from_first_row(batches: Iterator[Rows]) -> tuple[Rows, Iterator[Rows]]:
     return first, itertools.chain([first], batches)
 
 
-def _drop(rows: Rows, drop: set[str], needs_comments: bool) -> None:
+def _drop(rows: FileRows, drop: set[str], needs_comments: bool) -> None:
     data = rows.data
     if others := [name for name in rows.unknown if name not in drop]:
         reason = f"the input also holds {quoted(others[0])}, which LIBSVM data has no place for"
@@ -108,7 +108,7 @@ def _drop(rows: Rows, drop: set[str], needs_comments: bool) -> None:
         rows.comment_lines = []
 
 
-def _refuse_rounding(rows: Rows, names: set[str]) -> None:
+def _refuse_rounding(rows: FileRows, names: set[str]) -> None:
     faults = []
     for name, numerals in (rows.text.numerals() if names else {}).items():
         numbers = rows.data.features.values if name == "values" else getattr(rows.data, name)
@@ -126,7 +126,7 @@ def _refuse_rounding(rows: Rows, names: set[str]) -> None:
         raise min(faults, key=lambda fault: fault.row or 0)
 
 
-def _sort(rows: Rows, duplicates: str) -> None:
+def _sort(rows: FileRows, duplicates: str) -> None:
     old = rows.data.features
     new, fields = as_entries(old, rows.data.fields, "first" if duplicates == "error" else duplicates, 1)
     if duplicates == "error" and new.nnz < old.nnz:
@@ -137,7 +137,7 @@ def _sort(rows: Rows, duplicates: str) -> None:
     rows.data.features, rows.data.fields = new, fields
 
 
-def _check_dialect(first: Rows, entries: str | None, header: bool) -> None:
+def _check_dialect(first: FileRows, entries: str | None, header: bool) -> None:
     data = first.data
     if entries == "ffm" and data.fields is None and len(data):
         raise ValueError('to_entries="ffm" needs fields, and the input has none')

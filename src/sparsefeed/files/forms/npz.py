@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from sparsefeed.columns.buffers import stored_text, validity
 from sparsefeed.errors import ParseError, quoted
-from sparsefeed.files.forms.rows import PARTS, Rows, Totals, check_comment_lines, id_lists, lines_among
+from sparsefeed.files.forms.rows import PARTS, FileRows, Totals, check_comment_lines, id_lists, lines_among
 from sparsefeed.files.libsvm_data import LibsvmData
 from sparsefeed.files.output import Output
 from sparsefeed.files.progress import Report
@@ -36,7 +36,7 @@ _KNOWN = {
 }
 
 
-def write(batches: Iterator[Rows], output: Output, totals: Totals, spool: Spool) -> None:
+def write(batches: Iterator[FileRows], output: Output, totals: Totals, spool: Spool) -> None:
     """Each array waits in a scratch file, since an archive holds them one after the other."""
     arrays, comment_lines = _Arrays(spool), []
     for rows in batches:
@@ -74,7 +74,7 @@ class _Arrays:
         self.chunks: dict[str, list[tuple[np.dtype, int]]] = {}
         self.ends: dict[str, int] = {}
 
-    def add_rows(self, rows: Rows) -> None:
+    def add_rows(self, rows: FileRows) -> None:
         x = rows.data.features
         self._add_offsets("indptr", x.offsets)
         self._add("indices", x.indices)
@@ -114,7 +114,7 @@ class _Arrays:
         self.files[name].write(np.ascontiguousarray(array).data)
 
 
-def read(source: Source, report: Report) -> Generator[Rows, None, None]:
+def read(source: Source, report: Report) -> Generator[FileRows, None, None]:
     """CSR matrices are read in batches. SciPy's other formats can only be read whole."""
     with Spool() as spool:
         file = spool.seekable(source)
@@ -198,7 +198,7 @@ class _Archive:
                 raise ValueError(f"{quoted(name)} is too long")
 
 
-def _batches(archive: _Archive, report: Report) -> Iterator[Rows]:
+def _batches(archive: _Archive, report: Report) -> Iterator[FileRows]:
     if "format" not in archive.names:
         raise ValueError(f"it holds {', '.join(map(quoted, archive.names[:10]))}; save one with save_npz")
     if archive.whole("format") not in ("csr", b"csr"):
@@ -214,7 +214,7 @@ def _batches(archive: _Archive, report: Report) -> Iterator[Rows]:
             x = id_lists(offsets, archive.take("indices", entries), archive.take("data", entries), width)
             parts = {name: archive.part(name, entries if name == "fields" else count) for name in PARTS}
             lines = lines_among(comment_lines, done, None if done + count == total else done + count)
-            yield Rows(LibsvmData(x, **parts), comment_lines=lines, unknown=unknown)
+            yield FileRows(LibsvmData(x, **parts), comment_lines=lines, unknown=unknown)
             done, ahead = done + count, ahead[count:]
             report(done, total)
             if len(ahead) == 1:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from sparsefeed.columns.buffers import stored_numbers
 from sparsefeed.errors import ParseError, quoted
-from sparsefeed.files.forms.rows import Rows, Totals, check_comment_lines, id_lists, lines_among
+from sparsefeed.files.forms.rows import FileRows, Totals, check_comment_lines, id_lists, lines_among
 from sparsefeed.files.libsvm_data import LibsvmData
 from sparsefeed.files.output import Output
 from sparsefeed.files.parquet_output import parquet_output
@@ -29,7 +29,7 @@ _METADATA = "sparsefeed"
 _BATCH_ENTRIES = 1 << 18
 
 
-def write(batches: Iterator[Rows], output: Output, totals: Totals, spool: Spool) -> None:
+def write(batches: Iterator[FileRows], output: Output, totals: Totals, spool: Spool) -> None:
     comment_lines: list[tuple[int, str]] = []
     with parquet_output(output) as file:
         for rows in batches:
@@ -39,7 +39,7 @@ def write(batches: Iterator[Rows], output: Output, totals: Totals, spool: Spool)
         file.metadata[_METADATA] = json.dumps({**facts, "comment_lines": comment_lines})
 
 
-def _as_table(rows: Rows) -> pa.Table:
+def _as_table(rows: FileRows) -> pa.Table:
     x = rows.data.features
     columns = {"indices": _lists(x.offsets, x.indices.astype(np.int64, copy=False))}
     if x.values is not None:
@@ -58,7 +58,7 @@ def _lists(offsets: Array, items: Array) -> pa.Array:
     return pa.ListArray.from_arrays(arrow_numbers(offsets.astype(np.int32)), arrow_numbers(items))
 
 
-def read(source: Source, report: Report) -> Generator[Rows, None, None]:
+def read(source: Source, report: Report) -> Generator[FileRows, None, None]:
     with Spool() as spool:
         stream = spool.seekable(source)
         try:
@@ -76,7 +76,7 @@ def read(source: Source, report: Report) -> Generator[Rows, None, None]:
             raise ParseError(reason, source=source.name) from None
 
 
-def _batches(file: pq.ParquetFile, report: Report) -> Iterator[Rows]:
+def _batches(file: pq.ParquetFile, report: Report) -> Iterator[FileRows]:
     found, total = file.schema_arrow.names, file.metadata.num_rows
     if "indices" not in found:
         raise missing_columns(["indices"], found, None, "; read tables with a Spec")
@@ -94,7 +94,7 @@ def _batches(file: pq.ParquetFile, report: Report) -> Iterator[Rows]:
             error.row = None if error.row is None else error.row + done
             raise
         lines = lines_among(comment_lines, done, None if done + len(data) == total else done + len(data))
-        yield Rows(data, comment_lines=lines, unknown=unknown)
+        yield FileRows(data, comment_lines=lines, unknown=unknown)
         done += len(data)
         report(done, total)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.files.forms.rows import Rows
+from sparsefeed.files.forms.rows import FileRows
 from sparsefeed.files.locations import PARQUET_SUFFIXES
 from sparsefeed.files.progress import Progress, reporting
 from sparsefeed.files.sources import Source
@@ -35,7 +35,7 @@ def read_rows(
     original: bool = False,
     progress: Progress = False,
     **options: Any,
-) -> Generator[Rows, None, None]:
+) -> Generator[FileRows, None, None]:
     """At least one batch. The options are those of `read_libsvm`, but values are float64 by default.
 
     With `original`, rows of text come with that text.
@@ -60,7 +60,7 @@ def read_rows(
 
 def _read_stored(
     sources: list[Source], form: str, progress: Progress, options: dict[str, Any]
-) -> Generator[Rows, None, None]:
+) -> Generator[FileRows, None, None]:
     first = None
     for source in sources:
         with (
@@ -76,7 +76,7 @@ def _read_stored(
                 yield rows
 
 
-def _contents(rows: Rows) -> str:
+def _contents(rows: FileRows) -> str:
     parts = {"values": rows.data.features.values, **rows.parts(), "comments": None}
     return (
         ", ".join(
@@ -88,7 +88,7 @@ def _contents(rows: Rows) -> str:
     )
 
 
-def _adapt(rows: Rows, source: Source, options: dict[str, Any]) -> None:
+def _adapt(rows: FileRows, source: Source, options: dict[str, Any]) -> None:
     """Apply the options that mean something for numbers that are not text."""
     data, x = rows.data, rows.data.features
 

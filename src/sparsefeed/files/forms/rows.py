@@ -15,7 +15,7 @@ PARTS = ("labels", "weights", "qid", "fields", "comments")  # those beside the f
 
 
 @dataclass
-class Rows:
+class FileRows:
     """Consecutive rows. Batches may differ in width, and one without rows may lack parts."""
 
     data: LibsvmData
@@ -47,7 +47,7 @@ class Totals:
     num_labels: int = 0
     skipped: int = 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: FileRows) -> None:
         features, labels = rows.data.features, rows.data.labels
         self.rows += len(features)
         self.entries += features.nnz

@@ -10,7 +10,7 @@ import numpy as np
 from sparsefeed.errors import ParseError
 from sparsefeed.files.forms.numerals import find_numerals, replace_spans
 from sparsefeed.files.forms.original import Original
-from sparsefeed.files.forms.rows import Rows, Totals
+from sparsefeed.files.forms.rows import FileRows, Totals
 from sparsefeed.files.libsvm_reader import open_libsvm
 from sparsefeed.files.libsvm_writer import format_libsvm
 from sparsefeed.files.output import Output
@@ -25,17 +25,17 @@ from sparsefeed.kernels.tokens import split_lines
 from sparsefeed.sparse.container import Sparse, assemble
 
 
-def read(sources: list[Source], *, original: bool, **options: Any) -> Generator[Rows, None, None]:
+def read(sources: list[Source], *, original: bool, **options: Any) -> Generator[FileRows, None, None]:
     """The options are those of `read_libsvm`."""
     with contextlib.closing(open_libsvm(sources, **options)) as pieces:
         for piece in pieces:
             text = Original(piece) if original else None
             comment_lines = text.comment_lines() if text and options.get("comments") else []
-            yield Rows(piece.data, comment_lines=comment_lines, skipped=len(piece.skipped_at), text=text)
+            yield FileRows(piece.data, comment_lines=comment_lines, skipped=len(piece.skipped_at), text=text)
 
 
 def write(
-    batches: Iterator[Rows],
+    batches: Iterator[FileRows],
     output: Output,
     totals: Totals,
     spool: Spool,
@@ -54,7 +54,7 @@ def write(
         spool.copy(body, output)
 
 
-def _format(rows: Rows, index_base: int = 0, entries: str | None = None) -> Array:
+def _format(rows: FileRows, index_base: int = 0, entries: str | None = None) -> Array:
     features, parts = rows.data.features, rows.parts()
     entries = entries or ("ffm" if "fields" in parts else "index" if features.values is None else "pair")
     numerals = rows.text.numerals() if rows.text else {}

@@ -1,6 +1,8 @@
 """Tables in memory: dicts, data frames, and Arrow tables and streams."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.files.tables.block import TableBlock, Wanted, missing_columns, refuse_other_case
 
 STREAM_ROWS = 1 << 16
+_FEW_RECORDS = 8
 
 
 def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
@@ -37,6 +40,8 @@ def memory_blocks(source: Any, wanted: Wanted) -> Iterable[TableBlock] | None:
 
 
 def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
+    if len(records) > _FEW_RECORDS and (block := _from_full_records(records, wanted)) is not None:
+        return block
     try:
         names = wanted.required
         if names is None:
@@ -57,6 +62,18 @@ def _from_records(records: Sequence[Any], wanted: Wanted) -> TableBlock:
                 if key in record and name not in record:
                     refuse_other_case(name, [key], row=row)
     return TableBlock(columns, len(records))
+
+
+def _from_full_records(records: Sequence[Any], wanted: Wanted) -> TableBlock | None:
+    """Dicts that have every wanted key are visited once, and not once for each column."""
+    names = [*(wanted.required or ()), *wanted.optional]
+    if wanted.required is None or len(names) < 2 or set(map(type, records)) != {dict}:
+        return None
+    try:
+        cells = list(itertools.chain.from_iterable(map(operator.itemgetter(*names), records)))
+    except KeyError:
+        return None
+    return TableBlock({name: cells[number :: len(names)] for number, name in enumerate(names)}, len(records))
 
 
 @functools.lru_cache(maxsize=64)  # a server sees the same keys again and again
