@@ -1,4 +1,5 @@
 import datetime
+import io
 import json
 import os
 from pathlib import Path
@@ -223,3 +224,18 @@ def test_an_empty_row_without_a_label(run):
     spec = '[features.x]\nkind = "identity"\nnum_buckets = 9\n'
     assert "write .npz" in run("transform a.toml a.csv -o b.svm", 1, a_toml=spec, a_csv="x,n\n,1\n").err
     assert run("transform a.toml a.csv -o b.npz --json").json()["rows"] == 1
+
+
+@pytest.mark.parametrize("spell", [list, np.array, json.dumps])
+@pytest.mark.parametrize("items", [["new york", "b", "c"], [17, 5, 300]])
+def test_init_reads_lists_that_pandas_saved_as_their_items(run, spell, items):
+    lists = [items[:2], items[1:2], items[::-1], []]
+    pd.DataFrame({"seen": list(map(spell, lists))}).to_csv("a.csv", index=False)
+    spec = sf.Spec.load(io.BytesIO(run("init a.csv").out.encode())).fit("a.csv")
+    assert sorted(spec.features["seen"].tokens) == sorted(map(str, items))
+    assert spec.transform("a.csv").to_arrow() == spec.transform({"seen": lists}).to_arrow()
+
+
+def test_transform_tells_the_width_that_text_does_not_store(run, fitted):
+    result = run("transform a.spec a.csv -o a.svm")
+    assert f"num_features={fitted.transform('a.csv').to_scipy().shape[1]}\n" in result.out + result.err

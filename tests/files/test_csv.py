@@ -212,3 +212,8 @@ def test_real_files():
         expected = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
         assert cells(public_file(name), None) == expected
         assert cells(public_file(name), names, csv=sf.Csv(names=None if header else names)) == expected
+
+
+def test_quotes_escaped_as_by_spark_get_the_remedy(file):
+    with pytest.raises(sf.ParseError, match=r"line 2.*backslash.*Spark"):
+        list(read_table(file('city,age\n"say \\"hi\\"",1\n'), ["city", "age"]))

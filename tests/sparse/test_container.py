@@ -337,3 +337,29 @@ def test_a_batch_of_nothing_but_nulls_has_no_say_in_the_type(cells):
     nothing, x = sf.from_dense([[None, None]]), sf.from_dense(cells)
     assert nothing.as_ids(10).nnz == 0
     assert repr(sf.concatenate([nothing, x]).values.tolist()) == repr(cells[0][:1])
+
+
+@pytest.mark.parametrize("offset_type", ["int32", "int64"])
+@pytest.mark.parametrize("index_type", ["int32", "int64"])
+def test_damage_in_any_bits_of_any_type_is_refused(offset_type, index_type):
+    rng = np.random.default_rng(0)
+    uses = [
+        sf.Sparse.to_dense,
+        sf.Sparse.to_coo,
+        sf.Sparse.to_scipy,
+        sf.Sparse.to_padded,
+        sf.Sparse.to_id_coo,
+    ]
+    for _ in range(150):
+        offsets = np.append(0, rng.integers(0, 3, 600).cumsum()).astype(offset_type)
+        indices = rng.integers(0, 9, offsets[-1]).astype(index_type)
+        x = sf.Sparse(offsets.copy(), indices.copy(), None, (600, 9))
+        x.offsets, x.indices = offsets, indices
+        array = [offsets, indices][rng.integers(2)]
+        first, top = rng.choice([0, 1, 511, 512, rng.integers(500)]), 8 * array.itemsize - 1
+        array[first : first + rng.integers(1, 3)] += rng.choice([-1, 1]) << rng.integers(top - 20, top)
+        with pytest.raises(ValueError):
+            sf.Sparse(offsets, indices, None, (600, 9))
+        for use in uses:
+            with pytest.raises(ValueError):
+                use(x)

@@ -321,3 +321,8 @@ def test_a_cross_still_sees_the_unknown_words_that_its_vocabulary_drops():
     first = sf.Spec({"both": both, "word": words}).transform(table)
     last = sf.Spec({"word": words, "both": both}).transform(table)
     assert last["both"].indices.tolist() == first["both"].indices.tolist() and last["both"].nnz == 3
+
+
+def test_every_nan_has_the_same_bits():
+    column = pa.array(np.array([0xFFF8000000000001, 0], np.uint64).view(np.float64))
+    assert sf.Spec({"x": sf.Numeric()}).transform({"x": column})["x"].view("u4").tolist() == [0x7FC00000, 0]

@@ -33,7 +33,7 @@ def beside_output(target: str) -> contextlib.AbstractContextManager[Any]:
     return contextlib.redirect_stdout(sys.stderr if target in _STANDARD_OUTPUT else sys.stdout)
 
 
-def show_written(target: str, counts: dict[str, Any], as_json: bool) -> None:
+def show_written(target: str, counts: dict[str, Any], as_json: bool, remark: str = "") -> None:
     from sparsefeed.files.locations import public_url
 
     with beside_output(target):
@@ -41,7 +41,9 @@ def show_written(target: str, counts: dict[str, Any], as_json: bool) -> None:
             show_json({"output": public_url(target), **counts})
         elif target not in _STANDARD_OUTPUT or counts["skipped"]:
             skipped = f"; skipped {counted(counts['skipped'], 'bad row')}" * bool(counts["skipped"])
-            show(f"Wrote {counted(counts['rows'], 'row')} to {printable(public_url(target))}{skipped}")
+            show(
+                f"Wrote {counted(counts['rows'], 'row')} to {printable(public_url(target))}{remark}{skipped}"
+            )
 
 
 def show_table(rows: Iterable[Sequence[str]], align: str) -> None:

@@ -55,7 +55,11 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
 
 
 def _from_texts(name: str, texts: Counter[str], decimal: str) -> Feature:
-    return _numbers(name, texts, decimal) or _pairs(texts) or _tokens(name, texts, _delimiter(name, texts))
+    return (
+        _numbers(name, texts, decimal)
+        or _pairs(texts)
+        or _tokens(name, texts, _list_marks(texts) or _delimiter(name, texts))
+    )
 
 
 def as_text(cell: Any) -> str:
@@ -134,6 +138,15 @@ def _key_value(keys: set[str], **options: Any) -> Feature:
     return KeyValue(_buckets(len(keys)), keys="hash", **options)
 
 
+def _list_marks(texts: Counter[str]) -> list[str] | None:
+    """What stands around the items, if the cells are lists as Python, NumPy or JSON prints them."""
+    cells = [text.strip(BLANKS) for text in texts if text.strip(BLANKS).lower() not in NO_TEXT]
+    if not cells or not all(cell.startswith("[") and cell.endswith("]") for cell in cells):
+        return None
+    quotes = [quote for quote in "'\"" if any(quote in cell for cell in cells)]
+    return ["[", "]", ",", *(quotes or " ")]
+
+
 def _delimiter(name: str, texts: Counter[str]) -> str | None:
     """A comma or a blank is often part of one name, so it takes more to split there than at a bar."""
     everything = "".join([text.strip(BLANKS) for text in texts])
@@ -156,11 +169,12 @@ def _delimiter(name: str, texts: Counter[str]) -> str | None:
 def _tokens(
     name: str,
     texts: Counter[str],
-    delimiter: str | None = None,
+    delimiter: str | list[str] | None = None,
     markers: set[str] = NO_TEXT,
     dtype: str = "text",
 ) -> Feature:
-    spelled = {token for text in texts for token in (text.split(delimiter) if delimiter else [text])}
+    between = re.compile("|".join(map(re.escape, delimiter or ())))  # each is one character
+    spelled = {token for text in texts for token in (between.split(text) if delimiter else [text])}
     tokens = {token.strip(BLANKS) for token in spelled}
     options: dict[str, Any] = {
         "delimiter": delimiter,

@@ -62,4 +62,7 @@ def transform(
     fitted, sources = spec_and_sources(spec, tables)
     target = target_of(output, form, sources)
     scanning = {"on_error": on_error, "threads": threads, "progress": may_show_progress(output)}
-    show_written(output, export(fitted, sources, target, form, to_index_base, **scanning), as_json)
+    counts = export(fitted, sources, target, form, to_index_base, **scanning)
+    show_written(
+        output, counts, as_json, f", with num_features={counts['num_features']}" * (form != "parquet")
+    )

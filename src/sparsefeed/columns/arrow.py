@@ -122,7 +122,10 @@ def not_text(kind: Any) -> str:
         f"a value of type {kind} has no one spelling as text; convert the column to text or integers first"
     )
     if "float" in str(kind) or str(kind) == "double":
-        reason += " (7.0 would not hash as 7; in pandas, .astype('Int64') restores ids that became floats)"
+        reason += (
+            " (7.0 would not hash as 7; ids that became floats have lost digits if they are long, so read "
+            "them again as integers: in pandas as 'Int64', or with dtype_backend='numpy_nullable')"
+        )
     return reason
 
 

@@ -1,7 +1,6 @@
 """Columns of single text ids, hashed in one pass."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.id_cells import fill_cell_ids
 from sparsefeed.kernels.memory import INT32, INT64, empty, index_dtype
 from sparsefeed.sparse.container import Sparse, assemble
-from sparsefeed.sparse.work import cuts, each
+from sparsefeed.sparse.work import close_gaps, cuts, each
 
 _SMALL_CHUNK = 2048  # rows; such chunks are better joined first
 _ROW_BYTES = 32  # that take as long to move as a row takes to hash
@@ -42,10 +41,7 @@ def cell_ids(
     bounds = [0, rows] if threads == 1 else cuts(rows, _ROW_BYTES * rows, threads)
     if not all(each(fill, bounds, threads)):
         return None
-    for start, stop in pairwise(bounds[1:]):  # each stretch began as if no row before it were empty
-        if gap := start - offsets.item(start):
-            ids[start - gap : offsets[stop] - gap] = ids[start : offsets[stop]]
-            offsets[start + 1 : stop + 1] -= gap
+    close_gaps(offsets, bounds, range(rows), ids)  # each stretch began as if no row before it were empty
     return assemble(offsets, ids[: offsets[-1]], None, (rows, num_buckets or INT64_MAX))
 
 

@@ -33,7 +33,10 @@ class Numbers(NamedTuple):
 def cell_floats(block: Block, dtype: np.dtype, decimal: str = ".") -> tuple[Array, Array]:
     """A new array with NaN for missing cells, and the rows that hold no number."""
     if not isinstance(block, list) and pa.types.is_floating(block.type) and not block.null_count:
-        return _cast(stored_numbers(block), dtype), _NO_ROWS
+        values = _cast(stored_numbers(block), dtype)
+        if math.isnan(values.max(initial=0)):  # a NaN's sign and payload must not come through
+            np.putmask(values, values != values, np.nan)
+        return values, _NO_ROWS
     values, present, bad = cell_numbers(block, dtype, decimal)
     return values if present is None else np.where(present, values, np.nan), bad
 

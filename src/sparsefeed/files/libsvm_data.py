@@ -1,6 +1,6 @@
 """What a LIBSVM file holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +70,9 @@ class LibsvmData:
         parts = "".join(f", {name}" for name in self._parts() if name != "features")
         skipped = f", {self.skipped.count} skipped" if self.skipped else ""
         return f"<LibsvmData: {self.features.shape} with {self.features.nnz} entries{parts}{skipped}>"
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("LibsvmData does not unpack; take X, y = data.features.to_scipy(), data.labels")
 
     def __getitem__(self, rows: slice) -> "LibsvmData":
         """A run of rows, which shares this one's memory."""

@@ -20,7 +20,7 @@ _TILE_ROWS = 64  # whose text stays in the first-level cache while each column t
 
 
 class CsvRows(NamedTuple):
-    """CsvRows of `text`, blank ones too. The last six fields have an item per row."""
+    """Rows of `text`, blank ones too. The last six fields have an item per row."""
 
     text: Array
     cells: Array  # each one's start and end, within its quotes; `~start` if it holds doubled quotes

@@ -32,6 +32,8 @@ class Values(NamedTuple):
 
 def members(lines: Spans, names: tuple[str, ...]) -> list[Values] | None:
     """For each name its value in each line, or `None` unless every line is one object."""
+    if not lines.bytes_at(0).rstrip().endswith(b"}"):  # as in pretty-printed JSON, whose many lines are short
+        return None
     table = empty(3 * len(names) * lines.size, INT32).reshape(len(names), 3, lines.size)
     table.fill(0)
     if not _walk(*lines, *_name_table(names), *_room(lines), table, np.empty(0, INT32)):

@@ -24,14 +24,14 @@ _ROWS_AHEAD, _LINES_AHEAD = 16, 6
 @kernel
 def survey(start: int, stop: int, offsets: Input, indices: Input, width: int) -> tuple[int, int]:
     """The state of these rows, and the length of the longest."""
-    narrow = indices.dtype.type  # arithmetic in the arrays' own type fills the most vector lanes
+    offset, narrow = offsets.dtype.type, indices.dtype.type  # their own types fill the most vector lanes
     state, longest = CANONICAL, 0
     for first in range(start, stop, _SURVEYED_ROWS):
         bounds = offsets[first : min(first + _SURVEYED_ROWS, stop) + 1]
-        signs = most = narrow(0)
+        signs = most = offset(0)
         for row in range(len(bounds) - 1):
-            length = narrow(bounds[row + 1] - bounds[row])
-            signs, most = narrow(signs | length | bounds[row] | bounds[row + 1]), max(most, length)
+            length = offset(bounds[row + 1] - bounds[row])
+            signs, most = offset(signs | length | bounds[row] | bounds[row + 1]), max(most, length)
         longest = max(longest, most)
         if signs < 0 or bounds[-1] > len(indices):
             return BAD_OFFSETS, 0

@@ -6,12 +6,12 @@ The stages are the usual kernels. Whatever is not ordinary gives `None`, and is 
 
 import numpy as np
 
-from sparsefeed.kernels.compile import Array, inline, kernel, wide
+from sparsefeed.kernels.compile import Array, kernel, wide
 from sparsefeed.kernels.hashes import UINT64, fill_fingerprints
 from sparsefeed.kernels.memory import INT32
 from sparsefeed.kernels.runs import fill_ids, fill_pairs
 from sparsefeed.kernels.spans import MARGIN, Spans
-from sparsefeed.kernels.tokens import SLACK, bitmaps_in, list_bits, mark_line_ends, mark_tokens
+from sparsefeed.kernels.tokens import SLACK, bitmap_words, bitmaps_in, list_bits, mark_line_ends, mark_tokens
 from sparsefeed.kernels.vectors import scratch
 
 MAX_CELLS, MAX_BYTES = 512, 1 << 15
@@ -51,11 +51,6 @@ def _most_tokens(data: bytes) -> int:
     return len(data) // 2 - MARGIN
 
 
-@inline
-def _words(text: Array) -> int:
-    return (len(text) - MARGIN) // 64 + 1
-
-
 @kernel
 def _mark(text: Array, ranges: Array, marks: Array, offsets: Array) -> int:
     starts, ends, rows = scratch(_CELL_ROOM, np.int32), scratch(_CELL_ROOM, np.int32), len(offsets) - 1
@@ -74,7 +69,7 @@ def _mark(text: Array, ranges: Array, marks: Array, offsets: Array) -> int:
 
 @kernel
 def _tokens(text: Array, ranges: Array, offsets: Array, edges: Array, hashes: Array) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * _words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
     count = _mark(text, ranges, marks, offsets)
     if count > 0:
         (_, firsts, lasts, _), starts, ends = bitmaps_in(marks), edges[: len(hashes)], edges[len(hashes) :]
@@ -86,7 +81,7 @@ def _tokens(text: Array, ranges: Array, offsets: Array, edges: Array, hashes: Ar
 
 @kernel
 def _ids(text: Array, rows: int, ranges: Array, num_buckets: int, out: Array) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * _words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
     count = _mark(text, ranges, marks, out[: rows + 1])
     if count > 0:
         fill_ids(text, marks, num_buckets, out[rows + 1 :][:count])
@@ -97,7 +92,7 @@ def _ids(text: Array, rows: int, ranges: Array, num_buckets: int, out: Array) ->
 def _pairs(
     text: Array, rows: int, between: Array, within: int, width: int, base: int, out: Array, values: Array
 ) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * _words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
     count = _mark(text, between, marks, out[: rows + 1])
     if count > 0 and fill_pairs(text, marks, within, width, base, out[rows + 1 :][:count], values, out[:0]):
         return -1

@@ -106,9 +106,14 @@ def may_hold_blanks(text: Array) -> bool:
     return bool(bits(found != 0))
 
 
-def _bitmaps(text: Array, count: int) -> Array:
+@inline
+def bitmap_words(text: Array) -> int:
     """A bit for each position up to the end of the last span, so 64-byte loads stay inside the margin."""
-    marks = empty(count * ((len(text) - MARGIN) // 64 + 1), np.uint64)
+    return (len(text) - MARGIN) // 64 + 1
+
+
+def _bitmaps(text: Array, count: int) -> Array:
+    marks = empty(count * bitmap_words.py_func(text), np.uint64)  # type: ignore[attr-defined]
     marks.view(np.uint8).fill(0)  # as bytes, NumPy calls memset
     return marks
 

@@ -132,6 +132,8 @@ def _map(
 
 
 def _in_file(error: ParseError, lines_before: int) -> ParseError:
-    """No task knows how many rows came before its own."""
+    """The error as it holds on Spark, where no task knows how many rows came before its own."""
     error.line, error.row = error.line and error.line + lines_before, None
+    if "entries=" in error.reason or "labels=" in error.reason:
+        error.reason += " (not on Spark: rewrite the file with `sparsefeed convert`, which has that option)"
     return error

@@ -27,8 +27,8 @@ def check_arguments(spec: Any, frame: Any, on_error: str) -> None:
         raise TypeError(f"spec must be a Spec, got {type(spec).__name__}; Spec.load reads a saved one")
     if not isinstance(frame, DataFrame):
         raise TypeError(
-            f"frame must be a Spark DataFrame, got {type(frame).__name__}; other tables go to the spec's "
-            "own fit and transform"
+            f"frame must be a Spark DataFrame, got {type(frame).__module__.partition('.')[0]}."
+            f"{type(frame).__name__}; other tables go to the spec's own fit and transform"
         )
     check_on_error(on_error)
 

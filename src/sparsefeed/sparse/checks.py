@@ -10,7 +10,7 @@ from sparsefeed.kernels import rows as kernels
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT32, INT32_MAX, INT64, index_dtype
 from sparsefeed.sparse.values import NUMBER_TYPES, TEXT_TYPES, Values, as_values, is_text
-from sparsefeed.sparse.work import copied, shared
+from sparsefeed.sparse.work import copied, in_stretches
 
 Shape = tuple[int, ...]
 Parts = tuple[Array, Array, Values, Shape]  # offsets, indices, values, shape
@@ -135,7 +135,7 @@ def checked(x: Any, threads: int | None = None) -> Checked:
 def surveyed(x: Parts, threads: int | None) -> Checked:
     offsets, indices, _, shape = x
     rows = len(offsets) - 1
-    found = shared(
+    found = in_stretches(
         kernels.survey, (offsets, indices, shape[-1]), rows, 2 * len(indices) + 4 * rows, threads, offsets
     )
     state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))

@@ -111,7 +111,7 @@ class Sparse:
         if values is None or is_text(values) or values.dtype.kind not in "iu":
             raise TypeError(
                 f"as_ids needs integer values, got {self!r}; convert ids that became floats before "
-                "from_dense (in pandas with .astype('Int64')), since among floats it drops 0"
+                "from_dense (in pandas, read them as 'Int64'), since among floats it drops 0"
             )
         if len(values) and not 0 <= int(values.min()) <= int(values.max()) < num_buckets:
             entry = int(np.argmax((values < 0) | (values >= num_buckets)))

@@ -13,7 +13,7 @@ from sparsefeed.kernels.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64,
 from sparsefeed.sparse.checks import Checked, Parts, check_ids, refuse, surveyed
 from sparsefeed.sparse.order import RULE_NAMES, RULES, canonical_parts
 from sparsefeed.sparse.values import ONE, arrow_numbers, exactly, is_text
-from sparsefeed.sparse.work import check_size, copied, ones, shared
+from sparsefeed.sparse.work import check_size, copied, in_stretches, ones
 
 _SUMMED = FLOAT32, FLOAT64
 
@@ -23,7 +23,9 @@ def coordinates(x: Parts, positions: bool, threads: int | None) -> tuple[Array, 
     offsets, indices, _, sizes = x
     out, shape = empty(len(indices) * len(sizes), INT64), np.array(sizes, INT64)
     arguments = offsets, indices, shape, positions, out
-    longest = shared(kernels.write_coordinates, arguments, len(offsets) - 1, out.nbytes, threads, offsets)
+    longest = in_stretches(
+        kernels.write_coordinates, arguments, len(offsets) - 1, out.nbytes, threads, offsets
+    )
     if -1 in longest:
         refuse(x)
     if positions:
@@ -73,7 +75,9 @@ def to_dense(x: Parts, duplicates: str, fill: Any, max_bytes: int, threads: int 
     if dtype.char == "e":  # Numba has no float16
         values, fills, cells = values.view(np.uint16), fills.view(np.uint16), out.view(np.uint16)
     arguments = offsets, indices, ONE if values is None else values, fills, blank, rule, cells
-    if any(shared(kernels.scatter_rows, arguments, len(offsets) - 1, size + 16 * len(indices), threads)):
+    if any(
+        in_stretches(kernels.scatter_rows, arguments, len(offsets) - 1, size + 16 * len(indices), threads)
+    ):
         del out, cells, arguments
         return to_dense(
             canonical_parts(surveyed(x, threads), duplicates, threads), "last", fill, max_bytes, threads
@@ -125,7 +129,9 @@ def to_padded(
     cells = out_weights
     if weights.itemsize == 2:  # Numba has no float16
         weights, cells = weights.view(np.uint16), cells.view(np.uint16)
-    shared(kernels.pad_rows, (offsets, ids, weights, pad, last, left, out_ids, cells), rows, size, threads)
+    in_stretches(
+        kernels.pad_rows, (offsets, ids, weights, pad, last, left, out_ids, cells), rows, size, threads
+    )
     return out_ids.reshape(shape), out_weights.reshape(shape)
 
 

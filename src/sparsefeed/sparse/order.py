@@ -1,7 +1,6 @@
 """The canonical form: each row's indices sorted and unique."""
 
 import functools
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import empty
 from sparsefeed.sparse.checks import Checked, Parts, fitted
 from sparsefeed.sparse.values import ONE, is_text, take
-from sparsefeed.sparse.work import cuts, each
+from sparsefeed.sparse.work import close_gaps, cuts, each
 
 RULES = {"sum": sorting.SUM, "first": sorting.FIRST, "last": sorting.LAST, "error": sorting.ERROR}
 RULE_NAMES = tuple(RULES)
@@ -85,11 +84,6 @@ def _sorted(x: Checked, values: Array, duplicates: str, threads: int | None) -> 
     bounds = cuts(len(offsets) - 1, entries * _COST_PER_ENTRY, threads, old_offsets)
     each(sort, bounds, threads)
     offsets[0] = 0
-    for start, stop in pairwise(bounds[1:]):  # close the gaps that duplicates left
-        begin, end = old_offsets[start], offsets[stop]
-        if gap := begin - offsets[start]:
-            indices[begin - gap : end - gap] = indices[begin:end]
-            values[begin - gap : end - gap] = values[begin:end]
-            offsets[start + 1 : stop + 1] -= gap
+    close_gaps(offsets, bounds, old_offsets, indices, values)  # that duplicates left
     kept = offsets.item(-1)
     return offsets, indices[:kept], values[:kept]

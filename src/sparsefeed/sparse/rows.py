@@ -13,7 +13,7 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT64, empty, index_dtype
 from sparsefeed.sparse.checks import BAD_OFFSETS, Parts, converted, fitted
 from sparsefeed.sparse.values import Values, as_values, is_text, joined_text, take
-from sparsefeed.sparse.work import cuts, each, shared
+from sparsefeed.sparse.work import cuts, each, in_stretches
 
 _COST_PER_ROW = 256  # a row from anywhere misses the cache
 
@@ -89,7 +89,7 @@ def _gather(x: Parts, rows: Array, shape: tuple[int, ...]) -> Parts:
     def copy(old: Array) -> Array:
         new = empty(entries, old.dtype)
         arguments = offsets, begins, old.view(np.uint8), old.itemsize, new.view(np.uint8)
-        shared(
+        in_stretches(
             kernels.copy_rows, arguments, len(rows), 2 * new.nbytes + _COST_PER_ROW * len(rows), None, offsets
         )
         return new

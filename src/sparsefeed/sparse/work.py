@@ -1,7 +1,7 @@
 """Sharing out rows and copies among threads, and the limit on what is allocated."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -57,7 +57,7 @@ def each(work: Callable[[int, int], Result], bounds: list[int], threads: int | N
     return list(in_order(lambda stretch: work(*stretch), pairwise(bounds), threads))
 
 
-def shared(
+def in_stretches(
     kernel: Callable[..., Result],
     arguments: tuple[Any, ...],
     count: int,
@@ -69,6 +69,16 @@ def shared(
     if cost < 2 * SHARE_BYTES and threads is None:
         return [kernel(0, count, *arguments)]
     return each(lambda *stretch: kernel(*stretch, *arguments), cuts(count, cost, threads, offsets), threads)
+
+
+def close_gaps(offsets: Array, bounds: list[int], places: Sequence[int] | Array, *arrays: Array) -> None:
+    """Join stretches of rows whose entries were each written from the `places` of its first row on."""
+    for start, stop in pairwise(bounds[1:]):
+        begin, end = places[start], offsets[stop]
+        if gap := begin - offsets[start]:
+            for array in arrays:
+                array[begin - gap : end - gap] = array[begin:end]
+            offsets[start + 1 : stop + 1] -= gap
 
 
 def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
@@ -91,5 +101,5 @@ def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
 
 def ones(count: int, dtype: Any = np.float32, threads: int | None = None) -> Array:
     out = empty(count, dtype)
-    shared(lambda start, stop: out[start:stop].fill(1), (), count, out.nbytes, threads)
+    in_stretches(lambda start, stop: out[start:stop].fill(1), (), count, out.nbytes, threads)
     return out

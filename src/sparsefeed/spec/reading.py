@@ -34,7 +34,7 @@ class Reader:
         self.missing, self.at, self.strip = missing, as_delimiters(delimiter), strip
         at = self.at or delimiters()
         self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
-        self._short_ranges = None if at.every_byte or len(at.long) else at.ranges
+        self._ranges, self._are_bytes = at.ranges, not (at.every_byte or len(at.long))
 
     @functools.cached_property
     def markers(self) -> Tokens:
@@ -53,9 +53,8 @@ class Reader:
 
     def hashed_tokens(self, block: Block) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
-        ranges = self._short_ranges
-        data = short_text(block) if self.is_plain else None
-        if data and ranges is not None and (found := short_tokens(data, len(block), ranges)):
+        data = short_text(block) if self.is_plain and self._are_bytes else None
+        if data and (found := short_tokens(data, len(block), self._ranges)):
             return found
         offsets, tokens = self.tokens(block)
         return offsets, tokens, fingerprints(tokens)

@@ -39,7 +39,8 @@ def spec_from_columns(columns: Iterable[Any], parse_spec: Mapping[str, Any], **o
     """
     if not isinstance(parse_spec, Mapping):
         raise TypeError(
-            f"parse_spec must be a dict, as from make_parse_example_spec(columns), got {parse_spec!r}"
+            "parse_spec must be a dict, such as make_parse_example_spec(columns) or a labelled dataset's "
+            f"element_spec[0], got {parse_spec!r}"
         )
     if hasattr(columns, "name"):  # one column, which is itself a tuple
         columns = [columns]

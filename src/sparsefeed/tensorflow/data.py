@@ -72,7 +72,9 @@ def dataset(spec: Spec, source: Any, batch_size: int, *, padded: bool = False, *
 
 def _check(spec: Spec, batch: Batch) -> None:
     if batch.labels is None and spec.label is not None:
-        raise ValueError(f"the source has no column {spec.label!r}; for rows without labels, use spec.scan")
+        raise ValueError(
+            f"the source has no column {spec.label!r}; to predict, use spec.scan and each batch's to_padded"
+        )
 
 
 def _small_when_padded(run: Batch, size: int) -> Iterator[Batch]:

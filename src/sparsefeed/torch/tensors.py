@@ -11,7 +11,7 @@ from sparsefeed.kernels.compile import Array
 from sparsefeed.sparse.checks import check_ids, checked
 from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
-from sparsefeed.sparse.work import copied, ones, shared
+from sparsefeed.sparse.work import copied, in_stretches, ones
 
 COMBINERS = "sum", "mean", "sqrtn"
 
@@ -59,7 +59,7 @@ def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | 
     if combiner == "sum":
         return values if values is None or values.dtype == np.float32 else copied(values, np.float32)
     weights = ones(int(offsets[-1])) if values is None else copied(values, np.float32)
-    shared(
+    in_stretches(
         normalise,
         (offsets, weights, combiner == "sqrtn"),
         len(offsets) - 1,

@@ -86,7 +86,10 @@ def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> dict[int, Par
             f"the row has {count} cell{'s' * (count > 1)} instead of {named}; "
             + (f"quote cells that hold {layout.separator!r}" if count > width else "write empty cells too")
         )
-        faults[row] = ParseError(reason, token=shown(rows.raw(chosen[row])))
+        raw = rows.raw(chosen[row])
+        if b'\\"' in raw:
+            reason += """ (a backslash escapes nothing here; in Spark, write with escape='"')"""
+        faults[row] = ParseError(reason, token=shown(raw))
     return faults
 
 
