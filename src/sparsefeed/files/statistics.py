@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.files.forms.rows import Rows, Totals
+from sparsefeed.files.forms.rows import FileRows, Totals
 from sparsefeed.files.frequencies import Frequencies, count_by_power
 from sparsefeed.files.libsvm_data import LibsvmData, group_starts
 from sparsefeed.files.libsvm_parts import as_entries
@@ -19,7 +19,7 @@ TOP_LABELS = 20
 _LENGTH_BINS = 12
 
 
-def describe(batches: Iterable[Rows]) -> dict[str, Any]:
+def describe(batches: Iterable[FileRows]) -> dict[str, Any]:
     """The statistics as plain data that JSON can hold. What the data does not have is `None`."""
     totals, entries, labels, queries = Totals(), _Entries(), _Labels(), _Queries()
     weights, fields = _Range(), _Range()
