@@ -107,3 +107,19 @@ def test_many_dicts_read_as_their_columns(odd):
     columns = {name: [row.get(name) for row in rows] for name in ("city", "age", "y")}
     assert spec.transform(rows).to_arrow() == spec.transform(columns).to_arrow()
     assert "city" not in odd
+
+
+@pytest.mark.parametrize("usual", [7, 0.1])
+@pytest.mark.parametrize(
+    "odd",
+    [7, -(2**31), 2**31, 2**24 + 1, 1e300, True, None, "7", b"iiii", np.int32(7), np.float64(3), Decimal(7)],
+)
+@pytest.mark.parametrize("feature", [sf.Hashed(1000), sf.Identity(9, default_value=0), sf.Numeric()])
+def test_long_lists_of_numbers_read_as_short_ones(usual, odd, feature):
+    def last_rows(count):
+        try:
+            return sf.Spec({"x": feature}).transform({"x": [usual] * count + [odd, usual]})[-3:].to_arrow()
+        except sf.ParseError:
+            return None
+
+    assert str(last_rows(1000)) == str(last_rows(1))

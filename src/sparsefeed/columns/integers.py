@@ -8,6 +8,7 @@ import pyarrow as pa
 from sparsefeed.columns.buffers import is_list, stored_numbers, validity, value_type
 from sparsefeed.columns.faults import NUMBER, index_fault, number_fault, refusal
 from sparsefeed.columns.hashing import tokenize
+from sparsefeed.columns.number_lists import uniform_numbers
 from sparsefeed.columns.text import Block, list_items, plain
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import INT32, INT64
@@ -39,6 +40,8 @@ def integer_items(block: Block, wrap: bool = False) -> Integers:
 def stored_integers(block: Block, wrap: bool = False) -> Integers | None:
     """The integers of a block that needs no parsing, less nulls."""
     if isinstance(block, list):
+        if (numbers := uniform_numbers(block)) is not None:
+            return Integers(None, numbers.astype(INT64)) if numbers.dtype.kind == "i" else None
         try:
             return Integers(None, np.array(block, INT64)) if set(map(type, block)) == {int} else None
         except OverflowError:

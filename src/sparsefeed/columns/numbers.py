@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import is_missing
 from sparsefeed.columns.buffers import stored_numbers, validity
+from sparsefeed.columns.number_lists import uniform_numbers
 from sparsefeed.columns.text import Block, cell_spans, plain
 from sparsefeed.kernels.compile import Array
 from sparsefeed.kernels.memory import empty
@@ -64,6 +65,8 @@ def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
 
 def python_floats(cells: list[Any], dtype: np.dtype) -> Array | None:
     """Python's numbers as floats, with NaN for `None`. If some cell needs more care, `None`."""
+    if (numbers := uniform_numbers(cells)) is not None:
+        return _cast(numbers, dtype)
     types = set(map(type, cells))
     if not types <= _PLAIN_TYPES:
         return None

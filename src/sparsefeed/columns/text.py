@@ -16,6 +16,7 @@ from sparsefeed.columns.buffers import (
     validity,
 )
 from sparsefeed.columns.damage import DAMAGED, intact, measured_views, offsets_within
+from sparsefeed.columns.number_lists import uniform_numbers
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels import short
 from sparsefeed.kernels.compile import Array
@@ -25,7 +26,7 @@ from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets
 from sparsefeed.kernels.tokens import split_lines
 from sparsefeed.kernels.views import inline_spans
 from sparsefeed.sparse.checks import row_of
-from sparsefeed.sparse.values import TEXT_TYPES
+from sparsefeed.sparse.values import TEXT_TYPES, arrow_numbers
 
 Block: TypeAlias = list[Any] | pa.Array
 
@@ -47,6 +48,8 @@ def cell_spans(block: Block, operation: str) -> Spans:
 def item_spans(block: Block) -> tuple[Array | None, Spans]:
     """A span per cell or, where cells are lists, the offsets of each cell's items and a span per item."""
     if isinstance(block, list):
+        if block and type(block[0]) is int and (integers := uniform_numbers(block)) is not None:
+            return item_spans(arrow_numbers(integers))
         text = joined(block)
         if text is not None:
             spans = split_lines(np.frombuffer(text, np.uint8), 0, 0)
