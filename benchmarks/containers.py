@@ -40,7 +40,7 @@ def column_rows(rng):
     for name, cells in columns.items():
         peer = (lambda cells=cells: hashed(pa.array(cells))) if "NumPy" in name else partial(hashed, cells)
         ours = partial(spec.transform, {"x": cells})
-        yield compare(f"`transform`, {name}", ours, {"Polars": peer}, check=same_work)
+        yield compare(f"`transform`, {name}", ours, {"Polars": peer}, check=same_work, target=2)
 
 
 def dicts_row():
@@ -52,7 +52,7 @@ def dicts_row():
         return np.cumsum([0, *map(len, dicts)]), np.fromiter(keys, np.int32), np.fromiter(values, np.float32)
 
     ours = partial(sf.parse_kv, dicts, BUCKETS)
-    return compare("`parse_kv`, 10,000 dicts", ours, {"NumPy": numpy_arrays}, check=check)
+    return compare("`parse_kv`, 10,000 dicts", ours, {"NumPy": numpy_arrays}, check=check, target=2)
 
 
 def table_rows(rng):
@@ -67,7 +67,9 @@ def table_rows(rng):
     }
     for name, source in sources.items():
         peers = {"Polars": lambda source=source: pl.DataFrame(source).select(*work)}
-        yield compare(f"`transform`, {name}", partial(spec.transform, source), peers, check=same_work)
+        yield compare(
+            f"`transform`, {name}", partial(spec.transform, source), peers, check=same_work, target=2
+        )
 
     batch = spec.transform(frame)
     matrices = [

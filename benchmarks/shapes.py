@@ -15,7 +15,7 @@ ROWS = 2_000_000
 
 def spec_row(work, spec, source, plan):
     peers = {f"Polars, {e}": partial(plan.collect, engine=e) for e in ("streaming", "in-memory")}
-    return compare(f"`transform`, {work}", partial(spec.transform, source), peers, check=same_work)
+    return compare(f"`transform`, {work}", partial(spec.transform, source), peers, check=same_work, target=2)
 
 
 def features(rng):
@@ -71,6 +71,7 @@ def rows():
         partial(sf.hash_tokens, cells, BUCKETS, None),
         {"Polars": lambda: pl.Series(cells).hash() % BUCKETS},
         check=lambda ours, theirs: np.testing.assert_equal(ours.nnz, len(theirs)),
+        target=2,
     )
 
     path = generated("clicks.jsonl", lambda path: click_frame(400_000).write_ndjson(path))
