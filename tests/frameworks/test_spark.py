@@ -306,7 +306,9 @@ def test_bad_libsvm_lines_have_their_numbers_in_the_file(spark, tmp_path):
     options = {"index_base": 1, "partition_bytes": 4000}
     frame = read_libsvm(spark, tmp_path, 30, on_error="skip", **options)
     local, left_out = assert_same_as_local(frame, tmp_path, on_error="skip").skipped, skipped(frame)
-    assert left_out.count == 72 and list(map(str, left_out.errors)) == list(map(str, local.errors))
+    messages = [str(error).partition(" (not on Spark") for error in left_out.errors]
+    assert left_out.count == 72 and [message[0] for message in messages] == list(map(str, local.errors))
+    assert "sparsefeed convert" in messages[1][2]
     assert our_message(read_libsvm(spark, tmp_path / "a.svm", 30, **options).collect).endswith(
         str(local.errors[0])
     )

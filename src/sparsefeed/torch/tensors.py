@@ -49,6 +49,8 @@ def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.
         if len(x.shape) != 2:
             raise ValueError(f"layout=torch.sparse_csr needs a matrix, got shape {x.shape}")
         offsets, indices = tensor(x.offsets), tensor(x.indices)
+        if not x.nnz:  # NumPy's empty arrays have a stride of 0, which PyTorch 2.4 takes for damage
+            indices, values = indices.new_empty(0), values.new_empty(0)
         return torch.sparse_csr_tensor(offsets, indices, values, x.shape, check_invariants=False)
     places = tensor(copied(x.to_coo()[0].T, np.int64))
     return torch.sparse_coo_tensor(places, values, x.shape, is_coalesced=True, check_invariants=False)
