@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from sparsefeed.columns.arrow import flat_cells, is_missing, variable_text
 from sparsefeed.columns.buffers import arrow_offsets, stored_booleans, stored_numbers, validity
+from sparsefeed.columns.text import TooMuchText, joined_spans
 from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.spans import MARGIN, MAX_SPAN_BYTES
-from sparsefeed.kernels.tokens import split_lines
 from sparsefeed.sparse.values import (
     NUMBER_TYPES,
     TEXT_TYPES,
@@ -22,7 +21,6 @@ from sparsefeed.sparse.values import (
 from sparsefeed.sparse.work import copied
 
 _LISTS = (list, tuple, range, np.ndarray)
-_PADDING = "\x01" * MARGIN
 _FEW_TEXTS = 512
 _RAGGED = "the rows of a dense array must be of one length; pad them with the ignore value"
 
@@ -128,13 +126,11 @@ def all_strings(cells: list[Any]) -> Any:
     if len(cells) <= _FEW_TEXTS:
         return None
     try:
-        text = "".join([_PADDING, "\0".join(cells), "\0", _PADDING]).encode()
-    except (TypeError, UnicodeError):
+        spans = joined_spans(cells, only_strings=True)
+    except TooMuchText:
         return None
-    if len(text) > MAX_SPAN_BYTES or (spans := split_lines(np.frombuffer(text, np.uint8), 0, 0)).size != len(
-        cells
-    ):
-        return None  # too much for spans, or a cell holds a NUL
+    if spans is None:
+        return None
     packed = spans.to_arrow()
     offsets = pa.py_buffer(arrow_offsets(packed).astype(np.int32))
     return pa.Array.from_buffers(pa.string(), len(cells), [None, offsets, packed.buffers()[2]])

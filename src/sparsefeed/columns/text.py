@@ -50,11 +50,8 @@ def item_spans(block: Block) -> tuple[Array | None, Spans]:
     if isinstance(block, list):
         if block and type(block[0]) is int and (integers := uniform_numbers(block)) is not None:
             return item_spans(arrow_numbers(integers))
-        text = joined(block)
-        if text is not None:
-            spans = split_lines(np.frombuffer(text, np.uint8), 0, 0)
-            if spans.size == len(block):  # else a cell holds a NUL
-                return None, spans
+        if (spans := joined_spans(block)) is not None:
+            return None, spans
         try:
             return item_spans(_one_array(from_objects(block)))
         except ParseError:  # one float makes Arrow call them all floats, so look at the cells themselves
@@ -71,12 +68,22 @@ def item_spans(block: Block) -> tuple[Array | None, Spans]:
     return offsets if inner is None else inner[offsets], spans
 
 
-def joined(cells: list[Any]) -> bytes | None:
+def joined_spans(cells: list[Any], only_strings: bool = False) -> Spans | None:
+    """A span for each of the `joined` cells, unless one holds a NUL."""
+    if (text := joined(cells, only_strings)) is None:
+        return None
+    spans = split_lines(np.frombuffer(text, np.uint8), 0, 0)
+    return spans if spans.size == len(cells) else None
+
+
+def joined(cells: list[Any], only_strings: bool = False) -> bytes | None:
     """Python strings and integers between margins, each ended by a NUL: quicker than Arrow. Else `None`."""
     try:
         try:
             text = "\0".join(cells)
         except TypeError:
+            if only_strings:
+                return None
             if len(cells) > short.MAX_CELLS and next(c for c in cells if type(c) is not str) is not None:
                 return None  # for many integers, bytes or NaN, Arrow is the quicker
             text = "\0".join(
