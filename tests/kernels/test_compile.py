@@ -27,8 +27,8 @@ def install(tmp_path):
     return shutil.copytree(source, tmp_path / "sparsefeed", ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def run(install, processes=1):
-    settings = {"PYTHONPATH": str(install.parent), "XDG_CACHE_HOME": str(install.parent / "home")}
+def run(install, processes=1, path=None):
+    settings = {"PYTHONPATH": str(path or install.parent), "XDG_CACHE_HOME": str(install.parent / "home")}
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     command = [sys.executable, "-B", "-c", PROGRAM]
     started = [
@@ -48,6 +48,18 @@ def test_simultaneous_first_runs_a_damaged_cache_and_an_upgrade(install):
     with open(install / "kernels" / "vectors.py", "a") as callee:
         callee.write("# changed\n")
     assert run(install) == {"compiled"}
+
+
+def test_a_release_in_a_zip_runs_its_own_code(install, tmp_path_factory):
+    def zipped():
+        return shutil.make_archive(
+            tmp_path_factory.mktemp("zip") / "release", "zip", install.parent, "sparsefeed"
+        )
+
+    assert [run(install, path=zipped()), run(install, path=zipped())] == [{"compiled"}, {"loaded"}]
+    (install / "kernels" / "deep" / "deeper").mkdir(parents=True)
+    (install / "kernels" / "deep" / "deeper" / "step.py").write_text("STEP = 1\n")
+    assert run(install, path=zipped()) == {"compiled"}
 
 
 def test_an_input_is_compiled_once_whether_writable_or_not(monkeypatch):

@@ -9,7 +9,7 @@ from support import rows_of
 
 import sparsefeed as sf
 
-SAMPLE = Path(__file__).with_name("format-1.spec")
+SAMPLE = Path(__file__).parent.parent / "stored" / "format-1-all-options.spec"
 TABLE = {
     "tags": ["drama|noir", " a | ? ", None],
     "city": ["oslo", "são paulo", "oslo"],

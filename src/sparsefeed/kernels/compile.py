@@ -8,7 +8,9 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -19,12 +21,17 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
+import sparsefeed
+
 Array = NDArray[Any]
 Input = Annotated[Array, "read-only"]  # an argument of a kernel that needs no `readonly` around it
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
+# All that a kernel can reach. No other layer defines one, and these import no code or constant from another.
+COMPILED_LAYERS = ("kernels",)
 
 # Kernels fill arrays that Python allocated, so they need no reference counts (`_nrt`).
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -104,14 +111,25 @@ class _DiskCache(caching.NullCache):
 def _cache_folders() -> list[Path]:
     """Where compiled code may live, best first. The name changes with anything that the code depends on."""
     here = Path(__file__).parent
-    digest = hashlib.sha256(repr((sys.version, numba.__version__, np.__version__)).encode())
-    for source in sorted(here.glob("*.py")):
-        digest.update(source.read_bytes())
+    versions = sys.version, numba.__version__, np.__version__, sparsefeed.__version__
+    digest = hashlib.sha256(repr(versions).encode())
+    for layer in COMPILED_LAYERS:
+        for source in _files_below(resources.files(sparsefeed) / layer):
+            digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     roots: list[Any] = (
         [numba.config.CACHE_DIR] if numba.config.CACHE_DIR else [here / "__pycache__", user_cache]
     )
     return [Path(root, f"sparsefeed-{digest.hexdigest()[:16]}") for root in roots]
+
+
+def _files_below(folder: Traversable) -> Iterator[Traversable]:
+    """Also where the package is in a zip, as on Spark's executors, or comes as bytecode alone."""
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _files_below(entry)
 
 
 if hasattr(os, "register_at_fork"):

@@ -9,7 +9,7 @@ from typing import Any
 from sparsefeed.errors import ParseError, nearest
 from sparsefeed.files.tables import Csv
 from sparsefeed.spec.arguments import suggestion
-from sparsefeed.spec.kinds import kind_named, kind_names
+from sparsefeed.spec.kinds import KINDS
 from sparsefeed.spec.kinds.base import Feature
 from sparsefeed.spec.kinds.crossed import Column
 
@@ -48,7 +48,7 @@ def to_arguments(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _feature(path: str, table: Any) -> Feature:
-    kinds = kind_names()
+    kinds = list(KINDS)
     if not isinstance(table, dict):
         raise ParseError(f'{path} must be a table, such as [{path}] with kind = "hashed", got {table!r}')
     options = dict(table)
@@ -62,7 +62,7 @@ def _feature(path: str, table: Any) -> Feature:
         raise ParseError(f"{path}.kind: there is no kind {kind!r}; {suggestion(kind, kinds)}")
     if isinstance(options.get("inputs"), list):
         options["inputs"] = [_input(f"{path}.inputs[{i}]", one) for i, one in enumerate(options["inputs"])]
-    return _made(path, kind_named(kind), options)
+    return _made(path, KINDS[kind], options)
 
 
 def _input(path: str, value: Any) -> Any:

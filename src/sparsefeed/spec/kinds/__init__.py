@@ -1,14 +1,11 @@
-"""The kinds of feature, one to a module. A module added here is found by its name, which is its `kind`."""
+"""The kinds of feature, one to a module."""
 
-import pkgutil
-from importlib import import_module
+from sparsefeed.spec.kinds.bucketized import Bucketized
+from sparsefeed.spec.kinds.crossed import Crossed
+from sparsefeed.spec.kinds.hashed import Hashed
+from sparsefeed.spec.kinds.identity import Identity
+from sparsefeed.spec.kinds.key_value import KeyValue
+from sparsefeed.spec.kinds.numeric import Numeric
+from sparsefeed.spec.kinds.vocabulary import Vocabulary
 
-from sparsefeed.spec.kinds.base import Feature
-
-
-def kind_names() -> list[str]:
-    return sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name != "base")
-
-
-def kind_named(name: str) -> type[Feature]:
-    return getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+KINDS = {kind.kind: kind for kind in (Bucketized, Crossed, Hashed, Identity, KeyValue, Numeric, Vocabulary)}

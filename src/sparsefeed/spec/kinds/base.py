@@ -41,6 +41,7 @@ class Feature:
     column: str | None = None
     missing: Any = ()
 
+    kind: ClassVar[str]  # its name in TOML and in saved specs, which must never change
     is_dense: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -80,10 +81,6 @@ class Feature:
     def names(self) -> list[str]:
         """Of the first columns, if they have better ones than their numbers."""
         return []
-
-    @property
-    def kind(self) -> str:
-        return type(self).__module__.rpartition(".")[2]
 
     def options(self, defaults: bool = True) -> dict[str, Any]:
         """The arguments that make this feature, if `defaults` is false only those that had to be given."""

@@ -33,6 +33,8 @@ class Bucketized(Feature):
     [0, 1, 2]
     """
 
+    kind = "bucketized"
+
     boundaries: Any
     dtype: Any = None
     length: int = 1

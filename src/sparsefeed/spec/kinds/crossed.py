@@ -61,6 +61,8 @@ class Crossed(ListFeature):
     2
     """
 
+    kind = "crossed"
+
     inputs: Any
     num_buckets: int
     hash_key: int | None = None

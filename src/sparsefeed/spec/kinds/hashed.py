@@ -30,6 +30,8 @@ class Hashed(IdFeature):
     2
     """
 
+    kind = "hashed"
+
     num_buckets: int
     delimiter: Any = None
     strip: bool = False

@@ -27,6 +27,8 @@ class Identity(IdFeature):
     [4, 0, 9]
     """
 
+    kind = "identity"
+
     num_buckets: int
     default_value: int | None = None
     delimiter: Any = None

@@ -21,6 +21,8 @@ class KeyValue(ListFeature):
     [[0.0, 0.0, 1.5]]
     """
 
+    kind = "key_value"
+
     num_features: int
     pair_delimiter: str = ","
     key_value_delimiter: str = ":"

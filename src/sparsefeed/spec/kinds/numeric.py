@@ -23,6 +23,8 @@ class Numeric(Feature):
     [31.0, 0.0]
     """
 
+    kind = "numeric"
+
     fill_missing: float | None = None
     transform: str | None = None
 

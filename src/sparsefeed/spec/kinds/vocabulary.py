@@ -34,6 +34,8 @@ class Vocabulary(IdFeature):
     (['oslo', 'lima'], [1, 2])
     """
 
+    kind = "vocabulary"
+
     tokens: Any = None
     min_count: int = 1
     max_size: int | None = None
