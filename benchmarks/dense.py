@@ -8,7 +8,7 @@ import pyarrow as pa
 
 import sparsefeed as sf
 from benchmarks.harness import MEGABYTES, compare
-from sparsefeed.kernels.threads import thread_count
+from sparsefeed.runtime.threads import thread_count
 
 BLOCK_CELLS = 1 << 20
 

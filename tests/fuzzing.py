@@ -22,13 +22,13 @@ from reference import Refused
 from support import assert_same_bits, block_bytes, fenced, rows_of
 
 import sparsefeed as sf
-from sparsefeed.columns.numbers import cell_numbers
-from sparsefeed.files.tables.json_columns import json_columns
-from sparsefeed.kernels.cells import split_rows
-from sparsefeed.kernels.memory import readonly
-from sparsefeed.kernels.spans import MARGIN
-from sparsefeed.kernels.tokens import split_lines
-from sparsefeed.kernels.utf8 import is_utf8
+from sparsefeed.columns.cells.numbers import cell_numbers
+from sparsefeed.kernels.formats.csv_parser import split_rows
+from sparsefeed.kernels.text.spans import MARGIN
+from sparsefeed.kernels.text.tokenizer import split_lines
+from sparsefeed.kernels.text.utf8 import is_utf8
+from sparsefeed.runtime.memory import readonly
+from sparsefeed.tables.json_columns import json_columns
 
 DTYPES = ["int32", "int64", "float32", "float64"]
 DAMAGE = [*(bytes([b]) for b in b"0159 \t:,.#eE+-_x\0\x0b\x1e\x7f\x80\xff/"), b"qid:", b"nan", b"9" * 20, b""]
@@ -110,7 +110,7 @@ def as_column(rng, cells):
 @contextlib.contextmanager
 def any_blocks(rng):
     with block_bytes(rng.choice([16, 100, 1000, 1 << 20, 1 << 20])), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sparsefeed.kernels.runs.FEW_PAIRS", rng.choice([0, 0, 10**9]))
+        patch.setattr("sparsefeed.kernels.fused.token_runs.FEW_PAIRS", rng.choice([0, 0, 10**9]))
         yield
 
 

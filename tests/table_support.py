@@ -1,6 +1,8 @@
 """Reads whole tables, for the tests of their sources."""
 
-from sparsefeed.files.tables import parquet, read_table, text
+from sparsefeed.tables import parquet
+from sparsefeed.tables import text_rows as text
+from sparsefeed.tables.any_table import read_table
 
 
 def cells(source, columns, optional=(), **options):

@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 import sparsefeed as sf
+from sparsefeed.runtime.compile import COMPILED_LAYERS
 
 PACKAGE = Path(sf.__file__).parent
-LAYERS = ["errors", "kernels", "sparse", "columns", "files", "spec"]  # all else stands on top of these
+# All else stands on top of these.
+LAYERS = ["remedies", "errors", "arguments", "formats", "runtime", "kernels", "arrow", "sparse", "columns"]
+LAYERS += ["io", "tables", "libsvm", "spec"]
 
 
 def height(name):
@@ -30,8 +33,21 @@ def imported(path):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_nothing_that_stands_on_it(layer):
     for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
-        ours = [f"{name}.".split(".")[1] for name in imported(path) if name.split(".")[0] == "sparsefeed"]
+        ours = [name.split(".")[1] for name in imported(path) if name.startswith("sparsefeed.")]
         assert all(height(name) <= height(layer) for name in ours), path
+
+
+def test_the_compile_cache_covers_all_that_kernels_reach():
+    for path in PACKAGE.rglob("*.py"):
+        names = set(imported(path))
+        if path.relative_to(PACKAGE).parts[0] not in COMPILED_LAYERS:
+            assert not names & {"sparsefeed.runtime.compile.kernel", "sparsefeed.runtime.compile.inline"}, (
+                path
+            )
+        elif any(name.startswith("sparsefeed.runtime.compile.") for name in names if "Array" not in name):
+            assert {name.split(".")[1] for name in names if name.startswith("sparsefeed.")} <= {
+                *COMPILED_LAYERS
+            }, path
 
 
 @pytest.mark.parametrize(

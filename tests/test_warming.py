@@ -11,7 +11,7 @@ sys.path.insert(0, sys.argv[1] + "/tests")
 from test_docs import ROOT, run_examples
 
 sf.warm_up()
-sf.kernels.compile._cache_folders = list  # what warm_up left out is compiled, even if it is on disk
+sf.runtime.compile._cache_folders = list  # what warm_up left out is compiled, even if it is on disk
 with install_recorder("numba:compile") as compiles:
     for page in sys.argv[2:]:
         run_examples(ROOT / "docs" / f"{page}.md")

@@ -1,6 +1,8 @@
 """Raw feature data to sparse tensors, for any ML framework."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -9,18 +11,17 @@ if TYPE_CHECKING:
     from sparsefeed.columns.hashing import fingerprint64 as fingerprint64
     from sparsefeed.columns.hashing import hash_tokens as hash_tokens
     from sparsefeed.columns.key_values import parse_kv as parse_kv
-    from sparsefeed.columns.libsvm import decode_libsvm as decode_libsvm
     from sparsefeed.errors import ParseError as ParseError
-    from sparsefeed.files.libsvm_data import LibsvmData as LibsvmData
-    from sparsefeed.files.libsvm_data import Skipped as Skipped
-    from sparsefeed.files.libsvm_reader import read_libsvm as read_libsvm
-    from sparsefeed.files.libsvm_reader import scan_libsvm as scan_libsvm
-    from sparsefeed.files.libsvm_writer import write_libsvm as write_libsvm
-    from sparsefeed.files.tables.csv_layout import Csv as Csv
+    from sparsefeed.errors import Skipped as Skipped
+    from sparsefeed.libsvm.data import LibsvmData as LibsvmData
+    from sparsefeed.libsvm.decode import decode_libsvm as decode_libsvm
+    from sparsefeed.libsvm.reader import read_libsvm as read_libsvm
+    from sparsefeed.libsvm.reader import scan_libsvm as scan_libsvm
+    from sparsefeed.libsvm.writer import write_libsvm as write_libsvm
     from sparsefeed.sparse.container import Sparse as Sparse
     from sparsefeed.sparse.container import concatenate as concatenate
-    from sparsefeed.sparse.examples import Example as Example
-    from sparsefeed.sparse.examples import Examples as Examples
+    from sparsefeed.sparse.row_view.examples import Example as Example
+    from sparsefeed.sparse.row_view.examples import Examples as Examples
     from sparsefeed.spec.batch import Batch as Batch
     from sparsefeed.spec.kinds.bucketized import Bucketized as Bucketized
     from sparsefeed.spec.kinds.crossed import Column as Column
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from sparsefeed.spec.kinds.numeric import Numeric as Numeric
     from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary
     from sparsefeed.spec.spec import Spec as Spec
+    from sparsefeed.tables.csv_layout import Csv as Csv
     from sparsefeed.warming import warm_up as warm_up
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
@@ -39,19 +41,19 @@ _HOMES = {
     "hash_tokens": "columns.hashing",
     "fingerprint64": "columns.hashing",
     "parse_kv": "columns.key_values",
-    "decode_libsvm": "columns.libsvm",
-    "read_libsvm": "files.libsvm_reader",
-    "scan_libsvm": "files.libsvm_reader",
-    "LibsvmData": "files.libsvm_data",
-    "Skipped": "files.libsvm_data",
-    "Csv": "files.tables.csv_layout",
+    "decode_libsvm": "libsvm.decode",
+    "read_libsvm": "libsvm.reader",
+    "scan_libsvm": "libsvm.reader",
+    "LibsvmData": "libsvm.data",
+    "Skipped": "errors",
+    "Csv": "tables.csv_layout",
     "ParseError": "errors",
     "Sparse": "sparse.container",
     "from_dense": "columns.dense",
-    "Example": "sparse.examples",
-    "Examples": "sparse.examples",
+    "Example": "sparse.row_view.examples",
+    "Examples": "sparse.row_view.examples",
     "concatenate": "sparse.container",
-    "write_libsvm": "files.libsvm_writer",
+    "write_libsvm": "libsvm.writer",
     "cross": "columns.crossing",
     "Spec": "spec.spec",
     "Batch": "spec.batch",
@@ -77,3 +79,9 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+# Pickles of the first release take public names from these modules, which have moved since.
+for _name in "files", "files.libsvm_data", "files.tables", "files.tables.csv_layout":
+    _former = sys.modules[f"sparsefeed.{_name}"] = ModuleType(f"sparsefeed.{_name}")
+    vars(_former).update(__path__=[], __getattr__=__getattr__)

@@ -2,11 +2,13 @@
 
 import difflib
 import importlib
-import operator
-from collections.abc import Collection, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
-T = TypeVar("T")
+from sparsefeed.remedies import Remedy, remedies
+
+KEPT_ERRORS = 100
 
 INT64_MAX = 2**63 - 1
 _SHOWN_CHARACTERS = 80
@@ -25,7 +27,7 @@ class ParseError(ValueError):
     (1, '3:7kg')
     """
 
-    _block_rows: Any = None  # all rows that the same check refused, which lets a reader skip them at once
+    bad_rows: Any = None  # all rows that the same check refused, which lets a reader skip them at once
 
     def __init__(
         self,
@@ -56,9 +58,18 @@ class ParseError(ValueError):
         return f"{', '.join(place)}: {self.detail}" if place else self.detail
 
     @property
+    def remedies(self) -> list[Remedy]:
+        """The options that the message names, each with any value that it advises."""
+        return remedies(self.reason)
+
+    @property
     def detail(self) -> str:
         """The message without the place."""
-        return self.reason if self.token is None else f"{quoted(self.token)}: {self.reason}"
+        return self.reason if self.token is None else f"{quoted(self.token)}: " + self.reason
+
+
+class BadType(TypeError):
+    """An argument or a column of a type that will not do. Any other `TypeError` is a fault in the code."""
 
 
 def printable(text: str) -> str:
@@ -78,24 +89,6 @@ def nearest(name: Any, choices: Iterable[str]) -> str | None:
     return known[near[0]] if near else None
 
 
-def check_integer(name: str, value: Any, low: int = 1, high: int = INT64_MAX) -> int:
-    """The argument `name` as an int from `low` to `high`."""
-    if type(value) is not int:
-        if isinstance(value, bool) or not hasattr(value, "__index__"):
-            raise TypeError(f"{name} must be an integer, got {value!r}")
-        value = operator.index(value)
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, got {value}")
-    return value
-
-
-def check_choice(name: str, value: T, choices: Collection[T]) -> T:
-    """The argument `name`, which must be one of `choices`."""
-    if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return value
-
-
 def require(module: str, extra: str) -> Any:
     """An optional `module`, imported. If it is absent, the error names the extra that installs it."""
     try:
@@ -105,3 +98,36 @@ def require(module: str, extra: str) -> Any:
             raise
         message = f"this needs {error.name}; install it with: pip install 'sparsefeed[{extra}]'"
         raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def suggestion(name: Any, choices: Iterable[str]) -> str:
+    """The end of a message about a name that is not one of these."""
+    known = list(choices)
+    if (near := nearest(name, known)) is not None:
+        return f"did you mean {near!r}?"
+    shown = list(map(repr, known))
+    return f"choose from {', '.join(shown[:30])}{', ...' * (len(shown) > 30)}"
+
+
+@dataclass
+class Skipped:
+    """What `on_error="skip"` left out: how many, and the errors of the first hundred.
+
+    >>> import io
+    >>> skipped = sf.read_libsvm(io.BytesIO(b"1 0:1\\n0 3:7kg\\n"), on_error="skip").skipped
+    >>> skipped.count, skipped.errors[0].line
+    (1, 2)
+    """
+
+    count: int = 0
+    errors: list[ParseError] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+    def add(self, count: int, errors: Iterable[ParseError]) -> None:
+        """Takes only the errors that there is room for, so they may be made lazily."""
+        self.count += count
+        self.errors += (
+            error for _, error in zip(range(KEPT_ERRORS - len(self.errors)), errors, strict=False)
+        )

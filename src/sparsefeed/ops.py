@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsefeed.columns import libsvm
-from sparsefeed.columns.arguments import literal, parsed_type
-from sparsefeed.columns.arrow import flat_cells, nested_lists_as_axes
+from sparsefeed.arguments import check_choice, check_integer, literal, parsed_type
+from sparsefeed.columns.cells.containers import flat_cells, nested_lists_as_axes
 from sparsefeed.columns.dense import from_dense
 from sparsefeed.columns.hashing import hash_tokens
 from sparsefeed.columns.key_values import parse_kv
-from sparsefeed.errors import check_choice, check_integer
-from sparsefeed.kernels.compile import Array
+from sparsefeed.libsvm import decode as libsvm
+from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.container import Sparse, assemble
-from sparsefeed.sparse.examples import Examples
+from sparsefeed.sparse.row_view.examples import Examples
 
 __all__ = [
     "ExamplesIterable",

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.files.libsvm_data import LibsvmData
-from sparsefeed.kernels.memory import INT32_MAX
+from sparsefeed.errors import BadType
+from sparsefeed.libsvm.data import LibsvmData
+from sparsefeed.runtime.memory import INT32_MAX
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
 
@@ -14,7 +15,7 @@ Data = LibsvmData | Batch | Sparse
 
 def to_csr(data: Data) -> Any:
     if not isinstance(data, Data):
-        raise TypeError(
+        raise BadType(
             f"data must be what read_libsvm or a Spec gives, or a Sparse, got {type(data).__name__}"
         )
     if isinstance(data, Batch):
@@ -45,5 +46,5 @@ def _numbers(labels: Any) -> Any:
     if isinstance(labels, Sparse):
         return labels.to_dense("first")
     if not isinstance(labels, np.ndarray):
-        raise TypeError("the labels are text; pass label=data.labels.dictionary_encode().indices.to_numpy()")
+        raise BadType("the labels are text; pass label=data.labels.dictionary_encode().indices.to_numpy()")
     return labels

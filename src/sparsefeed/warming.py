@@ -13,13 +13,13 @@ from sparsefeed.columns.crossing import cross
 from sparsefeed.columns.dense import from_dense
 from sparsefeed.columns.hashing import fingerprint64, hash_tokens
 from sparsefeed.columns.key_values import parse_kv
-from sparsefeed.columns.libsvm import decode_libsvm
-from sparsefeed.files.libsvm_reader import Options, read_libsvm, scan_libsvm
-from sparsefeed.files.libsvm_writer import format_libsvm, write_libsvm
-from sparsefeed.kernels import batches
-from sparsefeed.kernels.bags import normalise
-from sparsefeed.kernels.memory import readonly
-from sparsefeed.kernels.runs import FEW_PAIRS
+from sparsefeed.kernels.fused.token_runs import FEW_PAIRS
+from sparsefeed.kernels.tensors import batch_layouts as batches
+from sparsefeed.kernels.tensors.bag_weights import normalise
+from sparsefeed.libsvm.decode import decode_libsvm
+from sparsefeed.libsvm.reader import Options, read_libsvm, scan_libsvm
+from sparsefeed.libsvm.writer import format_libsvm, write_libsvm
+from sparsefeed.runtime.memory import readonly
 from sparsefeed.sparse.container import Sparse, concatenate
 from sparsefeed.spec.kinds.bucketized import Bucketized
 from sparsefeed.spec.kinds.crossed import Crossed

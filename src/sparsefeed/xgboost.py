@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.errors import require
+from sparsefeed.errors import BadType, require
 from sparsefeed.trees import Data, to_csr, with_targets
 
 require("xgboost", "xgboost")
@@ -50,7 +50,7 @@ class DataIter(xgboost.DataIter):
     ) -> None:
         super().__init__(None if cache_prefix is None else os.fspath(cache_prefix))
         if not callable(scan):
-            raise TypeError("scan must be a function that starts a pass, such as lambda: spec.scan(path)")
+            raise BadType("scan must be a function that starts a pass, such as lambda: spec.scan(path)")
         self._scan, self._names = scan, feature_names
         self._batches: Any = None
         self._rows, self._total = 0, 0

@@ -54,9 +54,9 @@ def test_a_chain_of_forms_in_small_batches(run, seed, monkeypatch):
         lines += ["# note"] * rng.choice([0, 0, 0, 2])
         lines.append(f"{row} qid:{row // 7}{entries}{rng.choice(['', ' # a b'])}")
     text = "# first\n" * 40 + "\n".join(lines) + "\n" + "# last\n" * 40
-    monkeypatch.setattr("sparsefeed.files.forms.npz._BATCH_ROWS", 17)
+    monkeypatch.setattr("sparsefeed.libsvm.convert.npz_form._BATCH_ROWS", 17)
     for module in "npz", "parquet":
-        monkeypatch.setattr(f"sparsefeed.files.forms.{module}._BATCH_ENTRIES", 3 + 9 * seed)
+        monkeypatch.setattr(f"sparsefeed.libsvm.convert.{module}_form._BATCH_ENTRIES", 3 + 9 * seed)
     with block_bytes(128):
         run("convert a.svm b.svm --to-index-base 1", a_svm=text)
         run("convert b.svm c.npz --index-base 1")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import block_bytes
 
-from sparsefeed.files.frequencies import Frequencies
+from sparsefeed.libsvm.frequencies import Frequencies
 
 
 @pytest.mark.parametrize("size", [64, 1 << 20])
@@ -43,7 +43,7 @@ def test_statistics_match_a_plain_count(run, size):
 
 
 def test_frequencies_of_too_many_ids_are_sampled_in_any_order(monkeypatch):
-    monkeypatch.setattr("sparsefeed.files.frequencies.MAX_OTHER_IDS", 4096)
+    monkeypatch.setattr("sparsefeed.libsvm.frequencies.MAX_OTHER_IDS", 4096)
     ids, results = np.repeat(np.arange(1, 100_001) << 30, 2), []
     for parts in np.array_split(ids, 50), [np.random.default_rng(0).permutation(ids)]:
         frequencies = Frequencies()

@@ -16,7 +16,7 @@ from support import (
 )
 
 import sparsefeed as sf
-from sparsefeed.sparse import work
+from sparsefeed.runtime import row_blocks as work
 
 DTYPES = [np.dtype(code).name for code in "?bBhiIqQefdFD"]
 

@@ -186,7 +186,7 @@ def test_damaged_arrow_offsets_are_refused(offsets):
 
 
 def test_blocks_with_too_much_text_are_halved_down_to_a_cell(monkeypatch):
-    monkeypatch.setattr("sparsefeed.columns.text.MAX_SPAN_BYTES", 100)
+    monkeypatch.setattr("sparsefeed.columns.cells.text.MAX_SPAN_BYTES", 100)
     for container in list, pa.array:
         assert rows_of(sf.hash_tokens(container(CELLS), BUCKETS)) == expected(CELLS)
         with pytest.raises(sf.ParseError, match=r"row 300.*limit"):
@@ -266,7 +266,7 @@ def test_every_mix_of_lengths_has_farmhashs_fingerprints(shortest, longest):
 @pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
 @pytest.mark.parametrize("missing", [0, 0.01, 0.9])
 def test_threads_that_share_a_column_of_ids_close_its_gaps(kind, missing, monkeypatch):
-    monkeypatch.setattr("sparsefeed.sparse.work.SHARE_BYTES", 20_000)
+    monkeypatch.setattr("sparsefeed.runtime.row_blocks.SHARE_BYTES", 20_000)
     draws = np.random.default_rng(0).random(9000)
     cells = [f"id{row}" if draw >= missing else [None, ""][row % 2] for row, draw in enumerate(draws)]
     column = pa.chunked_array([cells[:5003], cells[5003:]], kind)[3:]

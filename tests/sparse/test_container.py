@@ -8,7 +8,7 @@ import scipy.sparse
 from support import assert_same_bits, fenced, rows_of
 
 import sparsefeed as sf
-from sparsefeed.sparse import work
+from sparsefeed.runtime import row_blocks as work
 from sparsefeed.sparse.container import canonical
 
 MERGES = {"sum": lambda old, new: old + new, "first": lambda old, new: old, "last": lambda old, new: new}

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 from support import fenced, rows_of
 
 import sparsefeed as sf
-from sparsefeed.kernels.hashes import buckets
-from sparsefeed.kernels.token_table import TokenTable
-from sparsefeed.spec import counting, fitting
-from sparsefeed.spec.counting import choose_tokens
-from sparsefeed.spec.reading import Reader
+from sparsefeed.kernels.hashing.buckets import buckets
+from sparsefeed.kernels.hashing.token_table import TokenTable
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.learn import counting, fitting
+from sparsefeed.spec.learn.counting import choose_tokens
 
 CELLS = st.lists(st.none() | st.text("ab|? é\0", max_size=40), min_size=1, max_size=20)
 
@@ -122,7 +122,7 @@ def test_remainders(divisor):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_fit_is_exact_for_any_cuts(threads, monkeypatch):
     monkeypatch.setattr(counting, "_OWN_TOKENS", 30_000)
-    monkeypatch.setattr("sparsefeed.spec.passes.BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("sparsefeed.spec.engine.passes.BLOCK_BYTES", 50_000)
     rng = np.random.default_rng(0)
     starts = [b"", b"\0", b"\xff\xfe", b"https://example.org/a/long/common/prefix/"]
     tokens = [
@@ -212,7 +212,7 @@ def crossed(values, key=0xDECAFCAFFE):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_cross_of_long_and_empty_lists(threads, monkeypatch):
     monkeypatch.setattr("sparsefeed.columns.crossing._BLOCK_ENTRIES", 100)
-    monkeypatch.setattr("sparsefeed.sparse.work.SHARE_BYTES", 1000)
+    monkeypatch.setattr("sparsefeed.runtime.row_blocks.SHARE_BYTES", 1000)
     rng = np.random.default_rng(0)
     a, b, c = (
         [rng.integers(0, 50, rng.integers(0, most)).tolist() for _ in range(200)] for most in (4, 20, 3)
@@ -239,7 +239,7 @@ def test_a_missing_list_is_crossed_alike_everywhere():
 
 def test_a_cross_of_too_many_rows_is_left_to_scan(monkeypatch):
     monkeypatch.setattr("sparsefeed.spec.batch.MAX_ENTRIES", 100_000)
-    monkeypatch.setattr("sparsefeed.spec.whole.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("sparsefeed.spec.engine.by_column.BLOCK_BYTES", 10_000)
     spec, table = (
         sf.Spec({"x": sf.Crossed([sf.Column("a", "int64")] * 2, 9)}),
         {"a": np.ones((9000, 10), int)},

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Context, Exit, Option
 
 from sparsefeed.cli.display import counted, show
-from sparsefeed.cli.messages import with_flags
+from sparsefeed.cli.flags import with_flags
 from sparsefeed.cli.options import AsJson, Files, From, reads_libsvm, sources_of
 from sparsefeed.cli.running import BAD_DATA
 from sparsefeed.errors import ParseError, printable
@@ -34,7 +34,7 @@ def check(
       sparsefeed check train.svm test.svm --num-features 1000
       zcat ranks.gz | sparsefeed check - --limit 20 --json
     """
-    from sparsefeed.files.checking import Check
+    from sparsefeed.libsvm.bad_lines import Check
 
     survey = Check(sources_of(files), form, limit, **reading)
     opening = '{\n  "errors": [\n'  # they are printed as they come, since there may be millions
@@ -65,7 +65,7 @@ def check(
 
 def _errors_beside_a_bar(survey: Any) -> Any:
     """The bar makes way while errors are printed on its terminal."""
-    from sparsefeed.files.progress import reporting
+    from sparsefeed.io.progress import reporting
 
     with contextlib.ExitStack() as stack:
         bars: list[Any] = []

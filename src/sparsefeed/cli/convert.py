@@ -16,7 +16,7 @@ from sparsefeed.cli.options import (
     sources_of,
     target_of,
 )
-from sparsefeed.columns.dialects import Entries
+from sparsefeed.libsvm.dialects import Entries
 
 _NOT_WRITTEN = (
     ".csv",
@@ -68,9 +68,9 @@ def convert(
       sparsefeed convert from_spark.svm zero_based.svm.gz --index-base 1
       sparsefeed convert train.parquet - --to-index-base 1 --sort --drop comments
     """
-    from sparsefeed.files.compression import split_extension
-    from sparsefeed.files.forms import conversion
-    from sparsefeed.files.forms.reading import form_of
+    from sparsefeed.io.compression import split_extension
+    from sparsefeed.libsvm.convert import conversion
+    from sparsefeed.libsvm.convert.any_form import form_of
 
     suffix = split_extension(target)[0]
     if to is None and suffix in _NOT_WRITTEN:

@@ -34,7 +34,7 @@ def beside_output(target: str) -> contextlib.AbstractContextManager[Any]:
 
 
 def show_written(target: str, counts: dict[str, Any], as_json: bool, remark: str = "") -> None:
-    from sparsefeed.files.locations import public_url
+    from sparsefeed.io.locations import public_url
 
     with beside_output(target):
         if as_json:

@@ -26,8 +26,8 @@ def fit(
       sparsefeed fit clicks.toml 'train/*.parquet' -o clicks.spec
       zcat clicks.csv.gz | sparsefeed fit clicks.toml - -o clicks.spec --on-error skip
     """
-    from sparsefeed.files.locations import public_url
-    from sparsefeed.files.output import open_output
+    from sparsefeed.io.locations import public_url
+    from sparsefeed.io.output import open_output
 
     draft, sources = spec_and_sources(spec, tables)
     with open_output(target_of(output, "spec", sources)) as file:  # a bad path shows before the long work

@@ -38,8 +38,8 @@ def init(
     """
     import tomllib
 
-    from sparsefeed.cli.drafting import draft_toml
-    from sparsefeed.files.tables import Csv
+    from sparsefeed.spec.draft.drafting import draft_toml
+    from sparsefeed.tables.csv_layout import Csv
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
     csv = Csv("\t" if separator == r"\t" else separator, listed, decimal, encoding)

@@ -9,7 +9,7 @@ from typer import Option
 from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
 from sparsefeed.cli.display import counted, may_show_progress, shortened, show_bars, show_json, show_table
 from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_sources
-from sparsefeed.cli.report import report_charts, report_of, show_report
+from sparsefeed.cli.spec_report import report_charts, report_of, show_report
 
 
 @reads_libsvm
@@ -40,7 +40,7 @@ def inspect(
         check_plot(plot)
     if spec is not None and (form or reading.keys() - {"threads"}):
         raise ValueError("with --spec, only the spec says how the files are read; leave out the LIBSVM flags")
-    from sparsefeed.files.output import open_output
+    from sparsefeed.io.output import open_output
 
     reading |= {"progress": may_show_progress()} | ({"on_error": on_error} if on_error == "skip" else {})
     loaded, sources = (None, sources_of(files)) if spec is None else spec_and_sources(spec, files)
@@ -61,8 +61,8 @@ def inspect(
 
 
 def _statistics(sources: list[Any], form: str | None, **reading: Any) -> dict[str, Any]:
-    from sparsefeed.files.forms.reading import read_rows
-    from sparsefeed.files.statistics import describe
+    from sparsefeed.libsvm.convert.any_form import read_rows
+    from sparsefeed.libsvm.statistics import describe
 
     with contextlib.closing(read_rows(sources, form, **reading)) as batches:
         return describe(batches)
@@ -97,7 +97,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _labels(labels: dict[str, Any]) -> str:
-    from sparsefeed.files.statistics import MAX_LABELS
+    from sparsefeed.libsvm.statistics import MAX_LABELS
 
     distinct = f"over {MAX_LABELS:,}" if labels["distinct"] is None else f"{labels['distinct']:,}"
     kind = {"number": _span(labels), "multi": f"lists of ids, {_span(labels)}", "text": "text"}

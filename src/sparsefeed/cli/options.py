@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from sparsefeed.columns.dialects import Entries, Labels
+from sparsefeed.libsvm.dialects import Entries, Labels
 
 Form = Literal["libsvm", "npz", "parquet"]
 NumberType = Literal["float32", "float64", "int32", "int64"]
@@ -83,7 +83,7 @@ def reads_libsvm(command: Callable[..., None]) -> Callable[..., None]:
 
 def sources_of(names: list[str]) -> list[Any]:
     """The files that the arguments stand for."""
-    from sparsefeed.files.sources import find_sources
+    from sparsefeed.io.sources import find_sources
 
     if names.count("-") > 1:
         raise ValueError("- can be read only once")

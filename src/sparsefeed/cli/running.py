@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from sparsefeed.cli.messages import with_flags
+from sparsefeed.cli.flags import with_flags
 from sparsefeed.errors import ParseError, printable
 
 BAD_DATA, BAD_USAGE, CLOSED_PIPE = 1, 2, 141

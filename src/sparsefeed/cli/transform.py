@@ -15,7 +15,7 @@ from sparsefeed.cli.options import (
     spec_and_sources,
     target_of,
 )
-from sparsefeed.files.locations import PARQUET_SUFFIXES
+from sparsefeed.io.locations import PARQUET_SUFFIXES
 
 _FORMS = {
     **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
@@ -51,8 +51,8 @@ def transform(
       sparsefeed transform clicks.spec 'train/*.parquet' -o train.svm.gz
       sparsefeed transform clicks.spec test.csv -o test.npz
     """
-    from sparsefeed.cli.exporting import export
-    from sparsefeed.files.compression import split_extension
+    from sparsefeed.io.compression import split_extension
+    from sparsefeed.spec.export import export
 
     form = to or ("libsvm" if output == "-" else _FORMS.get(split_extension(output)[0]))
     if form is None:

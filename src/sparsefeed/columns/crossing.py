@@ -6,22 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import LISTS, flat_cells
-from sparsefeed.columns.blocks import Cells, by_dictionary, map_blocks
-from sparsefeed.columns.buffers import value_type
+from sparsefeed.arguments import check_integer
+from sparsefeed.arrow.buffers import value_type
+from sparsefeed.columns.cells.blocks import Cells, by_dictionary, map_blocks
+from sparsefeed.columns.cells.containers import LISTS, flat_cells
+from sparsefeed.columns.cells.integers import integer_items
+from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import tokenize
-from sparsefeed.columns.id_cells import cell_ids
-from sparsefeed.columns.integers import integer_items
-from sparsefeed.columns.text import Block
-from sparsefeed.errors import INT64_MAX, ParseError, check_integer
-from sparsefeed.kernels import crosses
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.hashes import UINT64, fill_buckets, fingerprints
-from sparsefeed.kernels.memory import INT64, empty, index_dtype, readonly
+from sparsefeed.columns.id_columns import cell_ids
+from sparsefeed.errors import INT64_MAX, BadType, ParseError
+from sparsefeed.kernels.hashing import crosses
+from sparsefeed.kernels.hashing.buckets import UINT64, fill_buckets, fingerprints
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT64, empty, index_dtype, readonly
+from sparsefeed.runtime.row_blocks import block_end, cuts, each
 from sparsefeed.sparse.builder import build
 from sparsefeed.sparse.checks import check_ids, checked
 from sparsefeed.sparse.container import Sparse, assemble
-from sparsefeed.sparse.work import block_end, cuts, each
 
 MAX_ENTRIES = 2**30
 DEFAULT_HASH_KEY = 0xDECAFCAFFE
@@ -49,7 +50,7 @@ def cross(
     width = check_integer("num_buckets", num_buckets, 0) or INT64_MAX
     key, max_entries = check_hash_key(hash_key), check_integer("max_entries", max_entries, 0)
     if not isinstance(columns, list | tuple) or not columns:
-        raise TypeError(f"columns must be a list of one or more columns, got {type(columns).__name__}")
+        raise BadType(f"columns must be a list of one or more columns, got {type(columns).__name__}")
     inputs, faults = [], []
     for number, column in enumerate(columns):
         try:
@@ -180,7 +181,7 @@ def _whole_keys(column: Any, threads: int | None) -> Sparse:
         return assemble(x.offsets.astype(INT64), x.indices.astype(INT64, copy=False), None, x.shape)
     cells, shape = flat_cells(column)
     if not shape:
-        raise TypeError("each of columns needs one cell per row; put a single cell in a list")
+        raise BadType("each of columns needs one cell per row; put a single cell in a list")
     inner = int(np.prod(shape[1:]))
     try:
         work = by_dictionary(_integer_keys if _holds_integers(cells) else _text_keys)
@@ -203,7 +204,5 @@ def _holds_integers(cells: Cells) -> bool:
         return False
     texts = any(issubclass(kind, str | bytes) for kind in types)
     if texts and any(isinstance(item, str | bytes) and item for item in items):
-        raise TypeError(
-            "a column mixes text and integers, which cross differently; convert it to one of them"
-        )
+        raise BadType("a column mixes text and integers, which cross differently; convert it to one of them")
     return True

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.buffers import arrow_offsets, stored_booleans, validity
-from sparsefeed.columns.grids import Grid, all_strings, as_grid
-from sparsefeed.kernels import dense as kernels
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.fixed_text import arrow_text
-from sparsefeed.kernels.memory import INT32, empty, index_dtype
+from sparsefeed.arrow.buffers import arrow_offsets, stored_booleans, validity
+from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.columns.cells.grids import Grid, all_strings, as_grid
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.tensors import from_dense as kernels
+from sparsefeed.kernels.text.fixed_width import arrow_text
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, empty, index_dtype
+from sparsefeed.runtime.row_blocks import MAX_BYTES, check_size, cuts, each
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.sparse.imports import is_scipy
-from sparsefeed.sparse.values import NUMBER_TYPES, arrow_numbers, exactly, is_text
-from sparsefeed.sparse.work import MAX_BYTES, check_size, cuts, each
+from sparsefeed.sparse.values import NUMBER_TYPES, exactly, is_text
 
 _BITS = {dtype.itemsize: dtype for dtype in map(np.dtype, ("u1", "u2", "u4", "u8", "c16"))}
 _REAL_TYPES = {dtype for dtype in NUMBER_TYPES if dtype.kind != "c"}
@@ -122,7 +124,7 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
     cells, present, shape = grid
     ignored = "" if ignored is None else ignored
     if not isinstance(ignored, str | bytes):
-        raise TypeError(f"ignore_value must be text, since the cells are, got {ignored!r}")
+        raise BadType(f"ignore_value must be text, since the cells are, got {ignored!r}")
     raw = ignored.encode() if isinstance(ignored, str) else ignored
     if is_text(cells):
         kept = _both(present, _differing(cells, raw))

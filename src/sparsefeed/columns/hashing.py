@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.arguments import literal
-from sparsefeed.columns.arrow import flat_cells
-from sparsefeed.columns.blocks import by_dictionary, map_blocks
-from sparsefeed.columns.id_cells import cell_ids
-from sparsefeed.columns.text import Block, cell_spans, item_spans, short_text
-from sparsefeed.errors import check_integer
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.hashes import buckets, fingerprints
-from sparsefeed.kernels.memory import INT32_MAX
-from sparsefeed.kernels.pile import Pile
-from sparsefeed.kernels.runs import hashed_ids
-from sparsefeed.kernels.short import short_ids
-from sparsefeed.kernels.siphash import salted_hashes
-from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import Delimiters, delimiters, mark, split
+from sparsefeed.arguments import check_integer, literal
+from sparsefeed.columns.cells.blocks import by_dictionary, map_blocks
+from sparsefeed.columns.cells.containers import flat_cells
+from sparsefeed.columns.cells.text import Block, cell_spans, item_spans, short_text
+from sparsefeed.columns.id_columns import cell_ids
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.fused.request import short_ids
+from sparsefeed.kernels.fused.token_runs import hashed_ids
+from sparsefeed.kernels.hashing.buckets import buckets, fingerprints
+from sparsefeed.kernels.hashing.siphash import salted_hashes
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.kernels.text.tokenizer import Delimiters, delimiters, mark, split
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32_MAX
+from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.container import Sparse, assemble
 
@@ -113,7 +113,7 @@ def check_salt(salt: Sequence[int] | None) -> tuple[int, int] | None:
     if salt is None:
         return None
     if not isinstance(salt, list | tuple | np.ndarray) or len(salt) != 2:
-        raise TypeError(f"salt must be two integers (k0, k1), got {salt!r}")
+        raise BadType(f"salt must be two integers (k0, k1), got {salt!r}")
     return check_integer("salt", salt[0], -(2**63)), check_integer("salt", salt[1], -(2**63))
 
 

@@ -9,24 +9,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from sparsefeed.columns.arguments import literal, parsed_type
-from sparsefeed.columns.arrow import flat_cells, is_missing
-from sparsefeed.columns.blocks import map_blocks
-from sparsefeed.columns.buffers import is_list
-from sparsefeed.columns.faults import INTEGER, index_fault, number_fault, refusal
-from sparsefeed.columns.integers import stored_integers
-from sparsefeed.columns.numbers import cell_numbers, with_points
-from sparsefeed.columns.text import Block, cell_spans, item_spans, list_items, plain, short_text
-from sparsefeed.errors import ParseError, check_choice, check_integer, quoted
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.hashes import buckets, fingerprints
-from sparsefeed.kernels.memory import INT32_MAX, empty, index_dtype
-from sparsefeed.kernels.numbers import read_indices, read_numbers
-from sparsefeed.kernels.pairs import cut_pairs
-from sparsefeed.kernels.runs import plain_pairs
-from sparsefeed.kernels.short import short_pairs
-from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.tokens import delimiters, mark, may_hold_blanks
+from sparsefeed.arguments import check_choice, check_integer, literal, parsed_type
+from sparsefeed.arrow.buffers import is_list
+from sparsefeed.arrow.unwrapping import list_items, plain
+from sparsefeed.columns.cells.blocks import map_blocks
+from sparsefeed.columns.cells.containers import flat_cells, is_missing
+from sparsefeed.columns.cells.faults import INTEGER, index_fault, number_fault, refusal
+from sparsefeed.columns.cells.integers import stored_integers
+from sparsefeed.columns.cells.numbers import cell_numbers, with_points
+from sparsefeed.columns.cells.text import Block, cell_spans, item_spans, short_text
+from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.kernels.fused.request import short_pairs
+from sparsefeed.kernels.fused.token_runs import plain_pairs
+from sparsefeed.kernels.hashing.buckets import buckets, fingerprints
+from sparsefeed.kernels.numbers.number_parser import read_indices, read_numbers
+from sparsefeed.kernels.text.pairs import cut_pairs
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.kernels.text.tokenizer import delimiters, mark, may_hold_blanks
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32_MAX, empty, index_dtype
 from sparsefeed.sparse.builder import build, matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, assemble
@@ -194,7 +195,7 @@ def _map_entries(block: Block) -> tuple[Array, Block, Block] | None:
         keys, values = items.flatten()
         return offsets, keys, values
     if pa.types.is_struct(array.type):
-        raise TypeError(
+        raise BadType(
             "the cells are structs, whose fields are fixed; make the column a map or a list of dicts, or "
             "give each field a column of its own"
         )

@@ -1,1 +1,1 @@
-"""Compiled loops over plain arrays, and the helpers that compile them and run them on threads."""
+"""Compiled loops over plain arrays. They never allocate or raise."""

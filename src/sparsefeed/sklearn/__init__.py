@@ -4,8 +4,8 @@ from sparsefeed.errors import require
 
 require("sklearn", "sklearn")
 
-from sparsefeed.sklearn.dumping import dump_svmlight_file  # noqa: E402
-from sparsefeed.sklearn.loading import load_svmlight_file, load_svmlight_files  # noqa: E402
+from sparsefeed.sklearn.svmlight_dumper import dump_svmlight_file  # noqa: E402
+from sparsefeed.sklearn.svmlight_loader import load_svmlight_file, load_svmlight_files  # noqa: E402
 from sparsefeed.sklearn.transformer import SpecTransformer  # noqa: E402
 
 __all__ = ["SpecTransformer", "dump_svmlight_file", "load_svmlight_file", "load_svmlight_files"]

@@ -9,8 +9,9 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sparsefeed.kernels.compile import Array
-from sparsefeed.sklearn.loading import as_configured
+from sparsefeed.errors import BadType
+from sparsefeed.runtime.compile import Array
+from sparsefeed.sklearn.svmlight_loader import as_configured
 from sparsefeed.spec.spec import Spec
 
 _NO_TARGETS: dict[str, Any] = {"label": None, "weight": None, "group": None, "keep": (), "label_values": None}
@@ -46,7 +47,7 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
         """Both steps. They read `X` twice, so an Arrow stream is held in memory and an open file rewound."""
         if hasattr(X, "read"):
             if not (hasattr(X, "seekable") and X.seekable()):
-                raise TypeError(
+                raise BadType(
                     "fit_transform reads X twice, but this gives its rows once; pass paths or a table"
                 )
             start = X.tell()
@@ -103,7 +104,7 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
     def _unfitted(self) -> dict[str, Any]:
         """The spec's arguments, less what it has learned: that would leak across the folds of a search."""
         if not isinstance(self.spec, Spec):
-            raise TypeError(f"spec must be a Spec, got {type(self.spec).__name__}")
+            raise BadType(f"spec must be a Spec, got {type(self.spec).__name__}")
         arguments = self.spec._arguments()
         for name in self.spec.learnable:
             arguments["features"][name] = dataclasses.replace(arguments["features"][name], tokens=None)

@@ -9,11 +9,12 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import StructType
 
-from sparsefeed.errors import ParseError, check_choice
-from sparsefeed.files.tables import TableBlock, read_table
-from sparsefeed.files.tables.block import Wanted
-from sparsefeed.spec import passes
+from sparsefeed.arguments import check_choice
+from sparsefeed.errors import BadType, ParseError
+from sparsefeed.spec.engine import passes
 from sparsefeed.spec.spec import Spec
+from sparsefeed.tables.any_table import read_table
+from sparsefeed.tables.table_block import TableBlock, Wanted
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -24,9 +25,9 @@ def check_on_error(on_error: str) -> str:
 
 def check_arguments(spec: Any, frame: Any, on_error: str) -> None:
     if not isinstance(spec, Spec):
-        raise TypeError(f"spec must be a Spec, got {type(spec).__name__}; Spec.load reads a saved one")
+        raise BadType(f"spec must be a Spec, got {type(spec).__name__}; Spec.load reads a saved one")
     if not isinstance(frame, DataFrame):
-        raise TypeError(
+        raise BadType(
             f"frame must be a Spark DataFrame, got {type(frame).__module__.partition('.')[0]}."
             f"{type(frame).__name__}; other tables go to the spec's own fit and transform"
         )

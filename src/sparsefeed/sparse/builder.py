@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT32, index_dtype
-from sparsefeed.kernels.pile import Pile
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, index_dtype
+from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.container import Sparse, assemble
 
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from sparsefeed.errors import check_integer
-from sparsefeed.kernels import rows as kernels
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT32, INT32_MAX, INT64, index_dtype
-from sparsefeed.sparse.values import NUMBER_TYPES, TEXT_TYPES, Values, as_values, is_text
-from sparsefeed.sparse.work import copied, in_stretches
+from sparsefeed.arguments import check_integer
+from sparsefeed.arrow.building import TEXT_TYPES
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.tensors import row_layouts as kernels
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, INT32_MAX, INT64, index_dtype
+from sparsefeed.runtime.row_blocks import copied, in_blocks
+from sparsefeed.sparse.values import NUMBER_TYPES, Values, as_values, is_text
 
 Shape = tuple[int, ...]
 Parts = tuple[Array, Array, Values, Shape]  # offsets, indices, values, shape
@@ -31,7 +33,7 @@ class Checked(NamedTuple):
 
 def as_shape(name: str, shape: Any) -> Shape:
     if not np.iterable(shape):
-        raise TypeError(f"{name} must be a sequence of sizes, such as (rows, width), got {shape!r}")
+        raise BadType(f"{name} must be a sequence of sizes, such as (rows, width), got {shape!r}")
     sizes = tuple(check_integer(f"each size in {name}", size, 0) for size in shape)
     if not sizes:
         raise ValueError(f"{name} must have at least one axis")
@@ -42,7 +44,7 @@ def as_integers(name: str, integers: Any) -> Array:
     """A contiguous int32 or int64 array. Unsigned numbers past that become negative, and so out of range."""
     array = np.asarray(integers)
     if array.dtype.kind not in "iu" and array.size:
-        raise TypeError(f"{name} must be integers of up to 64 bits, got {array.dtype}")
+        raise BadType(f"{name} must be integers of up to 64 bits, got {array.dtype}")
     return np.require(array, INT32 if array.dtype == INT32 else INT64, ["C", "A"])
 
 
@@ -135,7 +137,7 @@ def checked(x: Any, threads: int | None = None) -> Checked:
 def surveyed(x: Parts, threads: int | None) -> Checked:
     offsets, indices, _, shape = x
     rows = len(offsets) - 1
-    found = in_stretches(
+    found = in_blocks(
         kernels.survey, (offsets, indices, shape[-1]), rows, 2 * len(indices) + 4 * rows, threads, offsets
     )
     state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))
@@ -164,7 +166,7 @@ def row_of(offsets: Array, entry: int) -> int:
 def check_ids(caller: str, values: Values) -> None:
     """Refuse values that might themselves be the ids, before `caller` reads the indices as ids."""
     if values is not None and (is_text(values) or values.dtype.kind in "iuc"):
-        raise TypeError(
+        raise BadType(
             f"{caller} reads indices as ids and values as weights, but these values are "
             f"{'text' if is_text(values) else values.dtype}. If they are ids, call as_ids(num_buckets) first "
             "(hash text with hash_tokens); if they are weights, call astype('float32')"

@@ -6,14 +6,16 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparsefeed.errors import ParseError, check_integer
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT64, index_dtype
-from sparsefeed.sparse import exports, imports, rows
+from sparsefeed.arguments import check_integer
+from sparsefeed.errors import BadType, ParseError
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT64, index_dtype
+from sparsefeed.runtime.row_blocks import MAX_BYTES, copied, ones
+from sparsefeed.sparse import exports, imports
+from sparsefeed.sparse import indexing as rows
+from sparsefeed.sparse.canonical_form import canonical_parts
 from sparsefeed.sparse.checks import check_ids, checked, converted, fitted, parts, row_of
-from sparsefeed.sparse.order import canonical_parts
 from sparsefeed.sparse.values import Values, is_text, number_type
-from sparsefeed.sparse.work import MAX_BYTES, copied, ones
 
 
 class Sparse:
@@ -81,7 +83,7 @@ class Sparse:
         return Sparse, (self.offsets, self.indices, self.values, self.shape)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("a Sparse is not a NumPy array; convert it with to_dense() or to_scipy()")
+        raise BadType("a Sparse is not a NumPy array; convert it with to_dense() or to_scipy()")
 
     def astype(self, dtype: DTypeLike) -> "Sparse":
         """With the values cast as NumPy does. A tensor without values gets ones.
@@ -91,9 +93,7 @@ class Sparse:
         """
         offsets, indices, values, shape = parts(self)
         if is_text(values):
-            raise TypeError(
-                "text values cannot be cast; hash text with hash_tokens, or parse it with parse_kv"
-            )
+            raise BadType("text values cannot be cast; hash text with hash_tokens, or parse it with parse_kv")
         dtype = number_type("dtype", dtype)
         values = ones(len(indices), dtype) if values is None else copied(values, dtype)
         return assemble(offsets, indices, values, shape)
@@ -109,7 +109,7 @@ class Sparse:
         if not offsets[-1]:  # a batch of nothing but padding may have lost its type
             values = np.empty(0, np.int64)
         if values is None or is_text(values) or values.dtype.kind not in "iu":
-            raise TypeError(
+            raise BadType(
                 f"as_ids needs integer values, got {self!r}; convert ids that became floats before "
                 "from_dense (in pandas, read them as 'Int64'), since among floats it drops 0"
             )
@@ -207,7 +207,7 @@ def assemble(offsets: Array, indices: Array, values: Values, shape: tuple[int, .
 
 def check_sparse(caller: str, x: Any) -> Sparse:
     if not isinstance(x, Sparse):
-        raise TypeError(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
+        raise BadType(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
     return x
 
 
@@ -227,5 +227,5 @@ def concatenate(tensors: Iterable[Sparse], *, threads: int | None = None) -> Spa
     if not listed:
         raise ValueError("tensors must be a list of at least one Sparse")
     if others := [type(x).__name__ for x in listed if not isinstance(x, Sparse)]:
-        raise TypeError(f"tensors must all be Sparse, got {others[0]}")
+        raise BadType(f"tensors must all be Sparse, got {others[0]}")
     return assemble(*rows.join([parts(x) for x in listed], threads))

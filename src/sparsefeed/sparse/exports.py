@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.errors import check_choice, check_integer
-from sparsefeed.kernels import rows as kernels
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64, empty
+from sparsefeed.arguments import check_choice, check_integer
+from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.tensors import row_layouts as kernels
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64, empty
+from sparsefeed.runtime.row_blocks import check_size, copied, in_blocks, ones
+from sparsefeed.sparse.canonical_form import RULE_NAMES, RULES, canonical_parts
 from sparsefeed.sparse.checks import Checked, Parts, check_ids, refuse, surveyed
-from sparsefeed.sparse.order import RULE_NAMES, RULES, canonical_parts
-from sparsefeed.sparse.values import ONE, arrow_numbers, exactly, is_text
-from sparsefeed.sparse.work import check_size, copied, in_stretches, ones
+from sparsefeed.sparse.values import ONE, exactly, is_text
 
 _SUMMED = FLOAT32, FLOAT64
 
@@ -23,9 +25,7 @@ def coordinates(x: Parts, positions: bool, threads: int | None) -> tuple[Array, 
     offsets, indices, _, sizes = x
     out, shape = empty(len(indices) * len(sizes), INT64), np.array(sizes, INT64)
     arguments = offsets, indices, shape, positions, out
-    longest = in_stretches(
-        kernels.write_coordinates, arguments, len(offsets) - 1, out.nbytes, threads, offsets
-    )
+    longest = in_blocks(kernels.write_coordinates, arguments, len(offsets) - 1, out.nbytes, threads, offsets)
     if -1 in longest:
         refuse(x)
     if positions:
@@ -35,7 +35,7 @@ def coordinates(x: Parts, positions: bool, threads: int | None) -> tuple[Array, 
 
 def to_scipy(x: Checked, duplicates: str, threads: int | None) -> Any:
     if is_text(x.values):
-        raise TypeError("SciPy cannot hold text; use to_coo or to_dense, or hash the text with hash_tokens")
+        raise BadType("SciPy cannot hold text; use to_coo or to_dense, or hash the text with hash_tokens")
     if x.values is not None and x.values.dtype.char == "e":  # nor this
         x = x._replace(values=copied(x.values, np.float32, threads))
     offsets, indices, values, shape = canonical_parts(x, duplicates, threads)
@@ -75,9 +75,7 @@ def to_dense(x: Parts, duplicates: str, fill: Any, max_bytes: int, threads: int 
     if dtype.char == "e":  # Numba has no float16
         values, fills, cells = values.view(np.uint16), fills.view(np.uint16), out.view(np.uint16)
     arguments = offsets, indices, ONE if values is None else values, fills, blank, rule, cells
-    if any(
-        in_stretches(kernels.scatter_rows, arguments, len(offsets) - 1, size + 16 * len(indices), threads)
-    ):
+    if any(in_blocks(kernels.scatter_rows, arguments, len(offsets) - 1, size + 16 * len(indices), threads)):
         del out, cells, arguments
         return to_dense(
             canonical_parts(surveyed(x, threads), duplicates, threads), "last", fill, max_bytes, threads
@@ -129,9 +127,7 @@ def to_padded(
     cells = out_weights
     if weights.itemsize == 2:  # Numba has no float16
         weights, cells = weights.view(np.uint16), cells.view(np.uint16)
-    in_stretches(
-        kernels.pad_rows, (offsets, ids, weights, pad, last, left, out_ids, cells), rows, size, threads
-    )
+    in_blocks(kernels.pad_rows, (offsets, ids, weights, pad, last, left, out_ids, cells), rows, size, threads)
     return out_ids.reshape(shape), out_weights.reshape(shape)
 
 

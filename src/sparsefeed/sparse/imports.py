@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.kernels import rows as kernels
-from sparsefeed.kernels.memory import INT64, empty, index_dtype
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.tensors import row_layouts as kernels
+from sparsefeed.runtime.memory import INT64, empty, index_dtype
+from sparsefeed.runtime.row_blocks import MAX_BYTES, check_size, cuts, each
 from sparsefeed.sparse.checks import Parts, as_integers, as_shape, converted
 from sparsefeed.sparse.values import as_values, take
-from sparsefeed.sparse.work import MAX_BYTES, check_size, cuts, each
 
 
 def from_coo(coordinates: Any, values: Any, dense_shape: Any) -> Parts:
@@ -56,7 +57,7 @@ def is_scipy(matrix: Any) -> bool:
 
 def from_scipy(matrix: Any) -> Parts:
     if not is_scipy(matrix):
-        raise TypeError(f"from_scipy takes a SciPy sparse matrix or array, got {type(matrix).__name__}")
+        raise BadType(f"from_scipy takes a SciPy sparse matrix or array, got {type(matrix).__name__}")
     if matrix.format == "csr":
         entries = slice(matrix.indptr[-1])
         return converted(matrix.indptr, matrix.indices[entries], matrix.data[entries], matrix.shape)

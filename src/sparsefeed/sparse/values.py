@@ -7,20 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.kernels.compile import Array
+from sparsefeed.arrow.building import TEXT_TYPES, arrow_numbers, joined_text
+from sparsefeed.errors import BadType
+from sparsefeed.runtime.compile import Array
 
 Values = Any  # None, a NumPy array or an Arrow array
 
 ONE = np.ones(1, np.float32)  # to kernels, the values of a tensor that has none
 NUMBER_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
-TEXT_TYPES = {  # each with its large form
-    pa.string(): pa.large_string(),
-    pa.binary(): pa.large_binary(),
-    pa.large_string(): pa.large_string(),
-    pa.large_binary(): pa.large_binary(),
-    pa.string_view(): pa.large_string(),
-    pa.binary_view(): pa.large_binary(),
-}
 
 
 def is_text(values: Values) -> bool:
@@ -32,7 +26,7 @@ def number_type(name: str, dtype: Any) -> np.dtype:
     native = np.dtype(dtype)
     native = native if native.isnative else native.newbyteorder()
     if native not in NUMBER_TYPES:
-        raise TypeError(f"{name} must be booleans, integers or floats of up to 64 bits, got {native}")
+        raise BadType(f"{name} must be booleans, integers or floats of up to 64 bits, got {native}")
     return native
 
 
@@ -58,17 +52,8 @@ def as_values(values: Any) -> Values:
     if values.type in TEXT_TYPES:
         return joined_text(values.chunks if isinstance(values, pa.ChunkedArray) else [values], values.type)
     if not pa.types.is_primitive(values.type):
-        raise TypeError(f"values must be numbers or text, got {values.type}")
+        raise BadType(f"values must be numbers or text, got {values.type}")
     return as_values(values.to_numpy(zero_copy_only=False))
-
-
-def joined_text(chunks: list[Any], kind: Any) -> Any:
-    """Text arrays as one, of the type `kind` or, if that is a view or too small, of its large form."""
-    view = kind in (pa.string_view(), pa.binary_view())
-    if view or (len(chunks) > 1 and sum(chunk.nbytes for chunk in chunks) >= 2**31 - 1):
-        kind = TEXT_TYPES[kind]
-    chunks = [chunk if chunk.type == kind else chunk.cast(kind) for chunk in chunks]
-    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [pa.nulls(0, kind)])
 
 
 def take(values: Values, positions: Array) -> Values:
@@ -92,18 +77,12 @@ def _lie_inside(texts: Any, positions: Array) -> bool:
     return bool(((starts >= 0) & (starts <= ends) & (ends <= len(data or b""))).all())
 
 
-def arrow_numbers(array: Array) -> Any:
-    """A contiguous array as Arrow's. Unlike `pa.array`, this does not import pandas."""
-    data = np.packbits(array, bitorder="little") if array.dtype.kind == "b" else array
-    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, pa.py_buffer(data)])
-
-
 def exactly(name: str, value: Any, dtype: np.dtype) -> Any:
     """The argument `name` as a number of this type. Only floats are rounded."""
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, Complex) or (isinstance(value, complex) and dtype.kind != "c"):
-        raise TypeError(f"{name} must be a number, since the values are {dtype}, got {value!r}")
+        raise BadType(f"{name} must be a number, since the values are {dtype}, got {value!r}")
     number: Any = value
     try:
         if dtype.kind in "biu":

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.crossing import MAX_ENTRIES
-from sparsefeed.files.libsvm_data import Skipped, group_sizes
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import INT64, empty
-from sparsefeed.kernels.pile import Pile
+from sparsefeed.errors import BadType, Skipped, suggestion
+from sparsefeed.io.batching import group_sizes
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT64, empty
+from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.builder import SparseBuilder
 from sparsefeed.sparse.container import Sparse, concatenate
-from sparsefeed.sparse.values import arrow_numbers
-from sparsefeed.spec.arguments import suggestion
-from sparsefeed.spec.kept import joined
+from sparsefeed.spec.engine.kept import joined
 from sparsefeed.spec.side_by_side import side_by_side
 
 _TARGETS = {"labels": "label", "weights": "weight", "qid": "qid"}
@@ -65,7 +65,7 @@ class Batch:
         return name in self.features
 
     def __iter__(self) -> Iterator[Any]:
-        raise TypeError("a Batch is not iterable; loop over batch.features.items(), or slice its rows")
+        raise BadType("a Batch is not iterable; loop over batch.features.items(), or slice its rows")
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -219,7 +219,7 @@ class Batch:
         if numbers.dtype == bool and numbers.shape == (len(self),):
             return np.flatnonzero(numbers)
         if numbers.ndim != 1 or (numbers.dtype.kind not in "iu" and numbers.size):
-            raise TypeError(f"a Batch takes a feature's name, a slice, a mask or a list of rows, got {key!r}")
+            raise BadType(f"a Batch takes a feature's name, a slice, a mask or a list of rows, got {key!r}")
         if numbers.size and not -len(self) <= int(numbers.min()) <= int(numbers.max()) < len(self):
             raise IndexError(f"a row number is out of range for {len(self)} rows")
         return numbers.astype(INT64)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsefeed.kernels.memory import INT32, INT64, readonly
-from sparsefeed.kernels.spans import MARGIN, Spans
-from sparsefeed.kernels.token_table import HEAD
-from sparsefeed.spec.counting import Counter
+from sparsefeed.kernels.hashing.token_table import HEAD
+from sparsefeed.kernels.text.spans import MARGIN, Spans
+from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.spec.kinds.base import Feature, Survey
+from sparsefeed.spec.learn.counting import Counter
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
 _STEP = 1 << 20

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.kernels.features import place_rows
-from sparsefeed.kernels.memory import INT32, empty, index_dtype, readonly
+from sparsefeed.kernels.tensors.feature_ids import place_rows
+from sparsefeed.runtime.memory import INT32, empty, index_dtype, readonly
+from sparsefeed.runtime.row_blocks import cuts, each
 from sparsefeed.sparse.container import Sparse, assemble, canonical
-from sparsefeed.sparse.work import cuts, each
 from sparsefeed.spec.kinds.base import Feature
 
 MAX_NAMES = 50_000_000

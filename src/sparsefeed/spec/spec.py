@@ -9,25 +9,28 @@ from collections.abc import Generator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from sparsefeed.errors import ParseError, check_integer
-from sparsefeed.files.libsvm_data import Skipped
-from sparsefeed.files.output import open_output
-from sparsefeed.files.progress import Progress
-from sparsefeed.files.sources import find_sources
-from sparsefeed.files.tables import Csv
-from sparsefeed.spec import fitting, passes, storage, toml_text
-from sparsefeed.spec.arguments import as_texts, check_list, check_text, suggestion
+import numpy as np
+
+from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
+from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
+from sparsefeed.io.batching import GoodRows, in_batches
+from sparsefeed.io.output import open_output
+from sparsefeed.io.progress import Progress
+from sparsefeed.io.sources import find_sources
+from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
-from sparsefeed.spec.batching import in_batches
-from sparsefeed.spec.counting import choose_tokens
+from sparsefeed.spec.engine import passes
+from sparsefeed.spec.engine.by_column import whole_batch
+from sparsefeed.spec.engine.plan import Plan
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import Feature, bind_all
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.plan import Plan
+from sparsefeed.spec.learn import fitting
+from sparsefeed.spec.learn.counting import choose_tokens
 from sparsefeed.spec.report import FeatureReport, Tally
-from sparsefeed.spec.rows import Rows
 from sparsefeed.spec.side_by_side import column_names
 from sparsefeed.spec.tokens import Tokens
-from sparsefeed.spec.whole import whole_batch
+from sparsefeed.tables.csv_layout import Csv
 
 
 class Spec:
@@ -67,7 +70,7 @@ class Spec:
         csv: Csv | None = None,
     ) -> None:
         if csv is not None and not isinstance(csv, Csv):
-            raise TypeError(f"csv must be a Csv, got {csv!r}")
+            raise BadType(f"csv must be a Csv, got {csv!r}")
         if label_values is not None:
             label_values = as_texts("label_values", label_values)
             if label is None or not label_values or len(set(label_values)) < len(label_values):
@@ -150,7 +153,13 @@ class Spec:
         def batches() -> Generator[Batch, None, None]:
             blocks = plan.read(source, on_error, progress, shard)
             with contextlib.closing(plan.run(plan.batch, blocks, on_error, threads)) as pieces:
-                yield from itertools.islice(in_batches(pieces, size, shard[1] == 1), turns[0], None, turns[1])
+                rows = map(_good_rows, pieces)
+                for batch in itertools.islice(
+                    in_batches(rows, size, Batch.concatenate), turns[0], None, turns[1]
+                ):
+                    if not len(batch) and shard[1] == 1:
+                        raise passes.nothing_left(batch.skipped)
+                    yield batch
 
         return batches()
 
@@ -238,7 +247,7 @@ class Spec:
         for name, feature in self.features.items():
             if feature.column == name:
                 arguments["features"][name] = dataclasses.replace(arguments["features"][name], column=None)
-        return toml_text.render(arguments | {"keep": self.keep or None}, defaults=False)
+        return toml.render(arguments | {"keep": self.keep or None}, defaults=False)
 
     def save(self, target: Any) -> None:
         """Write one file with the vocabularies, whole or not at all. A name that ends in `.toml` gets TOML.
@@ -288,14 +297,14 @@ class Spec:
             else feature
             for name, feature in self.features.items()
         }
-        return {key: getattr(self, key) for key in toml_text.SPEC_KEYS} | {"features": features}
+        return {key: getattr(self, key) for key in toml.SPEC_KEYS} | {"features": features}
 
     def _packed(self) -> list[Any]:
         arguments = self._arguments()
         vocabularies = {name: tokens for name, tokens in self._vocabularies().items() if tokens is not None}
         for name in vocabularies:
             arguments["features"][name] = dataclasses.replace(self.features[name], tokens=None)
-        return storage.pack(arguments, vocabularies, self._learned)
+        return saved.pack(arguments, vocabularies, self._learned)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Spec):
@@ -314,6 +323,10 @@ class Spec:
         return _restored, (self._arguments(), self._learned)
 
 
+def _good_rows(piece: passes.Piece) -> GoodRows[Batch]:
+    return GoodRows(piece.result, np.zeros(piece.skipped, int), lambda *_: piece.errors)
+
+
 def _restored(arguments: dict[str, Any], learned: Any) -> Spec:
     spec = Spec(**arguments)
     vars(spec)["_learned"] = frozenset(learned)
@@ -321,14 +334,14 @@ def _restored(arguments: dict[str, Any], learned: Any) -> Spec:
 
 
 def _from_bytes(data: bytes) -> Spec:
-    if storage.is_saved(data):
-        document, learned = storage.unpack(data)
+    if saved.is_saved(data):
+        document, learned = saved.unpack(data)
     else:
         try:
-            document, learned = toml_text.parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()), set()
+            document, learned = toml.parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()), set()
         except UnicodeDecodeError:
             raise ParseError("this is neither a saved spec nor TOML in UTF-8; save TOML as UTF-8") from None
-    arguments = toml_text.to_arguments(document)
+    arguments = toml.to_arguments(document)
     try:
         return _restored(arguments, learned)
     except (TypeError, ValueError) as error:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.arrow import flat_cells
-from sparsefeed.columns.blocks import map_blocks
-from sparsefeed.columns.text import Block, cell_spans
-from sparsefeed.errors import ParseError, quoted
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.hashes import fingerprints
-from sparsefeed.kernels.memory import INT32
-from sparsefeed.kernels.spans import Spans
-from sparsefeed.kernels.token_table import TokenTable
+from sparsefeed.columns.cells.blocks import map_blocks
+from sparsefeed.columns.cells.containers import flat_cells
+from sparsefeed.columns.cells.text import Block, cell_spans
+from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.kernels.hashing.buckets import fingerprints
+from sparsefeed.kernels.hashing.token_table import TokenTable
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32
 
 _SHOWN = 5
 
@@ -41,7 +41,7 @@ class Tokens(Sequence[Any]):
                     repeated = table.find(spans, hashes, INT32) != np.arange(first, first + spans.size)
                     raise ValueError(f"{name} lists {quoted(spans.text_at(int(repeated.argmax())))} twice")
         except (TypeError, ParseError) as error:
-            raise TypeError(f"{name} must be a list of strings or integers: {error}") from None
+            raise BadType(f"{name} must be a list of strings or integers: {error}") from None
         tokens = Tokens(table.tokens_at(table.places()))
         tokens.table = table
         return tokens

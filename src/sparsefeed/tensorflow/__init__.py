@@ -9,9 +9,9 @@ if find_spec("tensorflow") is None:  # two packages provide it and overwrite eac
     )
 
 from sparsefeed.tensorflow.array_column import categorical_column_with_array_input
-from sparsefeed.tensorflow.columns import spec_from_columns
-from sparsefeed.tensorflow.data import dataset
-from sparsefeed.tensorflow.tensors import to_id_tensor, to_sparse_tensor
+from sparsefeed.tensorflow.feature_columns import spec_from_columns
+from sparsefeed.tensorflow.sparse_tensors import to_id_tensor, to_sparse_tensor
+from sparsefeed.tensorflow.tf_dataset import dataset
 
 __all__ = [
     "categorical_column_with_array_input",

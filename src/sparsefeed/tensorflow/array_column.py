@@ -8,9 +8,7 @@ from tensorflow.python.feature_column import feature_column as v1
 from tensorflow.python.feature_column import feature_column_v2 as v2
 from tensorflow.python.feature_column import serialization
 
-from sparsefeed.columns.arguments import literal
-from sparsefeed.errors import check_integer
-from sparsefeed.spec.arguments import check_text
+from sparsefeed.arguments import check_integer, check_text, literal
 
 
 def categorical_column_with_array_input(

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from sparsefeed.columns.arrow import is_from
-from sparsefeed.errors import INT64_MAX, check_choice, check_integer
-from sparsefeed.files.libsvm_data import Skipped
-from sparsefeed.files.tables import read_table
-from sparsefeed.kernels.threads import thread_count
+from sparsefeed.arguments import check_choice, check_integer
+from sparsefeed.columns.cells.containers import is_from
+from sparsefeed.errors import INT64_MAX, BadType, Skipped
+from sparsefeed.runtime.threads import thread_count
 from sparsefeed.spec.batch import Batch
-from sparsefeed.spec.nan import refusing_nan
 from sparsefeed.spec.spec import Spec
+from sparsefeed.spec.training import refusing_nan
+from sparsefeed.tables.any_table import read_table
 from sparsefeed.torch.items import Combiners, Item, combiners_by_name, to_item
 
 _MAX_WORKERS = 4096
@@ -58,9 +58,9 @@ class Dataset(torch.utils.data.IterableDataset):
         threads: int | None = None,
     ) -> None:
         if not isinstance(spec, Spec):
-            raise TypeError(f"spec must be a Spec, got {type(spec).__name__}")
+            raise BadType(f"spec must be a Spec, got {type(spec).__name__}")
         if hasattr(source, "read") or isinstance(source, pa.RecordBatchReader):
-            raise TypeError("an open file or stream can be read only once; pass paths or a table as source")
+            raise BadType("an open file or stream can be read only once; pass paths or a table as source")
         spec.scan([])  # a spec that is not fitted fails here, not in a worker
         self.spec, self.source = spec, list(source) if isinstance(source, Iterator) else source
         self.batch_size = check_integer("batch_size", batch_size)

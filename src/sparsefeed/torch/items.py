@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from sparsefeed.errors import check_choice, require
+from sparsefeed.arguments import check_choice, check_list
+from sparsefeed.errors import BadType, require, suggestion
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_list, suggestion
 from sparsefeed.spec.batch import Batch
-from sparsefeed.spec.nan import refuse_nan
+from sparsefeed.spec.training import refuse_nan
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
 Combiners = str | Mapping[str, str]
@@ -107,7 +107,7 @@ def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[Any, list[int]]]) -
 
 
 def _refuse_to_collate(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError("each item is a whole batch already; pass batch_size=None to the DataLoader")
+    raise BadType("each item is a whole batch already; pass batch_size=None to the DataLoader")
 
 
 default_collate_fn_map[Item] = _refuse_to_collate  # PyTorch's documented hook
@@ -186,7 +186,7 @@ def _check_names(asked: list[str], names: list[str]) -> None:
 
 def _sparse_features(caller: str, batch: Batch) -> dict[str, Sparse]:
     if not isinstance(batch, Batch):
-        raise TypeError(f"{caller} takes a Batch, as from spec.transform, got {type(batch).__name__}")
+        raise BadType(f"{caller} takes a Batch, as from spec.transform, got {type(batch).__name__}")
     return {name: x for name, x in batch.features.items() if isinstance(x, Sparse)}
 
 

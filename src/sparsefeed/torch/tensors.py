@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from sparsefeed.errors import check_choice
-from sparsefeed.kernels.bags import normalise
-from sparsefeed.kernels.compile import Array
+from sparsefeed.arguments import check_choice
+from sparsefeed.errors import BadType
+from sparsefeed.kernels.tensors.bag_weights import normalise
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.row_blocks import copied, in_blocks, ones
 from sparsefeed.sparse.checks import check_ids, checked
 from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
-from sparsefeed.sparse.work import copied, in_stretches, ones
 
 COMBINERS = "sum", "mean", "sqrtn"
 
@@ -42,7 +43,7 @@ def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.
     """
     check_choice("layout", layout, (torch.sparse_coo, torch.sparse_csr))
     if is_text(check_sparse("to_sparse_tensor", x).values):
-        raise TypeError("PyTorch cannot hold text; hash it with hash_tokens")
+        raise BadType("PyTorch cannot hold text; hash it with hash_tokens")
     x = canonical(x, duplicates)
     values = tensor(ones(x.nnz) if x.values is None else x.values)
     if layout == torch.sparse_csr:
@@ -61,7 +62,7 @@ def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | 
     if combiner == "sum":
         return values if values is None or values.dtype == np.float32 else copied(values, np.float32)
     weights = ones(int(offsets[-1])) if values is None else copied(values, np.float32)
-    in_stretches(
+    in_blocks(
         normalise,
         (offsets, weights, combiner == "sqrtn"),
         len(offsets) - 1,

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.blocks import by_dictionary
+from sparsefeed.arguments import as_texts, check_choice, check_integer, check_text
+from sparsefeed.columns.cells.blocks import by_dictionary
+from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import Delimiter
-from sparsefeed.columns.text import Block
-from sparsefeed.errors import check_choice, check_integer
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.features import drop_negative
-from sparsefeed.kernels.memory import INT32, empty
+from sparsefeed.errors import BadType, suggestion
+from sparsefeed.kernels.tensors.feature_ids import drop_negative
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse, assemble
-from sparsefeed.spec.arguments import as_texts, check_text, suggestion
-from sparsefeed.spec.fields import field_options, reader_for
-from sparsefeed.spec.reading import Reader
-from sparsefeed.spec.rows import Rows
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.field_reader import field_options, reader_for
+from sparsefeed.spec.engine.rows import Rows
 
 Resolve = Callable[[str], "Feature"]  # gives a spec's other features by name
 
@@ -163,7 +163,7 @@ class IdFeature(ListFeature):
 def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:
     """A spec's own copies of its features, each tied to the others that it names."""
     if not isinstance(features, Mapping) or not features:
-        raise TypeError(f"features must be a dict such as {{'city': Hashed(1000)}}, got {features!r}")
+        raise BadType(f"features must be a dict such as {{'city': Hashed(1000)}}, got {features!r}")
     bound: dict[str, Feature] = {}
     path: list[str] = []
 
@@ -175,9 +175,7 @@ def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:
             raise ValueError(f"{name!r} depends on itself")
         if name not in bound:
             if not isinstance(features[check_text("a feature's name", name)], Feature):
-                raise TypeError(
-                    f"feature {name!r} must be a kind such as Hashed(1000), got {features[name]!r}"
-                )
+                raise BadType(f"feature {name!r} must be a kind such as Hashed(1000), got {features[name]!r}")
             path.append(name)
             bound[name] = features[name].bind(name, resolve)
             path.pop()

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.arrow import LISTS, is_missing
-from sparsefeed.columns.buffers import is_list
-from sparsefeed.columns.faults import refusal
-from sparsefeed.columns.text import Block, list_items
-from sparsefeed.errors import ParseError, check_choice, check_integer
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.features import bucketize
-from sparsefeed.kernels.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
+from sparsefeed.arguments import check_choice, check_integer, check_list, check_number
+from sparsefeed.arrow.buffers import is_list
+from sparsefeed.arrow.unwrapping import list_items
+from sparsefeed.columns.cells.containers import LISTS, is_missing
+from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.text import Block
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.tensors.feature_ids import bucketize
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_list, check_number
+from sparsefeed.spec.engine.cell_reader import Reader, is_float32
+from sparsefeed.spec.engine.rows import Rows, take
 from sparsefeed.spec.kinds.base import Feature, without_negative
-from sparsefeed.spec.reading import Reader, is_float32
-from sparsefeed.spec.rows import Rows, take
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,9 +82,9 @@ class Bucketized(Feature):
         try:
             ids = self._buckets(items, decimal)
         except ParseError as error:
-            if error._block_rows is None:
+            if error.bad_rows is None:
                 raise
-            raise refusal(error.reason, error.token, error._block_rows, offsets) from None
+            raise refusal(error.reason, error.token, error.bad_rows, offsets) from None
         return self._rows(offsets, ids)
 
     def _rows(self, offsets: Array | None, ids: Array) -> Sparse:

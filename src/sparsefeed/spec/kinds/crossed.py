@@ -7,17 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from sparsefeed.columns.arrow import is_missing
-from sparsefeed.columns.buffers import is_list, validity
+from sparsefeed.arguments import check_flag, check_integer, check_list, check_text
+from sparsefeed.arrow.buffers import is_list, validity
+from sparsefeed.columns.cells.containers import is_missing
+from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.text import Block, item_spans
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_hash_key
-from sparsefeed.columns.faults import refusal
-from sparsefeed.columns.text import Block, item_spans
-from sparsefeed.errors import INT64_MAX, ParseError, check_integer
+from sparsefeed.errors import INT64_MAX, ParseError
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_flag, check_list, check_text
-from sparsefeed.spec.fields import field_options
+from sparsefeed.spec.engine.field_reader import field_options
+from sparsefeed.spec.engine.rows import Rows, WrongType
 from sparsefeed.spec.kinds.base import Feature, IdFeature, ListFeature, Resolve, Survey
-from sparsefeed.spec.rows import Rows, WrongType
 
 _EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
 

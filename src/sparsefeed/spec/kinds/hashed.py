@@ -6,17 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from sparsefeed.arguments import check_delimiter, check_flag, check_integer
+from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import check_salt, hash_spans, plain_ids
-from sparsefeed.columns.id_cells import cell_ids
-from sparsefeed.columns.text import Block
-from sparsefeed.errors import check_integer
-from sparsefeed.kernels.hashes import UINT64, buckets
+from sparsefeed.columns.id_columns import cell_ids
+from sparsefeed.kernels.hashing.buckets import UINT64, buckets
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_delimiter, check_flag
+from sparsefeed.spec.engine.cell_reader import text_items
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
-from sparsefeed.spec.reading import text_items
-from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from sparsefeed.columns.faults import refusal
-from sparsefeed.columns.text import Block
-from sparsefeed.errors import check_integer
-from sparsefeed.kernels.features import limit_ids
-from sparsefeed.kernels.memory import empty, index_dtype, readonly
+from sparsefeed.arguments import check_delimiter, check_integer
+from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.text import Block
+from sparsefeed.kernels.tensors.feature_ids import limit_ids
+from sparsefeed.runtime.memory import empty, index_dtype, readonly
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_delimiter
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import IdFeature, without_negative
-from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,13 +4,13 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from sparsefeed.arguments import check_text
 from sparsefeed.columns.key_values import PairReader
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_text
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import ListFeature, Survey
-from sparsefeed.spec.reading import Reader
-from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparsefeed.errors import check_choice
-from sparsefeed.kernels.compile import Array
-from sparsefeed.kernels.memory import FLOAT32, FLOAT64
-from sparsefeed.spec.arguments import check_number
+from sparsefeed.arguments import check_choice, check_number
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import Feature, Survey, without_negative
-from sparsefeed.spec.reading import Reader
-from sparsefeed.spec.rows import Rows
 
 
 @dataclass(frozen=True, repr=False)

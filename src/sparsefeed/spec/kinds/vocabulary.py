@@ -8,16 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from sparsefeed.arguments import check_delimiter, check_flag, check_integer, check_text
+from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
-from sparsefeed.columns.text import Block
-from sparsefeed.errors import INT64_MAX, check_integer
-from sparsefeed.kernels.memory import INT32, index_dtype
-from sparsefeed.kernels.token_table import MAX_TOKENS
+from sparsefeed.errors import INT64_MAX
+from sparsefeed.kernels.hashing.token_table import MAX_TOKENS
+from sparsefeed.runtime.memory import INT32, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.arguments import check_delimiter, check_flag, check_text
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.base import IdFeature, Resolve, Survey, shared, without_negative
-from sparsefeed.spec.rows import Rows
 from sparsefeed.spec.tokens import Tokens
 
 

@@ -1,0 +1,92 @@
+"""All checks of arguments. Each returns its argument as plain data, which TOML can hold."""
+
+import operator
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sparsefeed.errors import INT64_MAX, BadType
+from sparsefeed.remedies import option
+
+_NUMBER_TYPES = {name: np.dtype(name) for name in ("int32", "int64", "float32", "float64")}
+
+T = TypeVar("T")
+
+
+def check_text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise BadType(option(name) + f" must be a string, got {value!r}")
+    return str(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise BadType(option(name) + f" must be true or false, got {value!r}")
+    return bool(value)
+
+
+def check_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise BadType(option(name) + f" must be a number, got {value!r}")
+    return float(value)
+
+
+def check_list(name: str, value: Any) -> tuple[Any, ...]:
+    if isinstance(value, str | bytes | dict) or not np.iterable(value):
+        raise BadType(option(name) + f" must be a list, such as [{value!r}], got {value!r}")
+    return tuple(value)
+
+
+def as_texts(name: str, values: Any) -> tuple[str, ...]:
+    """A list of strings, in which a number stands for its spelling."""
+    return tuple(
+        str(value if isinstance(value, Integral) else float(value))
+        if isinstance(value, Real) and not isinstance(value, bool)
+        else check_text(f"each of {name}", value)
+        for value in check_list(name, values)
+    )
+
+
+def check_delimiter(delimiter: Any) -> str | tuple[str, ...] | None:
+    if isinstance(delimiter, list | tuple | set | frozenset):
+        return tuple(sorted(check_text("each delimiter", one) for one in delimiter))
+    return None if delimiter is None else check_text("delimiter", delimiter)
+
+
+def check_integer(name: str, value: Any, low: int = 1, high: int = INT64_MAX) -> int:
+    """The argument `name` as an int from `low` to `high`."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not hasattr(value, "__index__"):
+            raise BadType(option(name) + f" must be an integer, got {value!r}")
+        value = operator.index(value)
+    if not low <= value <= high:
+        raise ValueError(option(name) + f" must be from {low} to {high}, got {value}")
+    return value
+
+
+def check_choice(name: str, value: T, choices: Collection[T]) -> T:
+    """The argument `name`, which must be one of `choices`."""
+    if value not in tuple(choices):
+        raise ValueError(option(name) + f" must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def parsed_type(name: str, dtype: DTypeLike) -> np.dtype:
+    """One of the four types that the number parser gives."""
+    if isinstance(dtype, str) and dtype in _NUMBER_TYPES:
+        return _NUMBER_TYPES[dtype]
+    try:
+        if dtype is not None and np.dtype(dtype) in _NUMBER_TYPES.values():
+            return np.dtype(dtype)
+    except TypeError:
+        pass
+    raise ValueError(option(name) + f" must be one of {', '.join(_NUMBER_TYPES)}, got {dtype!r}")
+
+
+def literal(name: str, delimiter: Any) -> bytes:
+    if not isinstance(delimiter, str | bytes):
+        raise BadType(option(name) + f" must be a string, got {delimiter!r}")
+    return delimiter.encode() if isinstance(delimiter, str) else delimiter

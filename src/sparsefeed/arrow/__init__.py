@@ -1,0 +1,1 @@
+"""Arrow's arrays: their buffers, checking them, building them and unwrapping them."""

@@ -1,0 +1,80 @@
+"""Arrow's types and buffers, as NumPy sees them. Unlike Arrow's own conversions, none imports pandas."""
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.runtime.compile import Array
+
+_OFFSET_TYPES = {
+    **{kind.id: np.int32 for kind in (pa.string(), pa.binary(), pa.list_(pa.null()))},
+    **{kind.id: np.int64 for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))},
+    pa.map_(pa.string(), pa.null()).id: np.int32,
+}
+_TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
+_VIEWS = {pa.string_view().id, pa.binary_view().id}
+_LISTS = (
+    pa.ListType,
+    pa.MapType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+
+
+def is_plain_text(kind: pa.DataType) -> bool:
+    """Strings or bytes between offsets, and not in views."""
+    return kind.id in _TEXTS
+
+
+def is_view(kind: pa.DataType) -> bool:
+    return kind.id in _VIEWS
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LISTS)
+
+
+def has_offsets(kind: pa.DataType) -> bool:
+    return kind.id in _OFFSET_TYPES
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the single values inside lists, dictionaries and the like."""
+    inner = getattr(kind, "storage_type", None) or getattr(kind, "value_type", None)
+    return kind if inner is None else value_type(inner)
+
+
+def arrow_offsets(array: pa.Array) -> Array:
+    dtype = np.dtype(_OFFSET_TYPES[array.type.id])
+    if not len(array):
+        return np.zeros(1, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
+
+
+def stored_numbers(array: pa.Array) -> Array:
+    """The integers or floats of an array, without a copy. A null's slot may hold anything."""
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    size = array.type.byte_width
+    return np.frombuffer(array.buffers()[1] or b"", f"{kind}{size}", len(array), array.offset * size)
+
+
+def stored_text(array: pa.Array) -> tuple[Array, Array]:
+    """The offsets of plain text, from 0, and the bytes between them."""
+    offsets, data = arrow_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    return offsets - offsets[0] if offsets[0] else offsets, data[offsets[0] : offsets[-1]]
+
+
+def stored_booleans(array: pa.Array) -> Array:
+    return _unpacked(array, 1)
+
+
+def validity(array: pa.Array) -> Array:
+    """Which cells are not null."""
+    return _unpacked(array, 0) if array.null_count else np.ones(len(array), bool)
+
+
+def _unpacked(array: pa.Array, buffer: int) -> Array:
+    first, skipped = divmod(array.offset, 8)
+    bitmap = np.frombuffer(array.buffers()[buffer] or b"", np.uint8, (skipped + len(array) + 7) // 8, first)
+    return np.unpackbits(bitmap, count=skipped + len(array), bitorder="little")[skipped:].view(bool)

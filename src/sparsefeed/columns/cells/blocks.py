@@ -1,0 +1,111 @@
+"""Cuts a column into blocks that fit a core's cache, and works through them on threads."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arrow.buffers import is_view, validity
+from sparsefeed.arrow.unwrapping import plain
+from sparsefeed.arrow.validation import dictionary_codes, intact
+from sparsefeed.columns.cells.text import Block, TooMuchText, text_bytes
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
+from sparsefeed.runtime.memory import INT32, taken
+from sparsefeed.runtime.threads import in_order
+from sparsefeed.sparse.container import Sparse, assemble
+
+Cells: TypeAlias = list[Any] | pa.ChunkedArray  # as `flat_cells` gives them
+Result = TypeVar("Result")
+
+_SAMPLES = 8
+ROW_BYTES = 8  # what even an empty row costs
+
+
+def map_blocks(
+    work: Callable[[Block], Result], cells: Cells, threads: int | None
+) -> Iterator[tuple[Result, float]]:
+    """The result of each block, with the share of all rows done so far. There is at least one block."""
+    total = len(cells)
+
+    def run(start: int, stop: int) -> list[tuple[Result, float]]:
+        try:
+            return [(work(cut_block(cells, start, stop)), stop / total if total else 1)]
+        except ParseError as error:
+            error.row = start + (error.row or 0)
+            raise
+        except TooMuchText:
+            if stop - start == 1:
+                reason = f"the cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
+                raise ParseError(reason, row=start) from None
+        middle = (start + stop) // 2
+        return run(start, middle) + run(middle, stop)
+
+    step = max(1, int(BLOCK_BYTES / (mean_bytes(cells) + ROW_BYTES))) if total > 1 else 1
+    starts = range(0, max(total, 1), step)
+    for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
+        yield from results
+
+
+def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
+    """`work`, done once for each value of a dictionary array if that has fewer values than rows."""
+    known: dict[str, Any] = {}  # the last dictionary and its result, which the next block most likely shares
+
+    def run(block: Block) -> Sparse:
+        if not isinstance(block, pa.DictionaryArray):
+            return work(block)
+        values = block.dictionary
+        place = values.offset, len(values), [buffer and buffer.address for buffer in values.buffers()]
+        last_place, _, result = known.get("last", (None, None, None))
+        if place != last_place or values.type.num_fields:
+            if len(values) > len(block):
+                return work(block)
+            try:
+                result = work(values)
+            except ParseError:  # only the rows can tell whether that value is used, and where
+                return work(block)
+            known["last"] = place, values, result
+        return _rows_at(result, block)
+
+    return run
+
+
+def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
+    """The row of `x` for each cell's place in its dictionary, with an empty row for a null."""
+    numbers, present = dictionary_codes(cells), validity(cells) if cells.null_count else None
+    if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
+        offsets, rows = np.arange(len(numbers) + 1, dtype=x.offsets.dtype), x
+        indices, values = taken(x.indices, numbers.astype(INT32, copy=False)), None
+    else:
+        rows = x[numbers]
+        offsets, indices, values = rows.offsets, rows.indices, rows.values
+    if present is not None:
+        offsets = offsets[np.concatenate([[0], np.cumsum(present)])]
+    return assemble(offsets, indices, values, (len(cells), rows.shape[-1]))
+
+
+def mean_bytes(cells: Cells) -> float:
+    if isinstance(cells, list):
+        sample = cells[:: len(cells) // _SAMPLES + 1]
+        return sum(len(cell) for cell in sample if isinstance(cell, str | bytes)) / len(sample)
+    chunks = [cells.chunk(i) for i in range(0, cells.num_chunks, cells.num_chunks // _SAMPLES + 1)]
+    return sum(map(text_bytes, chunks)) / max(1, sum(map(len, chunks)))
+
+
+def cut_block(cells: Cells, start: int, stop: int) -> Block:
+    if isinstance(cells, list):
+        return cells[start:stop]
+    chunks = (cells if stop - start == len(cells) else cells.slice(start, stop - start)).chunks
+    if len(chunks) == 1:
+        return chunks[0]
+    if pa.types.is_dictionary(cells.type):  # or the whole dictionaries would be merged
+        chunks = list(map(plain, chunks))
+    elif cells.type.num_fields or is_view(cells.type):
+        chunks = list(map(intact, chunks))
+    try:
+        return pa.concat_arrays(chunks) if chunks else pa.nulls(0)
+    except pa.ArrowInvalid:
+        if sum(map(text_bytes, chunks)) > MAX_SPAN_BYTES:
+            raise TooMuchText from None
+        raise

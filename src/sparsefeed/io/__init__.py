@@ -1,0 +1,1 @@
+"""Bytes in and out: sources, splits, lines, batches and output."""

@@ -1,0 +1,166 @@
+"""Output that appears whole or not at all."""
+
+import contextlib
+import errno
+import glob
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator
+from typing import Any
+
+from sparsefeed.errors import BadType
+from sparsefeed.io.compression import split_extension
+from sparsefeed.io.locations import (
+    check_binary,
+    file_name,
+    file_system,
+    is_os_file,
+    is_url,
+    is_web,
+    public_url,
+)
+
+_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+")
+
+
+class Output(io.RawIOBase):
+    """A binary stream that takes all it is given, and cannot seek."""
+
+    def __init__(self, file: Any, compressor: Any) -> None:
+        self.file, self.compressor, self.position = file, compressor, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.position
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data).cast("B")
+        self._store(self.compressor.compress(view) if self.compressor else view)
+        self.position += len(view)
+        return len(view)
+
+    def finish(self) -> None:
+        if self.compressor:
+            self._store(self.compressor.flush())
+        if hasattr(self.file, "flush"):
+            self.file.flush()
+
+    def _store(self, data: bytes | memoryview) -> None:
+        if not isinstance(self.file, io.RawIOBase):
+            self.file.write(data if isinstance(self.file, io.BufferedIOBase) else bytes(data))
+            return
+        while data:  # an unbuffered file may take only a part
+            count = self.file.write(data)
+            if count is None:
+                raise BlockingIOError(errno.EAGAIN, "the target is full; open it in blocking mode")
+            data = data[count:]
+
+
+@contextlib.contextmanager
+def open_output(target: Any) -> Iterator[Output]:
+    """A stream to a path, URL, pipe or binary file object, compressed as its extension says.
+
+    A path or URL changes only when the block ends without an error. Pipes and file objects get the bytes as
+    they come, but after an error never a compressed stream's end marker. A file object stays open.
+    """
+    opened: contextlib.AbstractContextManager[Any]
+    if hasattr(target, "write"):
+        check_binary("target", target, "wb")
+        name, opened = file_name(target) if is_os_file(target) else "", contextlib.nullcontext(target)
+    elif not isinstance(target, str | os.PathLike):
+        raise BadType(f"target must be a path, a URL or a binary file object, got {type(target).__name__}")
+    elif is_url(name := os.fsdecode(target)):
+        name, opened = public_url(name), _remote(name)
+    else:
+        opened = _local(os.path.expanduser(name))
+    codec = split_extension(name)[1]
+    with opened as file:
+        output = Output(file, codec.compressor() if codec else None)
+        yield output
+        output.finish()
+
+
+@contextlib.contextmanager
+def _local(name: str) -> Iterator[Any]:
+    try:
+        old = os.stat(name)
+    except FileNotFoundError:
+        if not os.path.basename(name):
+            raise
+        old = None
+    if old and (not stat.S_ISREG(old.st_mode) or _DESCRIPTOR.fullmatch(name)):
+        with io.FileIO(name, "a") as file:  # appending respects a shell's `>>`
+            yield file
+        return
+    if old and not os.access(name, os.W_OK):  # a rename would not ask
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+
+    path = os.path.realpath(name)
+    draft = os.path.join(os.path.dirname(path), _draft_name())
+    try:
+        with open(
+            draft, "xb", 0, opener=lambda at, flags: os.open(at, flags, 0o600 if old else 0o666)
+        ) as file:
+            if old:
+                _copy_access(old, draft)
+            yield file
+        os.replace(draft, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        if isinstance(error, OSError) and (error.filename == draft or error.errno == errno.ENOSPC):
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+
+
+def _copy_access(old: os.stat_result, path: str) -> None:
+    mode = stat.S_IMODE(old.st_mode)
+    if hasattr(os, "chown"):
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.chown(path, old.st_uid, -1)
+        try:
+            os.chown(path, -1, old.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG | mode << 3  # our own group gets no more than everyone had
+    with contextlib.suppress(PermissionError):  # some file systems have no modes
+        os.chmod(path, mode)
+
+
+@contextlib.contextmanager
+def _remote(url: str) -> Iterator[Any]:
+    if is_web(url):
+        raise ValueError(f"cannot write to {public_url(url)}: HTTP is for reading only")
+    from fsspec import AbstractFileSystem
+    from fsspec.implementations.local import LocalFileSystem
+
+    system, path = file_system(url)
+    if isinstance(system, LocalFileSystem):
+        with _local(path) as file:
+            yield file
+        return
+    if system.isdir(path):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), public_url(url))
+    # Not every file system can discard an upload, but all can move a finished one.
+    folder, slash, _ = path.rpartition("/")
+    draft = folder + slash + _draft_name()
+    try:
+        with system.open(draft, "wb") as file:
+            yield file
+        if glob.has_magic(path) and type(system).mv is AbstractFileSystem.mv:  # which takes it for a glob
+            system.cp_file(draft, path)
+            system.rm_file(draft)
+        else:
+            system.mv(draft, path)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            system.rm_file(draft)
+        raise
+
+
+def _draft_name() -> str:
+    """Hidden, so that readers of the folder pass over one that a killed process left."""
+    return f".sparsefeed-{os.urandom(8).hex()}.tmp"

@@ -1,0 +1,42 @@
+"""Scratch files, for formats that cannot be read or written in one pass."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from typing import IO, Any
+
+from sparsefeed.io.sources import Source
+
+_CHUNK_BYTES = 1 << 20
+
+
+class Spool(contextlib.ExitStack):
+    """Its files have no name, and vanish with it.
+
+    They lie beside `target` if that is a local file: its disk has room, and `/tmp` may be memory.
+    """
+
+    def __init__(self, target: Any = None) -> None:
+        super().__init__()
+        self.folder = None
+        if isinstance(target, str | os.PathLike) and (os.path.isfile(target) or not os.path.exists(target)):
+            folder = os.path.dirname(os.path.realpath(target))
+            self.folder = folder if os.access(folder, os.W_OK) else None
+
+    def file(self) -> IO[bytes]:
+        return self.enter_context(tempfile.TemporaryFile(dir=self.folder))
+
+    def seekable(self, source: Source) -> Any:
+        """The source opened for reading anywhere, as archives need. A pipe is copied first."""
+        stream = self.enter_context(source.open())
+        if stream.seekable():
+            return stream
+        shutil.copyfileobj(stream, copy := self.file(), _CHUNK_BYTES)
+        copy.seek(0)
+        return copy
+
+    @staticmethod
+    def copy(file: IO[bytes], output: Any) -> None:
+        file.seek(0)
+        shutil.copyfileobj(file, output, _CHUNK_BYTES)

@@ -1,0 +1,1 @@
+"""The structure of LIBSVM, CSV and JSON text."""

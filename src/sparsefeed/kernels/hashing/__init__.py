@@ -1,0 +1,1 @@
+"""Hashes, buckets, crosses, and the table that numbers and counts tokens."""

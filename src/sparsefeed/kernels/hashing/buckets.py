@@ -1,0 +1,175 @@
+"""Spans to hashes, and hashes to buckets.
+
+FarmHash treats each class of lengths differently, so each class has its own loop here, and no branch depends
+on the next token.
+"""
+
+import numpy as np
+
+from sparsefeed.kernels.hashing.farmhash import (
+    Edges,
+    from_17_to_32,
+    from_33_to_64,
+    from_65,
+    last_word,
+    up_to_16,
+    up_to_32,
+)
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.memory import empty, index_dtype
+from sparsefeed.runtime.simd import (
+    LANES,
+    Vector,
+    bits,
+    convert,
+    count_ones,
+    gather_word_pairs,
+    load,
+    multiply_high,
+    scratch,
+    store,
+    trailing_zeros,
+    view,
+    where,
+)
+
+UINT64 = np.dtype(np.uint64)
+_ONE = np.uint64(1)
+_WORDS = 4  # of marks for a batch of tokens, in each of three classes
+_BATCH, _MARKS, _ROOM = 64 * _WORDS, 3 * _WORDS, 64 * _WORDS + LANES
+_MANY_MEDIUM = 12  # of 64 tokens: with more, giving all lanes their longer hash beats lining them up
+_WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
+
+
+def fingerprints(tokens: Spans) -> Array:
+    hashes = empty(tokens.size, UINT64)
+    fill_fingerprints(*tokens, hashes)
+    return hashes
+
+
+def buckets(hashes: Array, num_buckets: int) -> Array:
+    """`hashes % num_buckets`, in the type of indices."""
+    ids = empty(len(hashes), index_dtype(num_buckets))
+    fill_buckets(hashes, num_buckets, ids)
+    return ids
+
+
+@inline
+def _small_remainders(hashes: Array, divisor: int, ids: Array) -> None:
+    """For a divisor below 2**31: `high * carry + low` has the same remainder, and a float its quotient."""
+    carry = 2**32 % divisor
+    high_share, low_share = carry / divisor, 1 / divisor
+    for first in range(0, len(hashes), LANES):
+        lanes = load(hashes, first, LANES)
+        high, low = lanes >> 32, lanes & 0xFFFFFFFF
+        quotient = _as_float(high) * high_share + _as_float(low) * low_share
+        nearest = view(quotient + _WHOLE, np.uint64) & 0xFFFFFFFF
+        rest = convert(high * (carry & 0xFFFFFFFF) + low - nearest * (divisor & 0xFFFFFFFF), np.int32)
+        store(ids, first, where(rest < 0, rest + divisor, rest))
+
+
+@inline
+def _as_float(small: Vector) -> Vector:
+    return view(small | _WHOLE_BITS, np.float64) - _WHOLE
+
+
+@kernel
+def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
+    if ids.itemsize == 4:
+        _small_remainders(hashes, wide(num_buckets), ids[: len(hashes)])
+        return
+    divisor = np.uint64(num_buckets)
+    inverse = ~np.uint64(0) // divisor  # multiplying by it gives the quotient or one less (Barrett, 1986)
+    for i in range(len(hashes)):
+        rest = hashes[i] - multiply_high(hashes[i], inverse) * divisor
+        ids[i] = min(rest, rest - divisor)
+
+
+@kernel
+def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
+    """Short tokens are hashed where they stand. Longer ones are marked, and then lined up by class."""
+    marks = scratch(_MARKS, np.uint64)
+    for batch in range(0, len(starts), _BATCH):
+        any_left = np.uint64(0)
+        for word in range(_WORDS):
+            first = batch + 64 * word
+            size = min(max(len(starts) - first, 0), 64)
+            over_16, over_32, over_64 = _longer(starts, ends, first, size)
+            if count_ones(over_16 ^ over_32) > _MANY_MEDIUM:
+                _fill_mixed(text, starts, ends, first, size, hashes)
+                over_16 = over_32
+            elif count_ones(over_16) < size:
+                _fill_short(text, starts, ends, first, size, hashes)
+            marks[word], marks[_WORDS + word] = over_16 ^ over_32, over_32 ^ over_64
+            marks[2 * _WORDS + word] = over_64
+            any_left |= over_16
+        for kind in range(3 if any_left else 0):
+            _fill_class(text, starts[batch:], ends[batch:], marks[kind * _WORDS :], kind, hashes[batch:])
+
+
+@inline
+def _longer(starts: Array, ends: Array, first: int, size: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """A bit for each of these tokens that has over 16 bytes, over 32, and over 64."""
+    over_16 = over_32 = over_64 = np.uint64(0)
+    for lane in range(0, size, 16):
+        length = load(ends, first + lane, 16) - load(starts, first + lane, 16)
+        over_16 |= bits(length > 16) << lane
+        over_32 |= bits(length > 32) << lane
+        over_64 |= bits(length > 64) << lane
+    present = ~np.uint64(0) >> (64 - size & 63)
+    return over_16 & present, over_32 & present, over_64 & present
+
+
+@inline
+def _fill_short(text: Array, starts: Array, ends: Array, first: int, size: int, hashes: Array) -> None:
+    for at in range(first, first + size, LANES):
+        length = _lengths(starts, ends, at)
+        head, rest = gather_word_pairs(text, starts, at, 0)
+        store(hashes, at, up_to_16(head, last_word(head, rest, length), length))
+
+
+@inline
+def _fill_mixed(text: Array, starts: Array, ends: Array, first: int, size: int, hashes: Array) -> None:
+    for at in range(first, first + size, LANES):
+        edges = _edges(text, starts, ends, at, wide(0))
+        store(hashes, at, up_to_32(edges, _lengths(starts, ends, at)))
+
+
+@inline
+def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int, hashes: Array) -> None:
+    """The marked tokens, which have 17 to 32 bytes, 33 to 64, or more."""
+    places, found = scratch(_ROOM, np.uint32), scratch(_ROOM, np.uint64)
+    own_starts, own_ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    count = place = np.uint64(0)
+    for word in range(_WORDS):
+        left = marks[word]
+        while left:
+            place = np.uint64(64 * word + trailing_zeros(left))
+            places[count], own_starts[count], own_ends[count] = place, starts[place], ends[place]
+            count, left = count + _ONE, left & left - _ONE
+    for spare in range(wide(count), wide(count) + LANES):
+        own_starts[spare], own_ends[spare] = starts[place], ends[place]
+
+    for at in range(0, wide(count), LANES):
+        length = _lengths(own_starts, own_ends, at)
+        if kind == 2:
+            store(found, at, from_65(text, load(own_starts, at, LANES), load(own_ends, at, LANES)))
+            continue
+        outer = _edges(text, own_starts, own_ends, at, wide(0))
+        if kind == 1:
+            store(found, at, from_33_to_64(outer, _edges(text, own_starts, own_ends, at, wide(16)), length))
+        else:
+            store(found, at, from_17_to_32(outer, length))
+    for i in range(wide(count)):
+        hashes[places[i]] = found[i]
+
+
+@inline
+def _lengths(starts: Array, ends: Array, at: int) -> Vector:
+    return convert(load(ends, at, LANES) - load(starts, at, LANES), np.int64)
+
+
+@inline
+def _edges(text: Array, starts: Array, ends: Array, at: int, inset: int) -> Edges:
+    return gather_word_pairs(text, starts, at, inset) + gather_word_pairs(text, ends, at, -inset - 16)

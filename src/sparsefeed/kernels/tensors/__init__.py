@@ -1,0 +1,1 @@
+"""Loops over the offsets, indices and values of sparse tensors."""

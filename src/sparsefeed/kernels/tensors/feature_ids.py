@@ -1,0 +1,81 @@
+"""Small loops over the ids and numbers of features."""
+
+import numpy as np
+
+from sparsefeed.runtime.compile import Array, kernel, wide
+from sparsefeed.runtime.simd import convert, load, store
+
+_FEW_BOUNDARIES, _VALUES = 32, 32  # comparing with all of them, so many values at a time, beats a search
+
+
+@kernel
+def drop_negative(ids: Array, ranks: Array) -> int:
+    """Move the ids from 0 up to the front. `ranks` gets how many of them come before each id and the end."""
+    signs = 0
+    for i in range(len(ids)):  # in vector lanes, for the usual case that none goes
+        ranks[i + 1] = i + 1
+        signs |= ids[i]
+    ranks[0], count = 0, np.uint64(0)
+    if signs >= 0:
+        return len(ids)
+    for i in range(len(ids)):
+        ranks[i], ids[count], count = count, ids[i], count + np.uint64(ids[i] >= 0)
+    ranks[len(ids)] = count
+    return wide(count)
+
+
+@kernel
+def limit_ids(numbers: Array, width: int, otherwise: int, ids: Array) -> int:
+    """Copy the numbers from -1 to `width - 1`, and put `otherwise` for the others. Returns how many."""
+    outside = 0
+    for i in range(len(numbers)):
+        inside = (numbers[i] >= -1) & (numbers[i] < width)
+        ids[i] = numbers[i] if inside else otherwise
+        outside += not inside
+    return outside
+
+
+@kernel
+def bucketize(values: Array, boundaries: Array, ids: Array) -> None:
+    """How many boundaries each value reaches, or -1 for NaN. They are padded with NaN to a power of two."""
+    if len(boundaries) <= _FEW_BOUNDARIES:
+        real = boundaries
+        while real[-1] != real[-1]:
+            real = real[:-1]
+        for start in range(0, len(values), _VALUES):
+            lanes = load(values, start, _VALUES)
+            reached = convert(lanes != lanes, np.int64)
+            for boundary in real:
+                reached -= convert(lanes >= boundary, np.int64)
+            store(ids, start, reached)
+        return
+    for start in range(0, len(values), 256):  # a step of the search for many values, so that none waits
+        group, found = values[start : start + 256], ids[start : start + 256]
+        for i in range(len(group)):
+            found[i] = 0
+        step = len(boundaries) // 2
+        while step:
+            for i in range(len(group)):
+                found[i] += step * (group[i] >= boundaries[np.uint64(found[i] + step - 1)])
+            step //= 2
+        for i in range(len(group)):
+            found[i] -= group[i] != group[i]
+
+
+@kernel
+def place_rows(
+    offsets: Array,
+    indices: Array,
+    values: Array,
+    shift: int,
+    ends: Array,
+    new_indices: Array,
+    new_values: Array,
+) -> None:
+    """Append each row's entries at its place in `ends`, which moves on. No values mean ones."""
+    for row in range(len(ends)):
+        at = np.uint64(ends[row])
+        for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            new_indices[at], new_values[at] = indices[entry] + shift, values[entry] if len(values) else 1
+            at += np.uint64(1)
+        ends[row] = at

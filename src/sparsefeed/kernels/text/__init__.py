@@ -1,0 +1,1 @@
+"""Text as spans: finding them, cutting them, and building lines from them."""

@@ -1,0 +1,1 @@
+"""LIBSVM data: parsing, reading, writing, checking and converting it."""

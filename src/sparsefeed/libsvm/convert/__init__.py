@@ -1,0 +1,1 @@
+"""LIBSVM data in its three forms: text, `.npz` and Parquet. Each has a module with `read` and `write`."""

@@ -1,0 +1,239 @@
+"""Parses a block of lines in any LIBSVM dialect. Files and columns both come here."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.cells.faults import Faults, index_fault, number_fault
+from sparsefeed.errors import INT64_MAX
+from sparsefeed.kernels.formats import libsvm_parser as cutting
+from sparsefeed.kernels.fused.token_runs import plain_pairs
+from sparsefeed.kernels.numbers.number_parser import read_indices, read_numbers
+from sparsefeed.kernels.text.pairs import cut_pairs
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.kernels.text.tokenizer import BLANKS, Marked, delimiters, mark, split
+from sparsefeed.libsvm.hints import entry_hint, label_hint, other_format
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import FLOAT64, INT32, INT32_MAX, INT64, index_dtype
+from sparsefeed.sparse.builder import matrix
+from sparsefeed.sparse.checks import row_of
+from sparsefeed.sparse.container import Sparse
+
+_BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
+_UNDECODABLE = 'this is not text in the encoding given; name the right one, such as encoding="latin-1"'
+_TOUCHED = "a # touches the label, as in formats with # between fields; put a blank before a comment"
+_LIKE_ENTRY = 'the label reads as an entry; pass labels="none" if lines have none, or labels="weighted"'
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How lines are written and what to make of them: the checked options of `read_libsvm`."""
+
+    num_features: int | None
+    dtype: np.dtype
+    label_dtype: np.dtype
+    index_base: int = 0
+    labels: str = "number"  # also "numbers": a list of any, as the values of a `Sparse` one wide
+    num_labels: int | None = None
+    entries: str = "pair"
+    qid: bool = False
+    comments: bool = False
+    ordered: bool = False  # whether to refuse a row whose indices do not rise
+    width_names: tuple[str, str] = ("num_features", "num_labels")  # for messages: where the widths came from
+
+    @property
+    def label_form(self) -> int:
+        if self.labels in ("multi", "numbers"):
+            return cutting.LABEL_LIST if self.entries == "index" else cutting.OPTIONAL_LABEL_LIST
+        return cutting.NO_LABEL if self.labels == "none" else cutting.ONE_LABEL
+
+
+class ParsedLines:
+    """One row for each line that holds data. The parts mean something only if there are no `faults`."""
+
+    def __init__(self, lines: Spans, dialect: Dialect) -> None:
+        self.lines, self.dialect = lines, dialect
+        self.parts = cutting.cut_lines(lines, dialect.label_form)
+        self.faults = Faults()
+        self.weights: Array | None = None
+        self.fields: Array | None = None
+        self.labels = self._read_labels()
+        self.qid = self._read_qids() if dialect.qid else None
+        self.features = self._read_entries()
+        self.comments = self._read_comments() if dialect.comments else None
+
+    def rows_with(self, flag: int) -> Array:
+        return self.parts.flags & flag != 0
+
+    def _line(self, row: int) -> str:
+        return self.lines.text_at(self.parts.numbers[row])
+
+    def _refuse_labels(self, bad: Array, explain: Any, tokens: Spans, offsets: Array | None = None) -> None:
+        def explain_label(number: int) -> str:
+            row = number if offsets is None else row_of(offsets, number)
+            label = self.parts.labels.text_at(row)
+            return label_hint(label, self._line(row), self.dialect.labels) or explain(number)
+
+        self.faults.add(bad, tokens, offsets, explain_label)
+
+    def _read_labels(self) -> Any:
+        dialect, tokens = self.dialect, self.parts.labels
+        touched = (self.parts.flags >= cutting.COMMENT_TOUCHES_LABEL).nonzero()[0]
+        if len(touched):
+            whole = tokens._replace(ends=self.parts.comments.ends)
+            self.faults.add(touched, whole, None, lambda _: _TOUCHED)
+        if dialect.labels == "none":
+            return None
+        if dialect.labels == "text":
+            self.faults.add(_like_entries(tokens), tokens, None, lambda _: _LIKE_ENTRY)
+            return self._read_text(tokens, None)
+        if dialect.labels == "multi":
+            offsets, ids = split(tokens, _BETWEEN_LABELS)
+            labels, bad, width = _read_indices(ids, dialect.num_labels, 0, only_digits=False)
+            limit, name = dialect.num_labels, dialect.width_names[1]
+            self._refuse_labels(
+                bad, lambda i: index_fault(ids.text_at(i), limit, 0, "label", name), ids, offsets
+            )
+            return matrix(offsets, labels, None, width)
+        if dialect.labels == "numbers":
+            offsets, items = split(tokens, _BETWEEN_LABELS)
+            labels, bad = read_numbers(items, FLOAT64)
+            self._refuse_labels(
+                bad, lambda i: number_fault(items.text_at(i), FLOAT64, "label"), items, offsets
+            )
+            return matrix(offsets, np.zeros(items.size, INT32), labels, 1)
+
+        texts, weights = cut_pairs(tokens) if dialect.labels == "weighted" else (tokens, None)
+        labels, bad = read_numbers(texts, dialect.label_dtype)
+        self._refuse_labels(
+            bad, lambda i: number_fault(texts.text_at(i), dialect.label_dtype, "label", "label_dtype"), tokens
+        )
+        if weights is not None:
+            self.weights, bad = read_numbers(weights, FLOAT64)
+            self._refuse_labels(bad, lambda i: number_fault(weights.text_at(i), FLOAT64, "weight"), tokens)
+        return labels
+
+    def _read_qids(self) -> Array | None:
+        present, texts = self.rows_with(cutting.HAS_QID), self.parts.qids
+        if not np.count_nonzero(present):
+            return None
+        qids, bad = read_numbers(texts, INT64)
+        if len(bad):
+            self.faults.add(
+                bad[present[bad]],
+                self.qid_tokens(),
+                None,
+                lambda _: "a qid must be an integer of up to 64 bits; correct it, or pass qid=False",
+            )
+        return qids
+
+    def qid_tokens(self) -> Spans:
+        """Each row's `qid:7`, or its label if it has none."""
+        present, qids, labels = self.rows_with(cutting.HAS_QID), self.parts.qids, self.parts.labels
+        starts = np.where(present, qids.starts - len("qid:"), labels.starts)
+        return Spans(qids.text, starts, np.where(present, qids.ends, labels.ends))
+
+    def _read_entries(self) -> Sparse:
+        offsets, entries = mark(self.parts.entries, BLANKS)
+        x = self._read_plain_pairs(offsets, entries) if self.dialect.entries == "pair" else None
+        return self._read_in_stages(offsets, entries.spans()) if x is None else x
+
+    def _read_plain_pairs(self, offsets: Array, entries: Marked) -> Sparse | None:
+        dialect, width = self.dialect, self.dialect.num_features
+        found = plain_pairs(
+            entries, ord(":"), INT32_MAX if width is None else width, dialect.index_base, dialect.dtype
+        )
+        if not found or (dialect.ordered and len(_out_of_order(offsets, found[0]))):
+            return None
+        return matrix(offsets, *found, _just_enough(found[0]) if width is None else width)
+
+    def _read_in_stages(self, offsets: Array, entries: Spans) -> Sparse:
+        dialect = self.dialect
+
+        def refuse(bad: Array, explain: Any) -> None:
+            def explain_entry(number: int) -> str:
+                line = self._line(row_of(offsets, number))
+                return entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels) or explain(
+                    number
+                )
+
+            self.faults.add(bad, entries, offsets, explain_entry)
+
+        keys, values = entries, None
+        if dialect.entries == "ffm":
+            fields, keys = cut_pairs(entries)
+            self.fields, bad = read_indices(fields, INT32, INT32_MAX)
+            refuse(bad, lambda _: f"the field must be a whole number from 0 to {INT32_MAX - 1}")
+        if dialect.entries != "index":
+            keys, texts = cut_pairs(keys)
+        indices, bad, width = _read_indices(keys, dialect.num_features, dialect.index_base)
+        limit, name = dialect.num_features, dialect.width_names[0]
+        refuse(bad, lambda i: index_fault(keys.text_at(i), limit, dialect.index_base, "index", name))
+        if dialect.ordered:
+            reason = (
+                "indices must be sorted and unique; sort each line, or use read_libsvm, which takes any order"
+            )
+            self.faults.add(_out_of_order(offsets, indices), entries, offsets, lambda _: reason)
+        if dialect.entries != "index":
+            values, bad = read_numbers(texts, dialect.dtype)
+            refuse(bad, lambda i: number_fault(texts.text_at(i), dialect.dtype))
+        return matrix(offsets, indices, values, width)
+
+    def _read_comments(self) -> pa.Array:
+        return self._read_text(self.parts.comments.trimmed(), self.rows_with(cutting.HAS_COMMENT))
+
+    def _read_text(self, spans: Spans, present: Array | None) -> pa.Array:
+        texts = spans.to_arrow(present).view(pa.large_string())
+        try:
+            texts.validate(full=True)
+        except pa.ArrowInvalid:
+            raw = map(spans.bytes_at, range(spans.size))
+            bad = np.flatnonzero([text.decode(errors="ignore").encode() != text for text in raw])
+            self.faults.add(bad, spans, None, lambda row: other_format(self._line(row)) or _UNDECODABLE)
+        return texts
+
+
+def _read_indices(
+    keys: Spans, width: int | None, base: int, only_digits: bool = True
+) -> tuple[Array, Array, int]:
+    """The indices, the faults, and the width: as given, or else just enough."""
+    read = functools.partial(read_indices, keys, base=base, only_digits=only_digits)
+    if width is not None:
+        return *read(index_dtype(width), width), width
+    long = keys.size and keys.ends[-1] - keys.starts[-1] > 9
+    indices, bad = (None, None) if long else read(INT32, INT32_MAX)
+    if indices is None or bad is None or len(bad):
+        indices, bad = read(INT64, INT64_MAX)
+    return indices, bad, _just_enough(indices)
+
+
+def _just_enough(indices: Array) -> int:
+    return int(indices.max(initial=-1)) + 1
+
+
+def _out_of_order(offsets: Array, indices: Array) -> Array:
+    """The entries whose index is not above the one before it in their row."""
+    falls = np.zeros(len(indices) + 1, bool)
+    np.less_equal(indices[1:], indices[:-1], out=falls[1:-1])
+    falls[offsets] = False
+    return falls.nonzero()[0]
+
+
+def _like_entries(labels: Spans) -> Array:
+    """The text labels that start with an index or `qid`, and end with a colon and a number."""
+    heads, rests = cut_pairs(labels)
+    rows = (rests.starts < rests.ends).nonzero()[0]
+    if not len(rows):
+        return rows
+    heads = heads.take(rows)
+    alike = np.ones(len(rows), bool)
+    alike[read_indices(heads, INT64, INT64_MAX)[1]] = False
+    is_qid = heads.ends - heads.starts == 3
+    for place, byte in enumerate(b"qid"):
+        is_qid &= heads.text[heads.starts + place] | 0x20 == byte
+    alike |= is_qid
+    alike[read_numbers(cut_pairs(labels.take(rows), last=True)[1], FLOAT64)[1]] = False
+    return rows[alike]

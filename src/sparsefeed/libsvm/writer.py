@@ -1,0 +1,248 @@
+"""Writes LIBSVM text in every dialect that the reader knows."""
+
+import codecs
+import contextlib
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arguments import check_choice, check_integer
+from sparsefeed.arrow.buffers import stored_text, validity
+from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.io.lines import check_encoding
+from sparsefeed.io.locations import PARQUET_SUFFIXES
+from sparsefeed.io.output import open_output
+from sparsefeed.io.progress import Progress, reporting
+from sparsefeed.kernels.numbers.printf import spell_printf
+from sparsefeed.kernels.numbers.spelling import spell
+from sparsefeed.kernels.text.line_builder import Lines
+from sparsefeed.libsvm import writable as parts
+from sparsefeed.libsvm.dialects import ENTRIES
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.row_blocks import block_end
+from sparsefeed.runtime.threads import in_order, thread_count
+from sparsefeed.sparse.container import Sparse
+
+_CHUNK_ENTRIES = 1 << 17
+_OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", *PARQUET_SUFFIXES)
+_CHUNK_ROWS = 1 << 16
+
+
+def write_libsvm(
+    target: Any,
+    features: Any,
+    labels: Any = None,
+    *,
+    qid: Any = None,
+    weights: Any = None,
+    fields: Any = None,
+    comments: Any = None,
+    index_base: int = 0,
+    entries: str | None = None,
+    duplicates: str = "sum",
+    header: bool = False,
+    encoding: str = "utf-8",
+    threads: int | None = None,
+    progress: Progress = False,
+) -> None:
+    """Write a `Sparse`, SciPy or NumPy matrix as LIBSVM text, in the fewest digits that read back exactly.
+
+    `target` is a path, an fsspec URL, a pipe or a binary file object. Its extension chooses the compression,
+    and a file appears whole or not at all.
+
+    `labels` are numbers, text, or several ids a row (lists, a `Sparse`, or a matrix of 0 and 1). `qid`,
+    `weights` and `comments` have one item a row, and libffm's `fields` one an entry. `entries="index"` leaves
+    out the values, which must be 1. Indices are sorted, and repeated ones merged by `duplicates`: `"sum"`,
+    `"first"`, `"last"` or `"error"`; `"keep"` writes entries as stored. `header=True` starts a multi-label
+    file with `rows features labels`. `progress` is `True` for a bar, or a function of rows `(done, total)`.
+
+    >>> sf.write_libsvm("out.svm", [[0.1, 0, 3], [0, 1e-7, 0]], [1, -1], qid=[7, 7])
+    >>> print(open("out.svm").read(), end="")
+    1 qid:7 0:0.1 2:3
+    -1 qid:7 1:1e-7
+    """
+    if hasattr(target, "shape"):
+        raise BadType("the target comes first: write_libsvm(target, features, labels)")
+    if isinstance(target, str | os.PathLike) and os.fsdecode(target).lower().endswith(_OTHER_FORMATS):
+        raise ValueError(
+            f"{target} names a format other than text; use .svm, perhaps with .gz, .bz2, .xz or .zst"
+        )
+    encode = _encoder(encoding)
+    chunks = format_libsvm(
+        features,
+        labels,
+        qid=qid,
+        weights=weights,
+        fields=fields,
+        comments=comments,
+        index_base=index_base,
+        entries=entries,
+        duplicates=duplicates,
+        header=header,
+        threads=threads,
+        progress=progress,
+    )
+    with contextlib.closing(chunks), open_output(target) as output:
+        for chunk in encode(chunks):
+            output.write(chunk)
+
+
+def format_libsvm(
+    features: Any,
+    labels: Any = None,
+    *,
+    qid: Any = None,
+    weights: Any = None,
+    fields: Any = None,
+    comments: Any = None,
+    index_base: int = 0,
+    entries: str | None = None,
+    duplicates: str = "sum",
+    header: bool | tuple[int, int, int] = False,
+    first_row: int = 0,
+    printf: bool = False,
+    threads: int | None = None,
+    progress: Progress = False,
+) -> Generator[memoryview, None, None]:
+    """One batch as chunks of whole lines in UTF-8. All is checked at the call, before the first chunk.
+
+    The options are those of `write_libsvm`. `first_row` is the number of rows written before this batch.
+    The first batch of several may pass the whole file's rows, features and labels as its `header`.
+    `printf` writes as scikit-learn does: finite floats as `%.16g`, and a blank even before no entries.
+    """
+    check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
+    entries = check_choice("entries", entries or ("pair" if fields is None else "ffm"), ENTRIES)
+    if (entries == "ffm") != (fields is not None):
+        raise ValueError('entries="ffm" needs fields, and no other form of entries can hold them')
+    try:
+        x = parts.as_matrix("features", features, threads)
+        x, fields = parts.as_entries(x, fields, duplicates, threads)
+        batch = _Batch(
+            x,
+            fields,
+            None if labels is None else parts.as_labels(labels, len(x), threads),
+            None if weights is None else parts.as_numbers("weights", weights, len(x)),
+            None if qid is None else parts.as_integers("qid", qid, len(x)),
+            None if comments is None else parts.as_comments(comments, len(x)),
+            check_integer("index_base", index_base, 0, 1),
+            entries == "index",
+            printf,
+        )
+        batch.check()
+    except ParseError as error:
+        error.row = None if error.row is None else error.row + first_row
+        raise
+    if header and (batch.bare or not isinstance(batch.labels, Sparse)):
+        raise ValueError("a header is for multi-label files with values; pass a list of label ids a row")
+    sizes = header if isinstance(header, tuple) else header and (*x.shape, batch.labels.shape[1])
+    return batch.chunks(b"%d %d %d\n" % sizes if sizes else b"", thread_count(threads), progress)
+
+
+@dataclass
+class _Batch:
+    features: Sparse
+    fields: Array | None
+    labels: Any
+    weights: Array | None
+    qid: Array | None
+    comments: pa.ChunkedArray | None
+    index_base: int
+    bare: bool
+    printf: bool
+
+    def check(self) -> None:
+        """Refuse what the parts cannot say together."""
+        x, several = self.features, isinstance(self.labels, Sparse)
+        if self.weights is not None and not isinstance(self.labels, np.ndarray):
+            raise ValueError("weights are written as label:weight, so they need one number a row as labels")
+        if self.bare and x.values is not None:
+            reason = 'entries="index" can only say 1, even once duplicates are summed; use entries="pair"'
+            parts.refuse(x.values != 1, reason, x.offsets, x.values)
+        unlabelled = np.diff(self.labels.offsets) == 0 if several else np.array(self.labels is None)
+        if self.qid is None and unlabelled.any():
+            reason = (
+                "a row with no label and no entry would be a blank line, which readers skip; "
+                "give the rows labels (zeros will do), or write .npz or Parquet"
+            )
+            parts.refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
+        if self.bare and several:
+            parts.refuse(unlabelled, 'without a label, a bare index would read as one; use entries="pair"')
+
+    def chunks(self, header: bytes, threads: int, progress: Progress) -> Generator[memoryview, None, None]:
+        stretches = list(pairwise(self._cuts()))
+        texts = in_order(lambda rows: self._format(*rows), stretches, threads)
+        with contextlib.closing(texts), reporting(progress, "writing") as report:
+            if header:
+                yield memoryview(header)
+            for (_, stop), text in zip(stretches, texts, strict=True):
+                yield text
+                report(stop, len(self.features))
+
+    def _cuts(self) -> Iterator[int]:
+        offsets, row = self.features.offsets, 0
+        yield row
+        while row < len(offsets) - 1:
+            row = min(block_end(offsets, row, _CHUNK_ENTRIES), row + _CHUNK_ROWS)
+            yield row
+
+    def _format(self, start: int, stop: int) -> memoryview:
+        rows, lines = slice(start, stop), Lines(stop - start)
+        spell_floats = spell_printf if self.printf else spell
+        if isinstance(self.labels, Sparse):
+            offsets, entries = _entries(self.labels, start, stop)
+            lines.add_entries(b"", b",", offsets, spell(self.labels.indices[entries]))
+        elif isinstance(self.labels, np.ndarray):
+            lines.add_numbers(b"", spell_floats(self.labels[rows]))
+        elif self.labels is not None:
+            _add_texts(lines, b"", self.labels[rows])
+        if self.weights is not None:
+            lines.add_numbers(b":", spell(self.weights[rows]))
+        blank = b"" if self.labels is None else b" "
+        if self.qid is not None:
+            lines.add_numbers(blank + b"qid:", spell(self.qid[rows]))
+            blank = b" "
+
+        offsets, entries = _entries(self.features, start, stop)
+        indices = spell(self.features.indices[entries], self.index_base)
+        fields = None if self.fields is None else spell(self.fields[entries])
+        values = None if self.features.values is None else self.features.values[entries]
+        if values is None or self.bare or ((values[:8] == 1).all() and (values == 1).all()):
+            lines.add_entries(blank, b" ", offsets, indices, None, fields, ones=not self.bare)
+        else:
+            lines.add_entries(blank, b" ", offsets, indices, spell_floats(values), fields)
+        if self.printf and (empty := offsets[1:] == offsets[:-1]).any():
+            lines.add_texts(blank, empty.view(np.uint8), np.zeros_like(offsets), np.empty(0, np.uint8))
+
+        if self.comments is not None:
+            _add_texts(lines, b" # ", self.comments[rows])
+        return lines.finished()
+
+
+def _entries(x: Sparse, start: int, stop: int) -> tuple[Array, slice]:
+    """The offsets of some rows, from 0, and where their entries are."""
+    offsets = x.offsets[start : stop + 1].astype(np.int64)
+    return offsets - offsets[0], slice(offsets[0], offsets[-1])
+
+
+def _add_texts(lines: Lines, prefix: bytes, texts: pa.ChunkedArray) -> None:
+    array = pa.concat_arrays(texts.chunks)
+    lines.add_texts(prefix, validity(array).view(np.uint8), *stored_text(array))
+
+
+def _encoder(encoding: str) -> Callable[[Iterable[memoryview]], Iterable[Any]]:
+    """Turns chunks of UTF-8 into another encoding."""
+    check_encoding(encoding)
+
+    def encode(chunks: Iterable[memoryview]) -> Iterator[bytes]:
+        try:
+            yield from codecs.iterencode((str(chunk, "utf-8") for chunk in chunks), encoding)
+        except UnicodeEncodeError as error:
+            character = quoted(error.object[error.start : error.end])
+            raise ValueError(f'encoding={encoding!r} cannot write {character}; use "utf-8"') from None
+
+    return iter if codecs.lookup(encoding).name == "utf-8" else encode

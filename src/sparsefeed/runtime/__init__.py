@@ -1,0 +1,1 @@
+"""What kernels stand on: compiling, SIMD, memory and threads."""

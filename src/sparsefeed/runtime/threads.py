@@ -1,0 +1,115 @@
+"""The one way that work is split across threads."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from sparsefeed.arguments import check_integer
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_END: Any = object()
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or by default the cores this process may use, capped by `OMP_NUM_THREADS`."""
+    if threads is not None:
+        return check_integer("threads", threads)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) else cores
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None
+) -> Generator[Result, None, None]:
+    """`map(work, items)` on up to `threads` threads, the caller's included.
+
+    Results and exceptions come in input order, and the threads run only a few items ahead. A single
+    item runs inline. Threads end with the iteration, so there is no pool for a fork to break.
+    """
+    count = thread_count(threads)
+    if count == 1 or (isinstance(items, list | range) and len(items) < 2):
+        yield from map(work, items)
+    else:
+        yield from _Crew(work, iter(items), count).results()
+
+
+class _Crew(Generic[Item, Result]):
+    """Threads that each take the next item, so that reading it leaves it in the cache that needs it."""
+
+    def __init__(self, work: Callable[[Item], Result], items: Iterator[Item], size: int) -> None:
+        self.work, self.items, self.size = work, items, size
+        self.helpers: list[threading.Thread] = []
+        self.taking = threading.Lock()
+        self.taken = 0
+        self.closed = False
+        self.changed = threading.Condition()
+        self.room = 2 * size  # how many more items may start before the caller takes a result
+        self.outcomes: dict[int, tuple[Any, BaseException | None]] = {}
+
+    def results(self) -> Iterator[Result]:
+        process = os.getpid()
+        try:
+            for number in itertools.count():
+                while self._claim_room(unless_done=number):
+                    self._do_next()
+                with self.changed:
+                    self.changed.wait_for(lambda: number in self.outcomes)  # noqa: B023
+                    result, error = self.outcomes.pop(number)
+                    self.room += 1
+                    self.changed.notify_all()
+                if error is not None:
+                    raise error
+                if result is _END:
+                    return
+                yield result
+                if os.getpid() != process:
+                    raise RuntimeError("this iteration began before a fork; start it in the child process")
+        finally:
+            if os.getpid() == process:
+                self._close()
+                for helper in self.helpers:
+                    if helper is not threading.current_thread():  # the garbage collector may run anywhere
+                        helper.join()
+
+    def _help(self) -> None:
+        while self._claim_room():
+            self._do_next()
+
+    def _claim_room(self, unless_done: int | None = None) -> bool:
+        with self.changed:
+            self.changed.wait_for(lambda: self.room or self.closed or unless_done in self.outcomes)
+            if self.closed or unless_done in self.outcomes:
+                return False
+            self.room -= 1
+            return True
+
+    def _do_next(self) -> None:
+        result, error = _END, None
+        try:
+            with self.taking:
+                number, self.taken = self.taken, self.taken + 1
+                item = _END if self.closed else next(self.items, _END)
+                if item is not _END and len(self.helpers) < self.size - 1:
+                    helper = threading.Thread(target=self._help, name="sparsefeed", daemon=True)
+                    helper.start()
+                    self.helpers.append(helper)
+            if item is not _END:
+                result = self.work(item)
+        except BaseException as caught:
+            if isinstance(caught, KeyboardInterrupt):
+                raise
+            error = caught
+        with self.changed:
+            self.outcomes[number] = result, error
+            self.closed |= result is _END
+            self.changed.notify_all()
+
+    def _close(self) -> None:
+        with self.changed:
+            self.closed = True
+            self.changed.notify_all()

@@ -1,0 +1,1 @@
+"""A batch one row at a time, in Python and in a user's compiled function."""

@@ -1,0 +1,1 @@
+"""Runs a spec over a table, block by block."""

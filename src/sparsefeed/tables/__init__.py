@@ -1,0 +1,1 @@
+"""Tables from files and from memory, as blocks of the columns that are asked for."""

@@ -1,0 +1,75 @@
+import io
+import multiprocessing
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import block_bytes
+
+import sparsefeed as sf
+from sparsefeed.runtime.threads import in_order, thread_count
+
+
+def all_operations(_=None):
+    lines = [f"{row} {row}:1.5" for row in range(300)]
+    results = [
+        sf.hash_tokens(lines * 2, 99, " ", threads=3),
+        sf.parse_kv([line.split()[1] for line in lines], 300, threads=3),
+        sf.decode_libsvm(lines, 300, threads=3)[0],
+        sf.read_libsvm(io.BytesIO("\n".join(lines).encode()), threads=3).features,
+        sf.from_dense(np.eye(1500, dtype=np.float32), threads=3),
+    ]
+    return [x.indices.tolist() for x in results]
+
+
+def test_operations_work_from_many_threads():
+    with block_bytes(200), ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(all_operations, range(16))) == [all_operations()] * 16
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_operations_work_after_a_fork():
+    with block_bytes(200):
+        expected = all_operations()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            assert pool.map_async(all_operations, range(2)).get(120) == [expected] * 2
+
+
+def test_results_and_the_first_error_come_in_order():
+    def work(number):
+        time.sleep(0.01 * (number == 7))
+        if number >= 7:
+            raise ValueError(number)
+        return number
+
+    results = []
+    with pytest.raises(ValueError, match=r"^7$"):
+        results.extend(in_order(work, iter(range(100)), 4))
+    assert results == list(range(7))
+
+
+def test_all_threads_work_at_once_but_stay_close_to_the_caller():
+    taken, together = [], threading.Barrier(3, timeout=60)
+
+    def work(number):
+        taken.append(number)
+        return together.wait() if number < 3 else None
+
+    results = in_order(work, iter(range(1000)), 3)
+    next(results)
+    time.sleep(0.05)
+    assert 3 <= len(taken) <= 7
+
+
+def test_one_item_runs_inline():
+    assert list(in_order(lambda _: threading.current_thread(), [0], 8)) == [threading.current_thread()]
+
+
+def test_the_default_respects_affinity_and_openmp(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    for setting, expected in ("", 6), ("2", 2), ("4,2", 4), ("64", 6), ("0", 6):
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert thread_count(None) == expected
