@@ -2,10 +2,13 @@
 
 import ast
 import doctest
+import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sparsefeed as sf
@@ -66,6 +69,24 @@ def test_only_what_is_needed_gets_imported(program, unwanted):
 @pytest.mark.parametrize("name", sf.__all__)
 def test_every_public_name_has_an_example(name):
     assert doctest.DocTestParser().get_examples(getattr(sf, name).__doc__)
+
+
+@pytest.mark.parametrize("name", [*sf.__all__, "sklearn.SpecTransformer"])
+def test_the_examples_of_classes_that_go_by_their_public_names(name, tmp_path, monkeypatch):
+    """Pytest collects only those whose `__module__` is their file."""
+    monkeypatch.chdir(tmp_path)
+    public = pkgutil.resolve_name(f"sparsefeed.{name}")
+    if sys.modules[public.__module__].__file__.endswith("__init__.py"):
+        tests = doctest.DocTestFinder().find(
+            public, module=False, globs={"sf": sf, "np": np, public.__name__: public}
+        )
+        results = [doctest.DocTestRunner().run(test) for test in tests]
+        assert sum(result.attempted for result in results) and not any(result.failed for result in results)
+
+
+def test_no_module_reads_the_private_attributes_of_a_spec_or_batch():
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "spec" / "spec.py"}:
+        assert not re.search(r"\b(spec|batch|feature)\._[a-z]|vars\((spec|fitted)", path.read_text()), path
 
 
 def test_no_module_imports_the_private_names_of_another():

@@ -1,5 +1,7 @@
 """What earlier releases saved still opens, with the same ids. Never write the files in `stored/` anew."""
 
+import importlib
+import io
 import json
 import pickle
 from pathlib import Path
@@ -39,3 +41,20 @@ def entries(matrix):
 @pytest.mark.parametrize("name", MATRIX_OF)
 def test_the_first_release(name):
     assert entries(MATRIX_OF[name](opened(name))) == json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", [name for name in MATRIX_OF if name.endswith(".pickle")])
+def test_new_pickles_name_only_what_is_public(name):
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("sparsefeed"):
+                assert name in importlib.import_module(module).__all__
+            return super().find_class(module, name)
+
+    copy = Unpickler(io.BytesIO(pickle.dumps(opened(name)))).load()
+    assert entries(MATRIX_OF[name](copy)) == entries(MATRIX_OF[name](opened(name)))
+
+
+def test_a_spec_is_saved_as_the_first_release_did():
+    opened("spec.pickle").save(file := io.BytesIO())
+    assert file.getvalue() == (STORED / "format-1.spec").read_bytes()

@@ -23,14 +23,7 @@ if TYPE_CHECKING:
     from sparsefeed.sparse.row_view.examples import Example as Example
     from sparsefeed.sparse.row_view.examples import Examples as Examples
     from sparsefeed.spec.batch import Batch as Batch
-    from sparsefeed.spec.kinds.bucketized import Bucketized as Bucketized
-    from sparsefeed.spec.kinds.crossed import Column as Column
-    from sparsefeed.spec.kinds.crossed import Crossed as Crossed
-    from sparsefeed.spec.kinds.hashed import Hashed as Hashed
-    from sparsefeed.spec.kinds.identity import Identity as Identity
-    from sparsefeed.spec.kinds.key_value import KeyValue as KeyValue
-    from sparsefeed.spec.kinds.numeric import Numeric as Numeric
-    from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary
+    from sparsefeed.spec.kinds import *  # noqa: F403
     from sparsefeed.spec.spec import Spec as Spec
     from sparsefeed.tables.csv_layout import Csv as Csv
     from sparsefeed.warming import warm_up as warm_up
@@ -57,28 +50,25 @@ _HOMES = {
     "cross": "columns.crossing",
     "Spec": "spec.spec",
     "Batch": "spec.batch",
-    "Column": "spec.kinds.crossed",
-    "Bucketized": "spec.kinds.bucketized",
-    "Crossed": "spec.kinds.crossed",
-    "Hashed": "spec.kinds.hashed",
-    "Identity": "spec.kinds.identity",
-    "KeyValue": "spec.kinds.key_value",
-    "Numeric": "spec.kinds.numeric",
-    "Vocabulary": "spec.kinds.vocabulary",
 }
 __version__ = "0.1.0"
-__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name == "__all__":
+        return __dir__()
+    # The kinds of feature list themselves.
+    home = _HOMES.get(name, "spec.kinds" if name[:1].isupper() else None)
+    value = home and getattr(import_module(f"sparsefeed.{home}"), name, None)
+    if value is None:
         raise AttributeError(f"module 'sparsefeed' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"sparsefeed.{_HOMES[name]}"), name)
+    globals()[name] = value
     return value
 
 
 def __dir__() -> list[str]:
-    return __all__
+    kinds = [name for name in vars(import_module("sparsefeed.spec.kinds")) if name[0].isupper()]
+    return sorted([*_HOMES, *kinds])
 
 
 # Pickles of the first release take public names from these modules, which have moved since.

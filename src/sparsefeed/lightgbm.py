@@ -1,7 +1,5 @@
 """LightGBM: datasets with their labels, weights and groups."""
 
-from typing import Any
-
 from sparsefeed.errors import require
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.trees import Data, to_csr, with_targets
@@ -13,7 +11,7 @@ import lightgbm  # noqa: E402
 __all__ = ["dataset"]
 
 
-def dataset(data: Data, **options: Any) -> lightgbm.Dataset:
+def dataset(data: Data, **options: object) -> lightgbm.Dataset:
     """A `Dataset` of a read file, a batch or a `Sparse`. NaN is missing; to LightGBM an absent cell is 0.
 
     `options` go to `lightgbm.Dataset`, and win over the data's own `label`, `weight` and `group`.

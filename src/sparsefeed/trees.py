@@ -42,7 +42,7 @@ def with_targets(data: Data, options: dict[str, Any]) -> dict[str, Any]:
     return found | options
 
 
-def _numbers(labels: Any) -> Any:
+def _numbers(labels: object) -> np.ndarray:
     if isinstance(labels, Sparse):
         return labels.to_dense("first")
     if not isinstance(labels, np.ndarray):

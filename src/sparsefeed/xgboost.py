@@ -1,7 +1,7 @@
 """XGBoost: matrices with their labels, weights and groups, whole or batch by batch."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import xgboost  # noqa: E402
 __all__ = ["DataIter", "dmatrix"]
 
 
-def dmatrix(data: Data, **options: Any) -> xgboost.DMatrix:
+def dmatrix(data: Data, **options: object) -> xgboost.DMatrix:
     """A `DMatrix` of a read file, a batch or a `Sparse`. Absent cells and NaN are missing; zeros are not.
 
     `options` go to `xgboost.DMatrix`, and win over the data's own `label`, `weight` and `group`.
@@ -51,25 +51,30 @@ class DataIter(xgboost.DataIter):
         super().__init__(None if cache_prefix is None else os.fspath(cache_prefix))
         if not callable(scan):
             raise BadType("scan must be a function that starts a pass, such as lambda: spec.scan(path)")
-        self._scan, self._names = scan, feature_names
-        self._batches: Any = None
-        self._rows, self._total = 0, 0
+        self._scan = scan
+        self._names = feature_names
+        self._batches: Iterator[Data] | None = None
+        self._rows = 0
+        self._total = 0  # of the first pass
 
     def reset(self) -> None:
         """Start again from the first batch. XGBoost calls this."""
-        self._batches, self._rows = None, 0
+        self._batches = None
+        self._rows = 0
 
     def next(self, input_data: Callable[..., None]) -> bool:
         """Hand over one batch, if there is another. XGBoost calls this."""
         if self._batches is None:
             self._batches = filter(len, self._scan())
         batch = next(self._batches, None)
-        self._rows += 0 if batch is None else len(batch)
-        if batch is None and not self._total:
+        if batch is not None:
+            self._rows += len(batch)
+        elif not self._rows and not self._total:
+            raise ValueError("scan gave no rows")
+        elif not self._total:
             self._total = self._rows
-            if not self._rows:
-                raise ValueError("scan gave no rows")
-        if self._total and (self._rows != self._total if batch is None else self._rows > self._total):
+        has_changed = self._rows != self._total if batch is None else 0 < self._total < self._rows
+        if has_changed:
             raise ValueError(
                 f"scan gave {self._total:,} rows at first, but now {self._rows:,}; each call must start anew "
                 "on the same data, so not on a pipe or an open stream"
@@ -84,7 +89,8 @@ def _arguments(data: Data, options: dict[str, Any]) -> dict[str, Any]:
     weights, sizes = arguments.get("weight"), arguments.get("group")
     if weights is not None and sizes is not None and "weight" not in options:
         arguments["weight"] = weights[np.cumsum(sizes) - sizes]
-        if (odd := np.repeat(arguments["weight"], sizes) != weights).any():
+        odd = np.repeat(arguments["weight"], sizes) != weights
+        if odd.any():
             raise ValueError(
                 f"XGBoost takes one weight per group, but row {odd.argmax()} differs from its group's first; "
                 "make them equal, or pass weight= with one for each group"

@@ -21,6 +21,7 @@ from pyspark.sql import functions
 
 import sparsefeed as sf
 from sparsefeed.spark import fit, read_libsvm, skipped, tasks, transform
+from sparsefeed.spec.engine.passes import Pass
 
 WORDS = ["a", "b", "z", "é", "ü", "東京", "new york", "00123", *(f"w{i}" for i in range(300))]
 SPEC = sf.Spec(
@@ -161,7 +162,8 @@ def test_a_large_vocabulary_is_not_shipped_with_the_tasks(spark, monkeypatch):
 def test_a_task_starts_no_threads_beyond_its_cores(spark):
     def threads_used(batches):
         os.environ["OMP_NUM_THREADS"], before = "8", os.environ.get("OMP_NUM_THREADS", "1")
-        seen = {piece.result for piece in tasks.pieces(lambda _: threading.active_count(), batches, "raise")}
+        counting = Pass(lambda _: threading.active_count(), ".", skip=False)
+        seen = {outcome.result for outcome in counting.over(tasks.as_blocks(batches), tasks.cores())}
         os.environ["OMP_NUM_THREADS"] = before
         yield pa.record_batch({"more": [max(seen) - threading.active_count()]})
 

@@ -210,8 +210,8 @@ CSV = (
 def test_each_pass_of_a_dataset_gives_the_batches_of_scan(
     padded, size, run_rows, run_cells, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._RUN_ROWS", run_rows)
-    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._RUN_CELLS", run_cells)
+    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._PACK_ROWS", run_rows)
+    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._PACK_CELLS", run_cells)
     (path := tmp_path / "rows.csv").write_text(CSV)
     batches = dataset(SPEC, path, size, padded=padded)
     next(iter(batches))  # a pass that is given up takes no rows from the next
@@ -284,7 +284,7 @@ def test_no_label_no_rows_and_skipped_rows():
 
 
 def test_passes_are_independent_and_those_given_up_are_closed(monkeypatch):
-    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._RUN_ROWS", 1)
+    monkeypatch.setattr("sparsefeed.tensorflow.tf_dataset._PACK_ROWS", 1)
     batches = dataset(sf.Spec({"x": sf.Numeric()}, "x"), {"x": range(2000)}, 10)
     pairs = tf.data.Dataset.zip(batches, batches.skip(1)).take(3)
     assert [(int(one[1][0]), int(other[1][0])) for one, other in pairs] == [(0, 10), (10, 20), (20, 30)]

@@ -20,7 +20,6 @@ from sparsefeed.kernels.hashing.buckets import buckets
 from sparsefeed.kernels.hashing.token_table import TokenTable
 from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.learn import counting, fitting
-from sparsefeed.spec.learn.counting import choose_tokens
 
 CELLS = st.lists(st.none() | st.text("ab|? é\0", max_size=40), min_size=1, max_size=20)
 
@@ -135,9 +134,12 @@ def test_fit_is_exact_for_any_cuts(threads, monkeypatch):
         spec = sf.Spec({"x": sf.Vocabulary(max_size=size)})
         fitted = spec.fit({"x": pa.array(tokens)}, threads=threads)
         assert fitted.features["x"].tokens.array.to_pylist() == expected[:size]
-        parts = [fitting.count_tokens(spec, {"x": tokens[i::3]})["x"] for i in range(3)]
-        chosen = choose_tokens(spec.features["x"], pa.concat_tables(parts))
-        assert spec.with_vocabularies({"x": chosen}) == fitted
+        merged = fitting.Fitting(spec, "raise")
+        for start in 2, 0, 1:
+            own = fitting.Fitting(spec, "raise")
+            own.read({"x": tokens[start::3]}, threads, False)
+            merged.learners["x"].merge(own.learners["x"].tallies())
+        assert merged.finish() == fitted
     ids = fitted.transform({"x": expected}, threads=threads)["x"].indices
     assert np.array_equal(ids, np.minimum(np.arange(len(expected)), 5000))
 

@@ -17,6 +17,7 @@ from support import public_file, rows_of
 
 import sparsefeed as sf
 from sparsefeed.spec.learn import fitting
+from sparsefeed.tables.any_table import read_table
 
 TABLE = {
     "zip": ["00123", "NA", None, "123", "são"],
@@ -181,7 +182,8 @@ def test_skipping_every_row_is_an_error():
     for call in spec.fit, fitted.transform, lambda *a, **k: list(fitted.scan(*a, **k)), fitted.report:
         with pytest.raises(sf.ParseError, match="no row is good"):
             call(table, on_error="skip")
-    assert len(fitting.count_tokens(spec, table, on_error="skip")["v"]) == 0
+    some = fitting.Fitting(spec, "skip")  # as a task on a cluster, which has only some of the rows
+    assert some.read_blocks(read_table(table, some.columns), 1) == len(some.learners["v"].tallies()) == 0
 
 
 @pytest.mark.parametrize("kind", [sf.Hashed(9), sf.Identity(9), sf.Vocabulary(["7"])])

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import spmatrix
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sparsefeed.errors import BadType
 from sparsefeed.runtime.compile import Array
 from sparsefeed.sklearn.svmlight_loader import as_configured
+from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.spec import Spec
-
-_NO_TARGETS: dict[str, Any] = {"label": None, "weight": None, "group": None, "keep": (), "label_values": None}
 
 
 class SpecTransformer(TransformerMixin, BaseEstimator):
@@ -28,22 +29,25 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
     [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
     """
 
-    def __init__(self, spec: Spec, *, threads: int | None = None) -> None:
-        self.spec, self.threads = spec, threads
+    __module__ = "sparsefeed.sklearn"
 
-    def fit(self, X: Any, y: Any = None) -> "SpecTransformer":
-        """Learn the vocabularies from any source that a `Spec` takes."""
-        self._reading = Spec(**self._unfitted() | _NO_TARGETS).fit(X, threads=self.threads)
-        learned = {name: self._reading.features[name].tokens for name in self._reading.learnable}
-        self.spec_ = self.spec.with_vocabularies(learned)
+    def __init__(self, spec: Spec, *, threads: int | None = None) -> None:
+        self.spec = spec
+        self.threads = threads
+
+    def fit(self, X: object, y: object = None) -> "SpecTransformer":
+        """Learn from any source that a `Spec` takes."""
+        self._reading = Spec(self._unfitted(), csv=self.spec.csv).fit(X, threads=self.threads)
+        learned = {name: self._reading.features[name].learned() for name in self._reading.learnable}
+        self.spec_ = self.spec.with_learned(learned)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: object) -> spmatrix:
         """The features side by side, as from `Batch.to_scipy`."""
         check_is_fitted(self)
         return as_configured(self._reading.transform(X, threads=self.threads).to_scipy(threads=self.threads))
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: object = None) -> spmatrix:
         """Both steps. They read `X` twice, so an Arrow stream is held in memory and an open file rewound."""
         if hasattr(X, "read"):
             if not (hasattr(X, "seekable") and X.seekable()):
@@ -60,37 +64,39 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
             X = list(X)
         return self.fit(X).transform(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: object = None) -> Array:
         """A name for each column."""
         check_is_fitted(self)
         return np.array(self.spec_.feature_names(), object)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """With `deep`, also each argument of each feature."""
-        return super().get_params(deep) | {
-            key: getattr(self.spec.features[name], argument)
-            for key, (name, argument) in (self._feature_params() if deep else {}).items()
-        }
+        params = super().get_params(deep)
+        for key, (name, argument) in self._feature_params().items() if deep else ():
+            params[key] = getattr(self.spec.features[name], argument)
+        return params
 
     def set_params(self, **params: Any) -> "SpecTransformer":
         """Arguments of features make a new spec: the one that was passed never changes."""
         self.spec = params.pop("spec", self.spec)
-        changes: dict[str, dict[str, Any]] = {}
+        changes: dict[str, dict[str, object]] = {}
         for key, (name, argument) in self._feature_params().items():
             if key in params:
                 changes.setdefault(name, {})[argument] = params.pop(key)
-        if unknown := [key for key in params if key.startswith("spec__")]:
-            raise ValueError(f"there is no parameter {unknown[0]!r}; get_params() lists those there are")
+        for key in params:
+            if key.startswith("spec__"):
+                raise ValueError(f"there is no parameter {key!r}; get_params() lists those there are")
         if changes:
-            arguments = self._unfitted()
-            for name, changed in changes.items():
-                arguments["features"][name] = dataclasses.replace(arguments["features"][name], **changed)
-            self.spec = Spec(**arguments)
+            features = self._unfitted()
+            for name, options in changes.items():
+                features[name] = features[name].replace(options)
+            self.spec = self.spec.with_features(features)
         return super().set_params(**params)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.transformer_tags.preserves_dtype = False, []
+        tags.transformer_tags.preserves_dtype = []
+        tags.input_tags.two_d_array = False
         tags.input_tags.string = tags.input_tags.dict = tags.input_tags.allow_nan = True
         return tags
 
@@ -101,11 +107,12 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
             for field in dataclasses.fields(feature)
         }
 
-    def _unfitted(self) -> dict[str, Any]:
-        """The spec's arguments, less what it has learned: that would leak across the folds of a search."""
+    def _unfitted(self) -> dict[str, Feature]:
+        """The spec's features, less what they have learned: that would leak across the folds of a search."""
         if not isinstance(self.spec, Spec):
             raise BadType(f"spec must be a Spec, got {type(self.spec).__name__}")
-        arguments = self.spec._arguments()
-        for name in self.spec.learnable:
-            arguments["features"][name] = dataclasses.replace(arguments["features"][name], tokens=None)
-        return arguments
+        learnable = set(self.spec.learnable)
+        return {
+            name: f.unfitted() if name in learnable or f.owner else f
+            for name, f in self.spec.features.items()
+        }

@@ -1,7 +1,7 @@
-"""Vocabularies from a whole frame: each task counts, Spark sums and selects, and the driver orders."""
+"""Learning from a whole frame: each task tallies, Spark sums and selects, and the driver finishes."""
 
-import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +9,15 @@ from pyspark.sql import Column, DataFrame, Window, functions
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.spark.skip_counts import Report, surveyed, total, unpacked
-from sparsefeed.spark.tasks import Batches, Columns, check_arguments, cores, partition
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.learn.counting import choose_tokens
-from sparsefeed.spec.learn.fitting import count_tokens, needed_columns, unlearned
+from sparsefeed.spark.skip_counts import partition_report, total, unpacked
+from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
+from sparsefeed.spec.learn.fitting import Fitting
+from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.spec import Spec
 
-_COUNTS = "feature int, token binary, count long"
-_REPORT = -1  # as a feature's number: the token is a partition's report of skipped rows
-_BATCH_TOKENS = 1 << 16
+_TALLIES = "learner int, key binary, count long"
+_REPORT = -1  # as a learner's number: the key is a partition's report of skipped rows
+_BATCH_TALLIES = 1 << 16
 
 
 def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
@@ -31,55 +30,47 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
     ['oslo', 'lima']
     """
     check_arguments(spec, frame, on_error)
-    columns = Columns(frame, needed_columns(spec, on_error))
-    fitted = spec.fit(columns.no_rows(), on_error=on_error)
-    if not spec.learnable:
-        return fitted
+    fitting = Fitting(spec, on_error)
+    columns = Columns(frame, fitting.columns)
+    fitting.read(columns.no_rows(), threads=1, progress=False)
+    learners = list(fitting.learners.values())
+    if not learners:
+        return fitting.finish()
 
-    def count(spec: Spec, batches: Batches) -> Batches:
-        report = Report(partition())
-        batches = surveyed(unlearned(spec), batches, report) if on_error == "skip" else batches
-        first = next(batches)
-        stream = pa.RecordBatchReader.from_batches(first.schema, itertools.chain([first], batches))
-        for number, counts in enumerate(
-            count_tokens(spec, stream, on_error=on_error, threads=cores()).values()
-        ):
-            for part in counts.to_batches(_BATCH_TOKENS):
-                yield _as_rows(number, part["token"], part["count"])
+    def tally(spec: Spec, batches: Batches) -> Batches:
+        own = Fitting(spec, on_error)
+        good = own.read_blocks(as_blocks(batches), cores())
+        for number, learner in enumerate(own.learners.values()):
+            for tallies in learner.tallies().to_batches(_BATCH_TALLIES):
+                yield _as_rows(number, tallies["key"], tallies["count"])
         if on_error == "skip":
-            yield _as_rows(_REPORT, report.as_row()["report"], pa.array([1]))
+            yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
 
-    features = [spec.features[name] for name in spec.learnable]
-    kept = _selected(columns.map(count, spec, _COUNTS), features).toArrow()
-
-    def of(number: int) -> pa.Table:
-        return kept.filter(kept["feature"].to_numpy() == number)
-
-    skipped = total(unpacked(of(_REPORT)["token"]))
-    fitted = spec.with_vocabularies(
-        {name: choose_tokens(spec.features[name], of(number)) for number, name in enumerate(spec.learnable)}
-    )
-    vars(fitted)["skipped"] = skipped
-    return fitted
+    kept = _selected(columns.map(tally, spec, _TALLIES), learners).toArrow()
+    numbers = kept["learner"].to_numpy()
+    for number, learner in enumerate(learners):
+        learner.merge(kept.filter(numbers == number))
+    fitting.skipped = total(unpacked(kept["key"].filter(numbers == _REPORT)))
+    return fitting.finish()
 
 
-def _as_rows(feature: int, tokens: pa.Array, counts: pa.Array) -> pa.RecordBatch:
-    numbers = arrow_numbers(np.full(len(tokens), feature, np.int32))
-    return pa.record_batch([numbers, tokens.cast(pa.large_binary()), counts], ["feature", "token", "count"])
+def _as_rows(learner: int, keys: pa.Array, counts: pa.Array) -> pa.RecordBatch:
+    numbers = arrow_numbers(np.full(len(keys), learner, np.int32))
+    return pa.record_batch([numbers, keys.cast(pa.large_binary()), counts], ["learner", "key", "count"])
 
 
-def _selected(counts: DataFrame, features: Sequence[Vocabulary]) -> DataFrame:
-    """The sums of the tokens that stay. Spark compares binary values by unsigned bytes, as we do."""
+def _selected(tallies: DataFrame, learners: Sequence[Learner[Any]]) -> DataFrame:
+    """The sums that the learners need. Spark compares binary values by unsigned bytes, as we do."""
 
-    def by_feature(for_reports: int, values: list[int]) -> Column:
-        limits = functions.array(*(functions.lit(value).cast("long") for value in (for_reports, *values)))
-        return limits[functions.col("feature") - _REPORT]
+    def by_learner(limits: list[int | None], no_limit: int) -> Column:
+        values = [functions.lit(limit or no_limit).cast("long") for limit in (None, *limits)]
+        return functions.array(*values)[functions.col("learner") - _REPORT]
 
-    sums = counts.groupBy("feature", "token").agg(functions.sum("count").alias("count"))
-    sums = sums.where(sums["count"] >= by_feature(1, [feature.min_count for feature in features]))
-    if all(feature.max_size is None for feature in features):
+    sums = tallies.groupBy("learner", "key").agg(functions.sum("count").alias("count"))
+    sums = sums.where(sums["count"] >= by_learner([one.min_count for one in learners], -INT64_MAX))
+    sizes = [one.max_size for one in learners]
+    if not any(sizes):
         return sums
-    order = Window.partitionBy("feature").orderBy(functions.desc("count"), "token")
-    sizes = by_feature(INT64_MAX, [feature.max_size or INT64_MAX for feature in features])
+    order = Window.partitionBy("learner").orderBy(functions.desc("count"), "key")
     ranked = sums.withColumn("rank", functions.row_number().over(order))
-    return ranked.where(ranked["rank"] <= sizes).drop("rank")
+    return ranked.where(ranked["rank"] <= by_learner(sizes, INT64_MAX)).drop("rank")

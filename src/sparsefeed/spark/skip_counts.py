@@ -12,9 +12,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparsefeed.errors import Skipped
-from sparsefeed.spark.tasks import Batches, in_partition, pieces
+from sparsefeed.spark.tasks import in_partition, partition
 from sparsefeed.spec.engine.passes import nothing_left
-from sparsefeed.spec.spec import Spec
 
 REPORTS = "report binary"
 _COUNTER = "_sparsefeed_skipped"
@@ -33,13 +32,8 @@ class Report:
         return pa.record_batch({"report": [pickle.dumps(self)]})
 
 
-def surveyed(spec: Spec, batches: Batches, report: Report) -> Batches:
-    """The same batches, with what the spec makes of each added to `report`."""
-    for batch in batches:
-        for piece in pieces(spec._plan.batch, [batch], "skip", report.good + report.skipped.count):
-            report.good += piece.rows
-            report.skipped.add(piece.skipped, map(in_partition, piece.errors))
-        yield batch
+def partition_report(good: int, skipped: Skipped) -> Report:
+    return Report(partition(), good, Skipped(skipped.count, list(map(in_partition, skipped.errors))))
 
 
 def unpacked(reports: pa.ChunkedArray) -> list[Report]:
@@ -48,7 +42,8 @@ def unpacked(reports: pa.ChunkedArray) -> list[Report]:
 
 def total(reports: Iterable[Report]) -> Skipped:
     """As on one machine, it is an error if no row is good."""
-    whole, good = Skipped(), 0
+    whole = Skipped()
+    good = 0
     for report in reports:
         whole.add(report.skipped.count, report.skipped.errors)
         good += report.good

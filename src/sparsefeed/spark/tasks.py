@@ -1,8 +1,7 @@
 """How a frame's columns reach a function on the executors, and what that function may use there."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -11,7 +10,6 @@ from pyspark.sql.types import StructType
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType, ParseError
-from sparsefeed.spec.engine import passes
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.table_block import TableBlock, Wanted
@@ -23,7 +21,7 @@ def check_on_error(on_error: str) -> str:
     return check_choice("on_error", on_error, ("raise", "skip"))
 
 
-def check_arguments(spec: Any, frame: Any, on_error: str) -> None:
+def check_arguments(spec: object, frame: object, on_error: str) -> None:
     if not isinstance(spec, Spec):
         raise BadType(f"spec must be a Spec, got {type(spec).__name__}; Spec.load reads a saved one")
     if not isinstance(frame, DataFrame):
@@ -53,12 +51,14 @@ class Columns:
         self, work: Callable[[Spec, Batches], Batches], spec: Spec, schema: StructType | str
     ) -> DataFrame:
         """`work` on each partition that has rows. A worker unpacks the spec once, for all its tasks."""
-        shared, names = self._frame.sparkSession.sparkContext.broadcast(spec), self.names
+        shared = self._frame.sparkSession.sparkContext.broadcast(spec)
+        names = self.names  # the task must not take the frame along
 
         def task(batches: Batches) -> Batches:
             named = (batch.rename_columns(names) for batch in batches)
+            first = next(named, None)
             try:
-                if (first := next(named, None)) is not None:
+                if first is not None:
                     yield from work(shared.value, itertools.chain([first], named))
             except ParseError as error:
                 raise in_partition(error) from None
@@ -66,18 +66,15 @@ class Columns:
         return self._frame.mapInArrow(task, schema)
 
 
-def pieces(
-    work: passes.Work, batches: Iterable[pa.RecordBatch], on_error: str, first_row: int = 0
-) -> Iterator[passes.Piece]:
-    """A spec's pass over batches as they arrive, so that Spark can take results while it sends more."""
-
-    def blocks(row: int) -> Generator[TableBlock, None, None]:
-        for batch in batches:
-            for block in read_table(batch, None):
-                block.first_row, block.share, row = row, 0, row + len(block)
-                yield block
-
-    return passes.run(work, blocks(first_row), ".", on_error, cores())
+def as_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[TableBlock]:
+    """A task's batches as they arrive, so that Spark can take results while it sends more."""
+    rows = 0
+    for batch in batches:
+        for block in read_table(batch, None):
+            block.first_row = rows
+            block.share = 0
+            rows += len(block)
+            yield block
 
 
 def in_partition(error: ParseError) -> ParseError:

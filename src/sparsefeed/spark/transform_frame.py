@@ -6,10 +6,12 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
 from sparsefeed.arguments import check_text
+from sparsefeed.errors import Skipped
 from sparsefeed.spark.mllib_vectors import as_vectors, vector_field
-from sparsefeed.spark.skip_counts import REPORTS, Report, surveyed, total, unpacked, with_counter
-from sparsefeed.spark.tasks import Batches, Columns, check_arguments, partition, pieces
+from sparsefeed.spark.skip_counts import REPORTS, partition_report, total, unpacked, with_counter
+from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.spec import Spec
 
 
@@ -30,42 +32,49 @@ def transform(
     """
     check_arguments(spec, frame, on_error)
     vector = None if vector is None else check_text("vector", vector)
-    columns = Columns(frame, spec._plan.required, spec._plan.optional)
+    plan = Plan.of(spec)
+    columns = Columns(frame, plan.required, plan.optional)
 
     def work(spec: Spec, batches: Batches) -> Batches:
-        for piece in pieces(lambda rows: _as_table(spec._plan.batch(rows), vector), batches, on_error):
-            yield from piece.result.to_batches()
+        plan = Plan.of(spec)
+        tables = plan.run(
+            lambda rows: _as_table(plan.batch(rows), vector), as_blocks(batches), on_error, cores()
+        )
+        for outcome in tables:
+            yield from outcome.result.to_batches()
 
-    def survey(spec: Spec, batches: Batches) -> Batches:
-        report = Report(partition())
-        for _ in surveyed(spec, batches, report):
-            pass
-        yield report.as_row()
+    def count_skipped() -> Skipped:
+        return total(unpacked(columns.map(_report, spec, REPORTS).toArrow()["report"]))
 
-    result = columns.map(work, spec, _schema(spec, columns, vector))
-    return with_counter(
-        result, on_error, lambda: total(unpacked(columns.map(survey, spec, REPORTS).toArrow()["report"]))
-    )
+    return with_counter(columns.map(work, spec, _schema(spec, columns, vector)), on_error, count_skipped)
+
+
+def _report(spec: Spec, batches: Batches) -> Batches:
+    plan = Plan.of(spec)
+    good = 0
+    skipped = Skipped()
+    for outcome in plan.run(plan.batch, as_blocks(batches), "skip", cores()):
+        good += outcome.rows
+        skipped.add(outcome.skipped, outcome.errors)
+    yield partition_report(good, skipped).as_row()
 
 
 def _as_table(batch: Batch, vector: str | None) -> pa.Table:
-    if vector is not None:
-        batch.features = {vector: as_vectors(batch.to_sparse(threads=1))}
-    return batch.to_arrow()
+    if vector is None:
+        return batch.to_arrow()
+    return batch.beside({vector: as_vectors(batch.to_sparse(threads=1))})
 
 
 def _schema(spec: Spec, columns: Columns, vector: str | None) -> StructType:
     """That of the result for no rows. Kept columns keep Spark's own types, which say more than Arrow's."""
-    width = sum(map(spec.width, spec.features))
-    features = [] if vector is None else [vector_field(vector, width)]
+    vectors = [] if vector is None else [vector_field(vector, sum(map(spec.width, spec.features)))]
     table = _as_table(spec.transform(columns.no_rows()), vector)
-    features = features or [StructField(name, from_arrow_type(table[name].type)) for name in spec.features]
+    features = vectors or [StructField(name, from_arrow_type(table[name].type)) for name in spec.features]
     names = table.column_names[: -len(features)]
-    targets = [
-        StructField(name, from_arrow_type(table[name].type)) for name in names[: len(names) - len(spec.keep)]
-    ]
-    kept = [
-        StructField(name, columns.schema[column].dataType, metadata=columns.schema[column].metadata)
-        for name, column in zip(names[len(targets) :], spec.keep, strict=True)
-    ]
-    return StructType([*targets, *kept, *features])
+    targets = len(names) - len(spec.keep)
+    fields = [StructField(name, from_arrow_type(table[name].type)) for name in names[:targets]]
+    for name, column in zip(names[targets:], spec.keep, strict=True):
+        fields.append(
+            StructField(name, columns.schema[column].dataType, metadata=columns.schema[column].metadata)
+        )
+    return StructType([*fields, *features])

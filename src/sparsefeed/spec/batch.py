@@ -1,8 +1,8 @@
 """The features of some rows."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +14,20 @@ from sparsefeed.io.batching import group_sizes
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, empty
 from sparsefeed.runtime.pile import Pile
-from sparsefeed.sparse.builder import SparseBuilder
-from sparsefeed.sparse.container import Sparse, concatenate
+from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.kept import joined
+from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, Output, Value
 from sparsefeed.spec.side_by_side import side_by_side
 
-_TARGETS = {"labels": "label", "weights": "weight", "qid": "qid"}
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class Layout(NamedTuple):
     """The little that a batch knows of its spec, so that pickling one does not take vocabularies along."""
 
-    lengths: dict[str, int | None]  # the most entries in a row of each feature, if that is fixed
-    targets: dict[str, str | None]  # the columns of the labels, weights and qid
-    crosses: frozenset[str] = frozenset()  # the features that can be far larger than their columns
+    outputs: dict[str, AnyOutput]
+    targets: dict[str, str]  # the columns of the labels, weights and qid
 
 
 class Batch:
@@ -43,7 +43,7 @@ class Batch:
     (2, [31.0, 45.0], [1.0])
     """
 
-    __slots__ = ("_layout", "features", "kept", "labels", "qid", "skipped", "weights")
+    __slots__ = ("features", "kept", "labels", "layout", "qid", "skipped", "weights")
 
     def __init__(
         self,
@@ -54,41 +54,53 @@ class Batch:
         weights: Array | None = None,
         qid: Array | None = None,
     ) -> None:
-        self._layout, self.features, self.kept = layout, features, kept
-        self.labels, self.weights, self.qid = labels, weights, qid
+        self.layout = layout
+        self.features = features
+        self.kept = kept
+        self.labels = labels
+        self.weights = weights
+        self.qid = qid
         self.skipped = Skipped()
 
+    @property
+    def outputs(self) -> dict[str, AnyOutput]:
+        return self.layout.outputs
+
+    @property
+    def targets(self) -> dict[str, Array]:
+        """Those of `labels`, `weights` and `qid` that there are."""
+        parts = {"labels": self.labels, "weights": self.weights, "qid": self.qid}
+        return {name: part for name, part in parts.items() if part is not None}
+
     def __len__(self) -> int:
-        return len(next(iter(self.features.values())))
+        name = next(iter(self.features))
+        return self.outputs[name].count(self.features[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self.features
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> NoReturn:
         raise BadType("a Batch is not iterable; loop over batch.features.items(), or slice its rows")
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         if isinstance(key, str):
             if key not in self.features:
                 raise KeyError(f"there is no feature {key!r}; {suggestion(key, self.features)}")
             return self.features[key]
-        if isinstance(key, slice) and key.step in (None, 1):
-            kept = {name: column[key] for name, column in self.kept.items()}
-        else:
-            key = self._row_numbers(key)
-            kept = {
-                name: column.take(arrow_numbers(key % max(len(self), 1)))
-                for name, column in self.kept.items()
-            }
-        features = {name: feature[key] for name, feature in self.features.items()}
-        return Batch(self._layout, features, kept, **{name: x[key] for name, x in self._targets().items()})
+        rows = key if isinstance(key, slice) and key.step in (None, 1) else self._row_numbers(key)
+        kept = {}
+        for name, column in self.kept.items():
+            if isinstance(rows, slice):
+                kept[name] = column[rows]
+            else:
+                kept[name] = column.take(arrow_numbers(rows % max(len(self), 1)))
+        features = {name: self.outputs[name].take(x, rows) for name, x in self.features.items()}
+        return Batch(self.layout, features, kept, **{name: x[rows] for name, x in self.targets.items()})
 
     def __repr__(self) -> str:
-        parts = [
-            *map(repr, self.features),
-            *self._targets(),
-            *(f"{self.skipped.count} skipped",) * bool(self.skipped),
-        ]
+        parts = [*map(repr, self.features), *self.targets]
+        if self.skipped:
+            parts.append(f"{self.skipped.count} skipped")
         return f"<Batch of {len(self)} rows: {', '.join(parts)}>"
 
     @staticmethod
@@ -105,15 +117,11 @@ class Batch:
         first = listed[0]
         for batch in listed:
             _check_alike(first, batch)
-
-        def join(parts: list[Any]) -> Any:
-            return concatenate(parts) if isinstance(parts[0], Sparse) else np.concatenate(parts)
-
         whole = Batch(
-            first._layout,
-            {name: join([batch.features[name] for batch in listed]) for name in first.features},
+            first.layout,
+            {name: first.outputs[name].join([batch[name] for batch in listed]) for name in first.features},
             {name: joined([batch.kept[name] for batch in listed]) for name in first.kept},
-            **{name: join([getattr(batch, name) for batch in listed]) for name in first._targets()},
+            **{name: np.concatenate([getattr(batch, name) for batch in listed]) for name in first.targets},
         )
         for batch in listed:
             whole.skipped.add(batch.skipped.count, batch.skipped.errors)
@@ -136,13 +144,20 @@ class Batch:
         >>> sf.Spec({"a": sf.Numeric(), "b": sf.Numeric()}).transform([{"a": 1, "b": 2}]).dense().tolist()
         [[1.0, 2.0]]
         """
-        columns = [x for x in self.features.values() if not isinstance(x, Sparse)]
-        block = empty(len(self) * len(columns), np.float32).reshape(len(self), len(columns))
+        columns: list[Array] = []
+        for x in self.of_output(Numbers).values():
+            columns += [x] if x.ndim == 1 else list(x.T)
+        rows = len(self)
+        block = empty(rows * len(columns), np.float32).reshape(rows, len(columns))
         step = max(4096, (1 << 16) // (len(columns) or 1))  # rows that stay in the cache
-        for start in range(0, len(self), step):
+        for start in range(0, rows, step):
             for number, column in enumerate(columns):
                 block[start : start + step, number] = column[start : start + step]
         return block
+
+    def of_output(self, kind: type[Output[Value]]) -> dict[str, Value]:
+        """The features that give ids, or numbers, or steps."""
+        return {name: x for name, x in self.features.items() if isinstance(self.outputs[name], kind)}
 
     def to_sparse(self, duplicates: str = "sum", *, threads: int | None = None) -> Sparse:
         """All features side by side, as `to_scipy` lays them.
@@ -150,9 +165,9 @@ class Batch:
         >>> sf.Spec({"a": sf.Identity(3), "b": sf.Numeric()}).transform([{"a": 1, "b": 0}]).to_sparse()
         Sparse(shape=(1, 4), nnz=2, values=float32)
         """
-        return side_by_side(list(self.features.values()), duplicates, threads)
+        return side_by_side(self.features, self.outputs, duplicates, threads)
 
-    def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> Any:
+    def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> "csr_matrix":
         """All features side by side in a `csr_matrix`. Every numeric cell is stored, zeros and NaN too.
 
         >>> spec = sf.Spec({"a": sf.Identity(3), "b": sf.Numeric()})
@@ -173,21 +188,19 @@ class Batch:
         >>> batch.to_padded()["a_weights"].tolist()
         [[1.0, 0.0]]
         """
-        for name in length if isinstance(length, Mapping) else ():
-            self[name]
+        lengths = length if isinstance(length, Mapping) else dict.fromkeys(self.features, length)
+        for name in lengths:
+            self[name]  # which refuses an unknown one
         inputs = {}
         for name, x in self.features.items():
-            if not isinstance(x, Sparse):
-                inputs[name] = x.reshape(-1, 1)
+            inputs[name], weights = self.outputs[name].to_padded(x, lengths.get(name), pad, side)
+            if weights is None:
                 continue
             if f"{name}_weights" in self.features:
                 raise ValueError(
                     f"the weights of {name!r} need the name '{name}_weights'; rename that feature"
                 )
-            size = length.get(name) if isinstance(length, Mapping) else length
-            x = x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
-            size = self._layout.lengths[name] if size is None else size
-            inputs[name], inputs[f"{name}_weights"] = x.to_padded(size, pad=pad, side=side)
+            inputs[f"{name}_weights"] = weights
         return inputs
 
     def to_arrow(self) -> pa.Table:
@@ -198,21 +211,24 @@ class Batch:
         >>> sf.Spec({"a": sf.Identity(9)}, label="y").transform([{"a": 5, "y": 1}]).to_arrow().to_pylist()
         [{'y': 1.0, 'a': [5]}]
         """
-        columns: dict[str, Any] = {}
-        others = [(self._layout.targets[k], _TARGETS[k], x) for k, x in self._targets().items()]
-        for name, suffix, column in [*others, *((name, "kept", x) for name, x in self.kept.items())]:
-            assert name is not None
-            while name in columns or name in self.features:
+        return self.beside({name: self.outputs[name].to_arrow(x) for name, x in self.features.items()})
+
+    def beside(self, features: dict[str, pa.Array]) -> pa.Table:
+        """As `to_arrow`, with these columns in the features' place."""
+        others = [
+            (self.layout.targets[part], part.removesuffix("s"), arrow_numbers(np.ascontiguousarray(x)))
+            for part, x in self.targets.items()
+        ]
+        others += [(name, "kept", column) for name, column in self.kept.items()]
+        columns = {}
+        for name, suffix, column in others:
+            while name in columns or name in features:
                 name = f"{name}_{suffix}"
             columns[name] = column
-        return pa.Table.from_arrays(
-            list(map(_as_arrow, (columns | self.features).values())), [*columns, *self.features]
-        )
+        columns |= features
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def _targets(self) -> dict[str, Array]:
-        return {name: x for name in _TARGETS if (x := getattr(self, name)) is not None}
-
-    def _row_numbers(self, key: Any) -> Array:
+    def _row_numbers(self, key: object) -> Array:
         if isinstance(key, slice):
             return np.arange(*key.indices(len(self)))
         numbers = np.asarray(key)
@@ -225,14 +241,8 @@ class Batch:
         return numbers.astype(INT64)
 
 
-def _as_arrow(column: Any) -> pa.Array:
-    if isinstance(column, np.ndarray):
-        return arrow_numbers(np.ascontiguousarray(column))
-    return column.to_arrow() if isinstance(column, Sparse) else column
-
-
 def _check_alike(first: Batch, other: Batch) -> None:
-    one, two = ([*batch.features, *batch._targets(), *batch.kept] for batch in (first, other))
+    one, two = ([*batch.features, *batch.targets, *batch.kept] for batch in (first, other))
     if one != two:
         parts = ", ".join(sorted(set(one) ^ set(two))) or "the same order"
         raise ValueError(f"only some of the rows have {parts}; all need the same columns and one spec")
@@ -249,31 +259,34 @@ def _share_of_cross(name: str, entries: int, share: float) -> float:
     return share if expected <= MAX_ENTRIES else 0  # so that no room is set aside for that
 
 
-def build(batches: Iterable[tuple[Batch, float]]) -> Batch:
-    """As `Batch.concatenate`, in little more memory than the result, given the share done with each batch."""
-    stream = iter(batches)
-    first, share = next(stream)
-    second = next(stream, None)
-    if second is None:
+def build(blocks: Iterable[tuple[Batch, float]]) -> Batch:
+    """As `Batch.concatenate`, in little more memory than the result, given the share done with each block."""
+    stream = iter(blocks)
+    start = list(itertools.islice(stream, 2))
+    first, _ = start[0]
+    if len(start) == 1:
         return first
-    features: dict[str, Any] = {
-        name: SparseBuilder() if isinstance(x, Sparse) else Pile() for name, x in first.features.items()
+    features = {name: first.outputs[name].builder() for name in first.features}
+    crossed = {
+        name: 0 for name, output in first.outputs.items() if isinstance(output, Ids) and output.is_cross
     }
-    targets = {name: Pile() for name in first._targets()}
+    targets = {name: Pile() for name in first.targets}
     kept: dict[str, list[pa.Array]] = {name: [] for name in first.kept}
-    for batch, done in itertools.chain([(first, share), second], stream):
-        _check_alike(first, batch)
+    for block, share in itertools.chain(start, stream):
+        _check_alike(first, block)
         for name, builder in features.items():
-            x = batch.features[name]
-            is_cross = name in first._layout.crosses
-            builder.add(x, _share_of_cross(name, builder.indices.size + x.nnz, done) if is_cross else done)
+            if name in crossed:
+                crossed[name] += block[name].nnz
+            builder.add(
+                block[name], _share_of_cross(name, crossed[name], share) if name in crossed else share
+            )
         for name, pile in targets.items():
-            pile.add(getattr(batch, name), done)
-        for name, parts in kept.items():
-            parts.append(batch.kept[name])
+            pile.add(getattr(block, name), share)
+        for name, chunks in kept.items():
+            chunks.append(block.kept[name])
     return Batch(
-        first._layout,
+        first.layout,
         {name: builder.finish() for name, builder in features.items()},
-        {name: joined(parts) for name, parts in kept.items()},
+        {name: joined(chunks) for name, chunks in kept.items()},
         **{name: pile.finish() for name, pile in targets.items()},
     )

@@ -17,6 +17,7 @@ from sparsefeed.libsvm.convert.any_form import form_module
 from sparsefeed.libsvm.convert.file_rows import FileRows, Totals
 from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.spec import Spec
 
 _BATCH_ROWS = 16384
@@ -61,10 +62,7 @@ def export(spec: Spec, source: Any, target: Any, to: str, index_base: int, **sca
 
 
 def _no_rows(spec: Spec) -> Batch:
-    used = [column for feature in spec.features.values() for column in feature.columns()]
-    return spec.transform(
-        {name: [] for name in (*used, *spec.keep, spec.label, spec.weight, spec.group) if name}
-    )
+    return Plan.of(spec).no_rows()
 
 
 def _kept(batch: Batch) -> pa.Array | None:

@@ -8,8 +8,10 @@ import numpy as np
 from sparsefeed.kernels.hashing.token_table import HEAD
 from sparsefeed.kernels.text.spans import MARGIN, Spans
 from sparsefeed.runtime.memory import INT32, INT64, readonly
-from sparsefeed.spec.kinds.base import Feature, Survey
+from sparsefeed.spec.engine.encoder import Survey
+from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.learn.counting import Counter
+from sparsefeed.spec.outputs import Ids
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
 _STEP = 1 << 20
@@ -37,11 +39,14 @@ class FeatureReport:
     suggested_buckets: int | None = None
 
 
-class Tally:
-    """Adds up one feature's surveys, from any thread."""
+class Surveys:
+    """Adds up those of one feature, from any thread."""
 
     def __init__(self, feature: Feature) -> None:
-        self.feature, self.counter, self.lock = feature, Counter(), threading.Lock()
+        self.kind = feature.kind
+        self.has_tokens = isinstance(feature.output, Ids)
+        self.counter = Counter()
+        self.lock = threading.Lock()
         self.rows = self.empty = self.tokens = self.longest = 0
         self.unknown: int | None = None
         self.is_hashed = False
@@ -49,23 +54,26 @@ class Tally:
     def add(self, survey: Survey) -> None:
         tokens, ids, unknown = survey
         lengths = np.diff(tokens.offsets)
-        if not self.feature.is_dense:
-            for start in range(0, tokens.nnz, _STEP):
-                part = slice(start, start + _STEP)
-                self.counter.add(_as_spans(tokens.indices[part], 0 if ids is None else ids[part]))
+        for start in range(0, tokens.nnz if self.has_tokens else 0, _STEP):
+            some = slice(start, start + _STEP)
+            self.counter.add(_as_spans(tokens.indices[some], 0 if ids is None else ids[some]))
         with self.lock:
-            self.rows, self.tokens = self.rows + len(lengths), self.tokens + tokens.nnz
+            self.rows += len(lengths)
+            self.tokens += tokens.nnz
             self.empty += int(np.count_nonzero(lengths == 0))
-            self.longest, self.is_hashed = max(self.longest, int(lengths.max(initial=0))), ids is not None
-            self.unknown = None if unknown is None else unknown + (self.unknown or 0)
+            self.longest = max(self.longest, int(lengths.max(initial=0)))
+            self.is_hashed = ids is not None
+            if unknown is not None:
+                self.unknown = unknown + (self.unknown or 0)
 
     def finish(self) -> FeatureReport:
-        common = self.feature.kind, self.rows, self.empty / max(self.rows, 1)
-        if self.feature.is_dense:
+        common = self.kind, self.rows, self.empty / max(self.rows, 1)
+        if not self.has_tokens:
             return FeatureReport(*common)
-        table, colliding, suggested = self.counter.finish(), None, None
+        table = self.counter.finish()
+        colliding = suggested = None
         if self.is_hashed:
-            sharing = np.unique(table.records[table.places() + HEAD + 1], return_counts=True)[1]
+            _, sharing = np.unique(table.records[table.places() + HEAD + 1], return_counts=True)
             colliding = int(sharing[sharing > 1].sum()) / max(table.size, 1)
             suggested = 1 << max(_BUCKETS_PER_TOKEN * table.size - 1, 1).bit_length()
         unknown = None if self.unknown is None else self.unknown / max(self.tokens, 1)
@@ -77,6 +85,7 @@ def _as_spans(tokens: np.ndarray, ids: np.ndarray | int) -> Spans:
     """Each token with its id as 16 bytes, so that a token table can count the distinct pairs."""
     margin = MARGIN // 16
     pairs = np.zeros((len(tokens) + 2 * margin, 2), INT64)
-    pairs[margin:-margin, 0], pairs[margin:-margin, 1] = tokens, ids
+    pairs[margin:-margin, 0] = tokens
+    pairs[margin:-margin, 1] = ids
     bounds = np.arange(MARGIN, MARGIN + 16 * len(tokens) + 1, 16, dtype=INT32)
     return Spans(readonly(pairs.view(np.uint8).ravel()), bounds[:-1], bounds[1:])

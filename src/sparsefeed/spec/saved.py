@@ -4,8 +4,9 @@ import hashlib
 import re
 import struct
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -27,47 +28,66 @@ def is_saved(data: bytes) -> bool:
     return bool(data) and _MAGIC.startswith(data[: len(_MAGIC)])
 
 
-def pack(
-    document: Mapping[str, Any], vocabularies: Mapping[str, Tokens], learned: Collection[str]
-) -> list[Any]:
-    """The pieces of the file, in order."""
-    listed, sections = {}, []
-    for name, tokens in vocabularies.items():
-        offsets, text = stored_text(tokens.array)
-        listed[name] = {"learned": name in learned, "size": len(tokens), "bytes": len(text)}
-        sections += [np.diff(offsets).astype(_LENGTH).view(np.uint8), text]
-    description = toml.render({**document, "vocabularies": listed}, defaults=True).encode()
+def pack(arguments: Mapping[str, Any], learned: Collection[str]) -> list[bytes | memoryview]:
+    """The sections of the file, in order. An option that holds `Tokens` goes into sections of its own."""
+    features = dict(arguments["features"])
+    vocabularies = {}
+    sections: list[bytes | memoryview] = []
+    for name, feature in features.items():
+        tokens = feature.options().get("tokens")
+        if isinstance(tokens, Tokens):
+            offsets, text = stored_text(tokens.array)
+            features[name] = feature.replace({"tokens": None})
+            vocabularies[name] = {"learned": name in learned, "size": len(tokens), "bytes": len(text)}
+            sections += [np.diff(offsets).astype(_LENGTH).view(np.uint8).data, text.data]
+    others = [name for name in features if name in learned and name not in vocabularies]
+    document = {**arguments, "features": features, "vocabularies": vocabularies, "learned": others or None}
+    description = toml.render(document, defaults=True).encode()
     first_line = b"%s%d\n" % (_MAGIC, VERSION)
     size = len(first_line) + _SIZES.size + len(description) + sum(map(len, sections)) + _DIGEST_BYTES
-    pieces: list[Any] = [first_line, _SIZES.pack(size, len(description)), description, *sections]
+    sections = [first_line, _SIZES.pack(size, len(description)), description, *filter(len, sections)]
     digest = hashlib.sha256()
-    for piece in pieces:
-        digest.update(piece)
-    return [*(piece for piece in pieces if len(piece)), digest.digest()]
+    for section in sections:
+        digest.update(section)
+    return [*sections, digest.digest()]
 
 
-def unpack(data: bytes) -> tuple[dict[str, Any], set[str]]:
+class _Vocabulary(msgspec.Struct):
+    learned: bool
+    size: Annotated[int, msgspec.Meta(ge=0)]
+    bytes: Annotated[int, msgspec.Meta(ge=0)]
+
+
+def unpack(data: bytes) -> tuple[toml.Table, list[str]]:
     """The parsed TOML with each vocabulary among its feature's options, and the names of learned ones."""
     start, length = _checked(data)
+    at = start + length
     try:
-        document, at, learned = toml.parse(data[start : start + length].decode()), start + length, set()
-        for name, listed in document.pop("vocabularies", {}).items():
-            size, offsets = listed["size"], np.zeros(min(listed["size"], len(data)) + 1, np.int64)
-            np.cumsum(np.frombuffer(data, _LENGTH, size, at), out=offsets[1:])
-            text = np.frombuffer(data, np.uint8, listed["bytes"], at + size * _LENGTH.itemsize)
-            if offsets[-1] != len(text):
-                raise ValueError
-            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-            document["features"][name]["tokens"] = Tokens(
-                pa.Array.from_buffers(pa.large_binary(), size, buffers)
-            )
-            learned |= {name} if listed["learned"] else set()
-            at += size * _LENGTH.itemsize + len(text)
+        document = toml.parse(data[start:at])
+        learned = msgspec.convert(document.pop("learned", []), list[str])
+        vocabularies = msgspec.convert(document.pop("vocabularies", {}), dict[str, _Vocabulary])
+        features = document["features"] = msgspec.convert(document["features"], dict[str, dict[str, object]])
+        for name, listed in vocabularies.items():
+            features[name]["tokens"] = _tokens(data, at, listed)
+            at += listed.size * _LENGTH.itemsize + listed.bytes
+            if listed.learned:
+                learned.append(name)
         if at != len(data) - _DIGEST_BYTES:
             raise ValueError
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (KeyError, ValueError, msgspec.ValidationError):
         raise _damaged("its parts do not fit together") from None
     return document, learned
+
+
+def _tokens(data: bytes, at: int, listed: _Vocabulary) -> Tokens:
+    lengths = np.frombuffer(data, _LENGTH, listed.size, at)
+    text = np.frombuffer(data, np.uint8, listed.bytes, at + lengths.nbytes)
+    offsets = np.zeros(listed.size + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    if offsets[-1] != len(text):
+        raise ValueError
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+    return Tokens(pa.Array.from_buffers(pa.large_binary(), listed.size, buffers))
 
 
 def _checked(data: bytes) -> tuple[int, int]:
@@ -87,10 +107,8 @@ def _checked(data: bytes) -> tuple[int, int]:
         raise ParseError(
             f"this saved spec is cut off: it has {len(data):,} of {size:,} bytes; copy or save it again"
         )
-    if (
-        len(data) > size
-        or hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest() != data[-_DIGEST_BYTES:]
-    ):
+    digest = hashlib.sha256(memoryview(data)[:-_DIGEST_BYTES]).digest()
+    if len(data) > size or digest != data[-_DIGEST_BYTES:]:
         raise _damaged("its checksum does not match")
     return first_line.end() + _SIZES.size, length
 

@@ -1,36 +1,31 @@
 """The one thing that training and serving share."""
 
 import contextlib
-import dataclasses
 import functools
-import io
 import itertools
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-import numpy as np
-
-from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
+from sparsefeed.arguments import as_texts, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
-from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
 from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
-from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.by_column import whole_batch
+from sparsefeed.spec.engine.passes import counting_skipped
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import Feature, bind_all
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.learn import fitting
-from sparsefeed.spec.learn.counting import choose_tokens
-from sparsefeed.spec.report import FeatureReport, Tally
+from sparsefeed.spec.kinds.feature import Feature, bind_all
+from sparsefeed.spec.learn.fitting import Fitting, with_stand_ins
+from sparsefeed.spec.report import FeatureReport, Surveys
 from sparsefeed.spec.side_by_side import column_names
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
+
+MAX_NAMES = 50_000_000
 
 
 class Spec:
@@ -49,7 +44,9 @@ class Spec:
     [[0.0, 1.0, 0.0, 28.0]]
     """
 
-    features: Mapping[str, Any]
+    __module__ = "sparsefeed"
+
+    features: Mapping[str, Any]  # of any kind, each with its own options
     label: str | None
     weight: str | None
     group: str | None
@@ -57,7 +54,7 @@ class Spec:
     label_values: tuple[str, ...] | None
     csv: Csv | None
     skipped: Skipped  # what the `fit` that made this spec left out
-    _learned: frozenset[str]
+    _learned: frozenset[str]  # the features whose options come from `fit`, and were not given
 
     def __init__(
         self,
@@ -87,7 +84,12 @@ class Spec:
         )
 
     def fit(
-        self, source: Any, *, on_error: str = "raise", threads: int | None = None, progress: Progress = False
+        self,
+        source: object,
+        *,
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
     ) -> "Spec":
         """A new spec with the vocabularies learned in one pass: by falling count, then by bytes.
 
@@ -97,16 +99,17 @@ class Spec:
         >>> spec.fit({"city": ["a", "b", "b"]}).features["city"].tokens
         ['b']
         """
-        tables = fitting.count_in_tables(self, source, on_error, threads, progress, skipped := Skipped())
-        chosen = {
-            name: choose_tokens(self.features[name], tables.pop(name), threads) for name in list(tables)
-        }
-        fitted = self.with_vocabularies(chosen)
-        vars(fitted)["skipped"] = skipped
-        return fitted
+        fitting = Fitting(self, on_error)
+        fitting.read(source, threads, progress)
+        return fitting.finish(threads)
 
     def transform(
-        self, source: Any, *, on_error: str = "raise", threads: int | None = None, progress: Progress = False
+        self,
+        source: object,
+        *,
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
     ) -> Batch:
         """All rows as one batch.
 
@@ -116,18 +119,20 @@ class Spec:
         plan = self._plan
         blocks = plan.read(source, on_error, progress)
         first = next(blocks)
-        if (batch := whole_batch(plan, first, threads)) is not None:
+        batch = whole_batch(plan, first, threads)
+        if batch is not None:
             next(blocks, None)  # which ends any progress bar
             return batch
-        with contextlib.closing(plan.run(plan.batch, blocks, on_error, threads, first)) as pieces:
-            good = passes.tally(pieces, skipped := Skipped())
-            batch = build((piece.result, piece.share) for piece in good)
+        skipped = Skipped()
+        outcomes = plan.run(plan.batch, itertools.chain([first], blocks), on_error, threads)
+        with contextlib.closing(blocks), contextlib.closing(outcomes):
+            batch = build((outcome.result, outcome.share) for outcome in counting_skipped(outcomes, skipped))
         batch.skipped = skipped
         return batch
 
     def scan(
         self,
-        source: Any,
+        source: object,
         batch_size: int = 65536,
         *,
         shard: tuple[int, int] = (0, 1),
@@ -142,29 +147,17 @@ class Spec:
         >>> [len(batch) for batch in sf.Spec({"age": sf.Numeric()}).scan({"age": range(5)}, batch_size=2)]
         [2, 2, 1]
         """
-        plan, size = self._plan, check_integer("batch_size", batch_size)
-        if len(check_list("shard", shard)) != 2:
-            raise ValueError(f"shard must be (number, count), got {shard!r}")
-        count = check_integer("shard[1]", shard[1])
-        shard, turns = (check_integer("shard[0]", shard[0], 0, count - 1), count), (0, 1)
-        if self.group is not None:  # parts of the input would cut groups, so readers take turns at batches
-            shard, turns = turns, shard
-
-        def batches() -> Generator[Batch, None, None]:
-            blocks = plan.read(source, on_error, progress, shard)
-            with contextlib.closing(plan.run(plan.batch, blocks, on_error, threads)) as pieces:
-                rows = map(_good_rows, pieces)
-                for batch in itertools.islice(
-                    in_batches(rows, size, Batch.concatenate), turns[0], None, turns[1]
-                ):
-                    if not len(batch) and shard[1] == 1:
-                        raise passes.nothing_left(batch.skipped)
-                    yield batch
-
-        return batches()
+        return self._plan.scan(
+            source, batch_size, shard=shard, on_error=on_error, threads=threads, progress=progress
+        )
 
     def report(
-        self, source: Any, *, on_error: str = "raise", threads: int | None = None, progress: Progress = False
+        self,
+        source: object,
+        *,
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
     ) -> dict[str, FeatureReport]:
         """For each feature: what is missing, how many tokens there are, and how many collide or are unknown.
 
@@ -173,19 +166,22 @@ class Spec:
         >>> sf.Spec({"city": sf.Hashed(1)}).report({"city": ["oslo", "lima", ""]})["city"].colliding
         1.0
         """
-        spec = self.with_vocabularies({name: () for name in self.learnable if name not in self._learned})
-        plan, tallies = spec._plan, {name: Tally(feature) for name, feature in spec.features.items()}
+        plan = Plan.of(with_stand_ins(self, set(self.learnable) - self._learned))
+        surveys = {name: Surveys(feature) for name, feature in self.features.items()}
 
         def add(rows: Rows) -> None:
             batch = plan.batch(rows)
-            for name, tally in tallies.items():
-                tally.add(tally.feature.survey(rows, batch[name]))
+            for name, encoder in plan.encoders.items():
+                surveys[name].add(encoder.survey(rows, batch[name]))
 
         blocks = plan.read(source, on_error, progress)
-        with contextlib.closing(plan.run(add, blocks, on_error, threads)) as pieces:
-            for _ in passes.tally(pieces, Skipped()):
+        with (
+            contextlib.closing(blocks),
+            contextlib.closing(plan.run(add, blocks, on_error, threads)) as outcomes,
+        ):
+            for _ in counting_skipped(outcomes, Skipped()):
                 pass
-        return {name: tally.finish() for name, tally in tallies.items()}
+        return {name: own.finish() for name, own in surveys.items()}
 
     def width(self, name: str) -> int:
         """How many ids a feature has, which sizes its embedding table. It is 1 for `Numeric`.
@@ -195,7 +191,7 @@ class Spec:
         """
         if name not in self.features:
             raise ValueError(f"there is no feature {name!r}; {suggestion(name, self.features)}")
-        return self.features[name].width
+        return self.features[name].check_fitted().output.width
 
     def feature_names(self) -> list[str]:
         """A name for each column of `Batch.to_scipy`, in characters that XGBoost and LightGBM accept.
@@ -203,34 +199,52 @@ class Spec:
         >>> sf.Spec({"city": sf.Vocabulary(["new york"]), "age": sf.Numeric()}).feature_names()
         ['city=new%20york', 'city#1', 'age']
         """
-        return column_names(self.features)
+        width = sum(map(self.width, self.features))
+        if width > MAX_NAMES:
+            raise ValueError(f"there are {width:,} columns, and the limit for naming them is {MAX_NAMES:,}")
+        names = []
+        for name, feature in self.features.items():
+            names += column_names(name, feature.output, feature.names())
+        return names
 
     @property
     def learnable(self) -> list[str]:
-        """The features whose vocabularies `fit` learns, or learns anew.
+        """The features for which `fit` learns something, or learns it anew.
 
         >>> sf.Spec({"a": sf.Vocabulary(), "b": sf.Vocabulary(shared_with="a")}).learnable
         ['a']
         """
-        return [
-            name for name, tokens in self._vocabularies().items() if tokens is None or name in self._learned
-        ]
+        own = self._own_features()
+        return [name for name, f in own.items() if name in self._learned or not (f.owner or f.is_fitted)]
 
-    def with_vocabularies(self, vocabularies: Mapping[str, Any]) -> "Spec":
+    def with_vocabularies(self, vocabularies: Mapping[str, object]) -> "Spec":
         """A new spec that has these tokens, each any column, as if `fit` had learned them.
 
         >>> sf.Spec({"city": sf.Vocabulary()}).with_vocabularies({"city": ["oslo"]}).width("city")
         2
         """
-        arguments, own = self._arguments(), self._vocabularies()
+        own = [name for name, f in self.features.items() if "tokens" in f.learns and not f.owner]
+        learned = {}
         for name, tokens in vocabularies.items():
             if name not in own:
                 raise ValueError(f"{name!r} has no vocabulary of its own; {suggestion(name, own)}")
-            tokens = Tokens.of(f"the vocabulary of {name!r}", tokens)
-            arguments["features"][name] = dataclasses.replace(self.features[name], tokens=tokens)
-        spec = Spec(**arguments)
-        vars(spec)["_learned"] = self._learned.union(vocabularies)
+            learned[name] = {"tokens": Tokens.of(f"the vocabulary of {name!r}", tokens)}
+        return self.with_learned(learned)
+
+    def with_learned(
+        self, learned: Mapping[str, Mapping[str, object]], skipped: Skipped | None = None
+    ) -> "Spec":
+        """A new spec whose features have these options, as if `fit` had learned them and `skipped` rows."""
+        features = self._own_features()
+        for name, options in learned.items():
+            features[name] = features[name].replace(options)
+        spec = self.with_features(features)
+        vars(spec).update(_learned=self._learned.union(learned), skipped=skipped or Skipped())
         return spec
+
+    def with_features(self, features: Mapping[str, Feature]) -> "Spec":
+        """A new spec that has these features, and is otherwise like this one."""
+        return Spec(features, self.label, self.weight, self.group, self.keep, self.label_values, self.csv)
 
     def to_toml(self) -> str:
         """The spec as people write it, with any learned tokens as if they were given.
@@ -243,24 +257,27 @@ class Spec:
         fill_missing = 0.0
         <BLANKLINE>
         """
-        arguments = self._arguments()
-        for name, feature in self.features.items():
+        features = self._own_features()
+        for name, feature in features.items():
             if feature.column == name:
-                arguments["features"][name] = dataclasses.replace(arguments["features"][name], column=None)
-        return toml.render(arguments | {"keep": self.keep or None}, defaults=False)
+                features[name] = feature.replace({"column": None})
+        return toml.render(
+            self._arguments() | {"features": features, "keep": self.keep or None}, defaults=False
+        )
 
-    def save(self, target: Any) -> None:
+    def save(self, target: object) -> None:
         """Write one file with the vocabularies, whole or not at all. A name that ends in `.toml` gets TOML.
 
         >>> sf.Spec({"age": sf.Numeric()}).save("clicks.spec")
         """
-        pieces = [self.to_toml().encode()] if str(target).lower().endswith(".toml") else self._packed()
+        is_toml = str(target).lower().endswith(".toml")
+        sections = [self.to_toml().encode()] if is_toml else saved.pack(self._arguments(), self._learned)
         with open_output(target) as output:
-            for piece in pieces:
-                output.write(piece)
+            for section in sections:
+                output.write(section)
 
     @staticmethod
-    def load(source: Any) -> "Spec":
+    def load(source: object) -> "Spec":
         """Read a saved spec or a TOML file, from a path, a URL or a binary file object.
 
         >>> spec = sf.Spec({"age": sf.Numeric()})
@@ -274,75 +291,46 @@ class Spec:
         with files[0].open() as stream:
             data = stream.read()
         try:
-            return _from_bytes(data)
+            document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), [])
+            return _restored(toml.to_arguments(document), learned)
         except ParseError as error:
             error.source = files[0].name
             raise
+        except (BadType, ValueError) as error:
+            raise ParseError(str(error), source=files[0].name) from None
 
     @functools.cached_property
     def _plan(self) -> Plan:
-        return Plan(
-            self.features, self.label, self.weight, self.group, self.keep, self.label_values, self.csv
-        )
+        return Plan.of(self)
 
-    def _vocabularies(self) -> dict[str, Tokens | None]:
-        features = self.features.items()
-        return {name: f.tokens for name, f in features if isinstance(f, Vocabulary) and f.shared_with is None}
+    def _own_features(self) -> dict[str, Feature]:
+        """With what was learned only where it belongs, and not in the features that share it."""
+        return {name: f.unfitted() if f.owner else f for name, f in self.features.items()}
 
     def _arguments(self) -> dict[str, Any]:
-        """Those that make this spec, with each vocabulary only where it belongs."""
-        features = {
-            name: dataclasses.replace(feature, tokens=None)
-            if getattr(feature, "shared_with", None)
-            else feature
-            for name, feature in self.features.items()
-        }
-        return {key: getattr(self, key) for key in toml.SPEC_KEYS} | {"features": features}
-
-    def _packed(self) -> list[Any]:
-        arguments = self._arguments()
-        vocabularies = {name: tokens for name, tokens in self._vocabularies().items() if tokens is not None}
-        for name in vocabularies:
-            arguments["features"][name] = dataclasses.replace(self.features[name], tokens=None)
-        return saved.pack(arguments, vocabularies, self._learned)
+        return {key: getattr(self, key) for key in toml.SPEC_KEYS} | {"features": self._own_features()}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Spec):
             return NotImplemented
-        mine, theirs = ((list(spec.features), spec._arguments(), spec._learned) for spec in (self, other))
-        return mine == theirs
+        return list(self.features) == list(other.features) and self.__getstate__() == other.__getstate__()
 
     def __repr__(self) -> str:
         given = {key: value for key, value in self._arguments().items() if value and key != "features"}
         return f"Spec({dict(self.features)!r}{''.join(f', {key}={value!r}' for key, value in given.items())})"
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Spec does not change; make a new one with the {name} you want")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self._arguments(), self._learned)
+    def __getstate__(self) -> tuple[dict[str, Any], list[str]]:
+        return self._arguments(), sorted(self._learned)
+
+    def __setstate__(self, state: tuple[dict[str, Any], list[str]]) -> None:
+        vars(self).update(vars(_restored(*state)))
 
 
-def _good_rows(piece: passes.Piece) -> GoodRows[Batch]:
-    return GoodRows(piece.result, np.zeros(piece.skipped, int), lambda *_: piece.errors)
-
-
-def _restored(arguments: dict[str, Any], learned: Any) -> Spec:
+def _restored(arguments: dict[str, Any], learned: Iterable[str]) -> Spec:
+    """Pickles of the first release call this by its name."""
     spec = Spec(**arguments)
     vars(spec)["_learned"] = frozenset(learned)
     return spec
-
-
-def _from_bytes(data: bytes) -> Spec:
-    if saved.is_saved(data):
-        document, learned = saved.unpack(data)
-    else:
-        try:
-            document, learned = toml.parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()), set()
-        except UnicodeDecodeError:
-            raise ParseError("this is neither a saved spec nor TOML in UTF-8; save TOML as UTF-8") from None
-    arguments = toml.to_arguments(document)
-    try:
-        return _restored(arguments, learned)
-    except (TypeError, ValueError) as error:
-        raise ParseError(str(error)) from None

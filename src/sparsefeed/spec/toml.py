@@ -1,16 +1,19 @@
 """A spec's arguments as TOML, and back."""
 
 import dataclasses
+import io
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sparsefeed.errors import ParseError, nearest, suggestion
-from sparsefeed.spec.kinds import KINDS
-from sparsefeed.spec.kinds.base import Feature
+from sparsefeed.errors import BadType, ParseError, nearest, suggestion
 from sparsefeed.spec.kinds.crossed import Column
+from sparsefeed.spec.kinds.feature import KINDS, Feature
 from sparsefeed.tables.csv_layout import Csv
+
+Table = dict[str, Any]
+Options = Feature | Column | Csv  # each is a dataclass, and a table in TOML
 
 SPEC_KEYS = ("label", "weight", "group", "keep", "label_values", "csv", "features")
 
@@ -19,9 +22,12 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _LINE = re.compile(r" \(at line (\d+), column \d+\)")
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(data: bytes) -> Table:
     try:
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         return tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise ParseError("this is neither a saved spec nor TOML in UTF-8; save TOML as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         found = _LINE.search(str(error))
         line = int(found[1]) if found else None
@@ -34,7 +40,7 @@ def parse(text: str) -> dict[str, Any]:
         raise ParseError(reason, line=line, token=token) from None
 
 
-def to_arguments(document: dict[str, Any]) -> dict[str, Any]:
+def to_arguments(document: Table) -> Table:
     """The arguments of `Spec`, from parsed TOML."""
     _check_keys("", document, SPEC_KEYS)
     features = document.get("features")
@@ -42,35 +48,42 @@ def to_arguments(document: dict[str, Any]) -> dict[str, Any]:
         raise ParseError(
             'a spec needs features; add a table such as [features.city] with kind = "vocabulary"'
         )
-    arguments = document | {"features": {k: _feature(f"features.{_key(k)}", v) for k, v in features.items()}}
-    return arguments | ({"csv": _made("csv", Csv, document["csv"])} if "csv" in document else {})
+    features = {name: _feature(f"features.{_key(name)}", table) for name, table in features.items()}
+    csv = _made("csv", Csv, document["csv"]) if "csv" in document else None
+    return document | {"features": features, "csv": csv}
 
 
-def _feature(path: str, table: Any) -> Feature:
-    kinds = list(KINDS)
+def _feature(path: str, table: object) -> Options:
     if not isinstance(table, dict):
         raise ParseError(f'{path} must be a table, such as [{path}] with kind = "hashed", got {table!r}')
     options = dict(table)
     kind = options.pop("kind", None)
     if kind is None:
-        inner = next((key for key, value in table.items() if isinstance(value, dict)), None)
-        remedy = suggestion("", kinds) if inner is None else "put a name that has a dot in quotes"
-        near = [key for key in table if nearest(key, ["kind"])]
-        raise ParseError(f"{path} has no 'kind'; {f'is {near[0]!r} meant to be it?' if near else remedy}")
-    if kind not in kinds:
-        raise ParseError(f"{path}.kind: there is no kind {kind!r}; {suggestion(kind, kinds)}")
-    if isinstance(options.get("inputs"), list):
-        options["inputs"] = [_input(f"{path}.inputs[{i}]", one) for i, one in enumerate(options["inputs"])]
-    return _made(path, KINDS[kind], options)
+        raise ParseError(f"{path} has no 'kind'; {_without_kind(table)}")
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise ParseError(f"{path}.kind: there is no kind {kind!r}; {suggestion(kind, sorted(KINDS))}")
+    return _made(path, KINDS[kind], {key: _option(f"{path}.{key}", value) for key, value in options.items()})
 
 
-def _input(path: str, value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return _feature(path, value) if "kind" in value else _made(path, Column, value)
+def _without_kind(table: Table) -> str:
+    for key in table:
+        if nearest(key, ["kind"]):
+            return f"is {key!r} meant to be it?"
+    if any(isinstance(value, dict) for value in table.values()):
+        return "put a name that has a dot in quotes"
+    return suggestion("", sorted(KINDS))
 
 
-def _made(path: str, kind: Any, options: Any) -> Any:
+def _option(path: str, value: object) -> object:
+    """A table among a feature's options is another feature, or a `Column`."""
+    if isinstance(value, list) and dict in map(type, value):
+        return [_option(f"{path}[{number}]", item) for number, item in enumerate(value)]
+    if isinstance(value, dict):
+        return _feature(path, value) if "kind" in value else _made(path, Column, value)
+    return value
+
+
+def _made(path: str, kind: type[Options], options: object) -> Options:
     if not isinstance(options, dict):
         raise ParseError(f"{path} must be a table, got {options!r}")
     fields = dataclasses.fields(kind)
@@ -80,11 +93,11 @@ def _made(path: str, kind: Any, options: Any) -> Any:
             raise ParseError(f"{path} needs the key {field.name!r}")
     try:
         return kind(**options)
-    except (TypeError, ValueError) as error:
+    except (BadType, ValueError) as error:
         raise ParseError(f"{path}: {error}") from None
 
 
-def _check_keys(prefix: str, table: Mapping[str, Any], known: Collection[str]) -> None:
+def _check_keys(prefix: str, table: Table, known: Collection[str]) -> None:
     for key in table:
         if key not in known:
             misplaced = key in SPEC_KEYS
@@ -92,44 +105,41 @@ def _check_keys(prefix: str, table: Mapping[str, Any], known: Collection[str]) -
             raise ParseError(f"unknown key {prefix}{_key(key)}; {remedy}")
 
 
-def render(document: Mapping[str, Any], defaults: bool) -> str:
+def render(document: Mapping[str, object], defaults: bool) -> str:
     """Plain values first, then `csv`, then one table for each item of the other mappings."""
-
-    def lines(table: Mapping[str, Any]) -> list[str]:
-        return [f"{_key(key)} = {text(value)}" for key, value in table.items() if value is not None]
-
-    def text(value: Any) -> str:
-        if dataclasses.is_dataclass(value):
-            return f"{{ {', '.join(lines(_table(value, defaults)))} }}"
-        return _value(value, text)
-
-    tables = {key: value for key, value in document.items() if isinstance(value, Mapping | Csv)}
-    blocks = [lines({key: value for key, value in document.items() if key not in tables})]
-    for key, value in tables.items():
-        items = (
-            [(key, value)] if isinstance(value, Csv) else [(f"{key}.{_key(k)}", v) for k, v in value.items()]
-        )
-        blocks += [[f"[{path}]", *lines(_table(item, defaults))] for path, item in items]
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+    plain = {}
+    tables: dict[str, Options | Table] = {}
+    for key, value in document.items():
+        if isinstance(value, Csv):
+            tables[key] = value
+        elif isinstance(value, Mapping):
+            tables |= {f"{key}.{_key(name)}": item for name, item in value.items()}
+        else:
+            plain[key] = value
+    paragraphs = [_lines(plain, defaults)]
+    paragraphs += [[f"[{path}]", *_lines(table, defaults)] for path, table in tables.items()]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _table(value: Any, defaults: bool) -> Mapping[str, Any]:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, Feature):
-        return {"kind": value.kind, **value.options(defaults)}
-    options = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-    return {field.name: option for field, option in options if defaults or option != field.default}
+def _lines(table: Options | Table, defaults: bool) -> list[str]:
+    if isinstance(table, Feature):
+        table = {"kind": table.kind, **table.options(defaults)}
+    elif not isinstance(table, dict):
+        options = [(field, getattr(table, field.name)) for field in dataclasses.fields(table)]
+        table = {field.name: value for field, value in options if defaults or value != field.default}
+    return [f"{_key(key)} = {_value(value, defaults)}" for key, value in table.items() if value is not None]
 
 
-def _value(value: Any, text: Callable[[Any], str]) -> str:
+def _value(value: object, defaults: bool) -> str:
     if isinstance(value, str):
         return _string(value)
     if isinstance(value, bytes):
         raise ValueError(f"TOML cannot hold the token {value!r}, which is not UTF-8; save a named Vocabulary")
-    if isinstance(value, bool | int | float):
-        return repr(value).lower()
-    return f"[{', '.join(map(text, value))}]"
+    if isinstance(value, Options):
+        return f"{{ {', '.join(_lines(value, defaults))} }}"
+    if isinstance(value, Iterable):
+        return f"[{', '.join(_value(item, defaults) for item in value)}]"
+    return repr(value).lower()
 
 
 def _key(key: str) -> str:

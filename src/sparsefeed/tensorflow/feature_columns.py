@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager.context import eager_mode
 
 from sparsefeed.errors import BadType, suggestion
-from sparsefeed.spec.kinds.base import Feature
-from sparsefeed.spec.kinds.bucketized import Bucketized
-from sparsefeed.spec.kinds.crossed import Column, Crossed
-from sparsefeed.spec.kinds.hashed import Hashed
-from sparsefeed.spec.kinds.identity import Identity
-from sparsefeed.spec.kinds.numeric import Numeric
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.spec.kinds import Bucketized, Column, Crossed, Hashed, Identity, Numeric, Vocabulary
+from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.spec import Spec
+
+# TensorFlow has no public types for these.
+TfColumn: TypeAlias = Any
+ParseSpec = Mapping[str, object]
 
 _WRAPPERS = "IndicatorColumn", "EmbeddingColumn", "SharedEmbeddingColumn"
 _REMEDIES = {
@@ -25,7 +24,7 @@ _REMEDIES = {
 }
 
 
-def spec_from_columns(columns: Iterable[Any], parse_spec: Mapping[str, Any], **options: Any) -> Spec:
+def spec_from_columns(columns: Iterable[TfColumn], parse_spec: ParseSpec, **options: Any) -> Spec:
     """A `Spec` that gives the ids of these `tf.feature_column`s, each under its column's name.
 
     TensorFlow's ids depend on how a feature was fed, so `parse_spec` says that for each key: it is what
@@ -52,7 +51,7 @@ def spec_from_columns(columns: Iterable[Any], parse_spec: Mapping[str, Any], **o
             feature = _feature(column, parse_spec)
             if features.setdefault(column.name, feature) != feature:
                 raise ValueError("another column has the same name; make a spec for each")
-        except (TypeError, ValueError, tf.errors.OpError) as error:
+        except (BadType, ValueError, tf.errors.OpError) as error:
             raise ValueError(f"cannot reproduce the column {column.name!r}: {error}") from None
     if not features:
         raise ValueError("columns is empty")
@@ -75,7 +74,7 @@ class _Input(NamedTuple):
         return "text" if self.dtype == tf.string else "int64"
 
     @property
-    def padding(self) -> Any:
+    def padding(self) -> str | int:
         return "" if self.token_type == "text" else -1
 
     def id_options(self) -> dict[str, Any]:
@@ -94,32 +93,45 @@ class _Input(NamedTuple):
         return self.id_options() | {"dtype": "int64", "missing": missing, "keep_padding": False}
 
 
-def _input(key: str, parse_spec: Mapping[str, Any]) -> _Input:
+def _input(key: str, parse_spec: ParseSpec) -> _Input:
     if key not in parse_spec:
         raise ValueError(f"parse_spec has no {key!r}; {suggestion(key, parse_spec)}")
-    given = parse_spec[key]
+    given: tf.TensorSpec = parse_spec[key]
     if isinstance(given, tf.io.VarLenFeature):
         return _Input(key, tf.as_dtype(given.dtype), is_dense=False)
     if not isinstance(given, tf.io.FixedLenFeature | tf.TensorSpec | tf.SparseTensorSpec):
         raise ValueError(f"{key!r} is a {type(given).__name__}; only FixedLenFeature and VarLenFeature work")
-    shape = tf.TensorShape(given.shape)[0 if isinstance(given, tf.io.FixedLenFeature) else 1 :]  # of a row
+    shape = tf.TensorShape(given.shape)  # of a row
+    if not isinstance(given, tf.io.FixedLenFeature):
+        shape = shape[1:]
     if (shape.rank or 0) > 1:
         raise ValueError(f"a row of {key!r} has the shape {shape}, but may be at most a list")
-    dtype, default = tf.as_dtype(given.dtype), getattr(given, "default_value", None)
-    with eager_mode():
-        items = [] if default is None else tf.convert_to_tensor(default, dtype).numpy()
-    items = [item.decode() if isinstance(item, bytes) else item for item in np.array(items, object).ravel()]
-    items = [item.item() if isinstance(item, np.generic) else item for item in items]
-    return _Input(key, dtype, not isinstance(given, tf.SparseTensorSpec), shape.num_elements(), tuple(items))
+    dtype = tf.as_dtype(given.dtype)
+    is_dense = not isinstance(given, tf.SparseTensorSpec)
+    return _Input(
+        key, dtype, is_dense, shape.num_elements(), _items(getattr(given, "default_value", None), dtype)
+    )
 
 
-def _kind(column: Any) -> str:
+def _items(default: object, dtype: tf.DType) -> tuple[Any, ...]:
+    """A default value as TensorFlow reads it, in Python's types."""
+    if default is None:
+        return ()
+    try:
+        with eager_mode():
+            items = tf.reshape(tf.convert_to_tensor(default, dtype), [-1]).numpy().tolist()
+    except TypeError as error:
+        raise BadType(str(error)) from None
+    return tuple(item.decode() if isinstance(item, bytes) else item for item in items)
+
+
+def _kind(column: TfColumn) -> str:
     """The class's name, less the `_` of TensorFlow 1. A subclass may give other ids, so it is no match."""
     is_known = type(column).__module__.startswith(("tensorflow.", "sparsefeed."))
     return type(column).__name__.lstrip("_") if is_known else ""
 
 
-def _feature(column: Any, parse_spec: Mapping[str, Any]) -> Feature:
+def _feature(column: TfColumn, parse_spec: ParseSpec) -> Feature:
     kind = _kind(column)
     if kind in _WRAPPERS:
         return _feature(column.categorical_column, parse_spec)
@@ -132,7 +144,7 @@ def _feature(column: Any, parse_spec: Mapping[str, Any]) -> Feature:
     return _SIMPLE_KINDS[kind](column, _input(column.key, parse_spec))
 
 
-def _default_number(column: Any, source: _Input) -> Any:
+def _default_number(column: TfColumn, source: _Input) -> float | None:
     """That of a numeric column, or `None`."""
     if column.normalizer_fn is not None:
         raise ValueError("its normalizer_fn is TensorFlow code; leave it out, and apply it to the data")
@@ -143,23 +155,24 @@ def _default_number(column: Any, source: _Input) -> Any:
     return source.default[0] if source.default else None
 
 
-def _numeric(column: Any, source: _Input) -> Feature:
+def _numeric(column: TfColumn, source: _Input) -> Feature:
     if math.prod(column.shape) > 1:
         raise ValueError("it has several numbers a row; give each a column of its own")
     return Numeric(_default_number(column, source), column=source.key)
 
 
-def _bucketized(column: Any, source: _Input) -> Feature:
-    default, length = _default_number(column.source_column, source), math.prod(column.source_column.shape)
+def _bucketized(column: TfColumn, source: _Input) -> Feature:
+    default = _default_number(column.source_column, source)
+    length = math.prod(column.source_column.shape)
     fill = math.inf if default is None or math.isnan(default) else default  # NaN goes to the last bucket
     return Bucketized(column.boundaries, "float32", length, fill_missing=fill, column=source.key)
 
 
-def _hashed(column: Any, source: _Input) -> Feature:
+def _hashed(column: TfColumn, source: _Input) -> Feature:
     return Hashed(column.hash_bucket_size, **source.token_options())
 
 
-def _array_input(column: Any, source: _Input) -> Feature:
+def _array_input(column: TfColumn, source: _Input) -> Feature:
     if source.is_dense and source.size != 1:
         raise ValueError(f"it makes a row of each cell, so {source.key!r} must have one cell a row")
     characters = [c.decode() if isinstance(c, bytes) else c for c in column.characters]
@@ -167,22 +180,23 @@ def _array_input(column: Any, source: _Input) -> Feature:
     return Hashed(column.num_buckets, delimiter, column=source.key, if_empty=source.id_options()["if_empty"])
 
 
-def _identity(column: Any, source: _Input) -> Feature:
+def _identity(column: TfColumn, source: _Input) -> Feature:
     options = source.id_options()
     options["keep_padding"] &= column.default_value is not None  # else -1 stays, and embeddings pass it over
     return Identity(column.num_buckets, column.default_value, **options)
 
 
-def _vocabulary(column: Any, source: _Input) -> Feature:
+def _vocabulary(column: TfColumn, source: _Input) -> Feature:
     tokens = list(column.vocabulary_list) if hasattr(column, "vocabulary_list") else _read_vocabulary(column)
     buckets = column.num_oov_buckets or 0
     default = None if buckets else column.default_value
     return Vocabulary(tokens, num_oov_buckets=buckets, default_value=default, **source.token_options())
 
 
-def _read_vocabulary(column: Any) -> list[Any]:
+def _read_vocabulary(column: TfColumn) -> list[str | bytes | int]:
     """TensorFlow reads the file, so that line ends, blanks and numbers mean what they meant in training."""
-    dtype, size = tf.int64 if column.dtype.is_integer else tf.string, int(column.vocabulary_size)
+    dtype = tf.int64 if column.dtype.is_integer else tf.string
+    size = int(column.vocabulary_size)
     with eager_mode():
         if getattr(column, "file_format", None) == "tfrecord_gzip":
             records = tf.data.TFRecordDataset(column.vocabulary_file, "GZIP")
@@ -194,18 +208,18 @@ def _read_vocabulary(column: Any) -> list[Any]:
         return tokens.numpy()[ids.numpy().argsort()].tolist()
 
 
-def _crossed(column: Any, parse_spec: Mapping[str, Any]) -> Feature:
+def _crossed(column: TfColumn, parse_spec: ParseSpec) -> Feature:
     """A nested cross counts only with its keys, and keys that are dense tensors come after all others."""
     keys = sorted(_leaves(column), key=lambda key: isinstance(key, str) and _input(key, parse_spec).is_dense)
     return Crossed([_cross_input(key, parse_spec) for key in keys], column.hash_bucket_size, column.hash_key)
 
 
-def _leaves(column: Any) -> Iterator[Any]:
+def _leaves(column: TfColumn) -> Iterator[str | TfColumn]:
     for key in column.keys:
         yield from _leaves(key) if _kind(key) == "CrossedColumn" else [key]
 
 
-def _cross_input(key: Any, parse_spec: Mapping[str, Any]) -> Column | Feature:
+def _cross_input(key: str | TfColumn, parse_spec: ParseSpec) -> Column | Feature:
     if isinstance(key, str):
         return _raw(_input(key, parse_spec))
     if _kind(key) == "ArrayInputCategoricalColumn":

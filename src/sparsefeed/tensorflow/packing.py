@@ -82,7 +82,7 @@ def unpack(runs: Any, blank: Batch, padded: bool) -> Any:
         parts = map(tensors.get, sorted(tensors))
         features: dict[str, Any] = {}
         for name, x in blank.features.items():
-            features |= _feature(name, x, blank._layout.lengths[name], padded, parts)
+            features |= _feature(name, x, blank.outputs[name].length, padded, parts)
         return features if blank.labels is None else (features, *parts)
 
     return runs.flat_map(each_row).map(batch)
@@ -109,7 +109,7 @@ def _parts(run: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
             yield _items(x, bounds, _Type(FLOAT32, (1,)))
             continue
         shapes = np.empty((len(rows), 2), INT64)
-        fixed = run._layout.lengths[name] if padded else None if x.values is None else x.shape[1]
+        fixed = run.outputs[name].length if padded else None if x.values is None else x.shape[1]
         shapes[:, 0], shapes[:, 1] = rows, fixed or longest_rows(x, bounds)
         yield _items(shapes.ravel(), pairs, _Type(INT64))
         yield from _padded(x, bounds, shapes) if padded else _sparse(x, bounds)

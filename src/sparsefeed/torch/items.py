@@ -3,9 +3,10 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
@@ -13,10 +14,17 @@ from sparsefeed.arguments import check_choice, check_list
 from sparsefeed.errors import BadType, require, suggestion
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.outputs import Ids, Steps, as_weights
 from sparsefeed.spec.training import refuse_nan
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
+if TYPE_CHECKING:
+    from torchrec import KeyedJaggedTensor  # type: ignore[import-untyped]
+
+Bag = dict[str, torch.Tensor]  # as `bag_inputs` gives it
 Combiners = str | Mapping[str, str]
+
+_Place = tuple[torch.dtype, int, tuple[int, ...]] | int  # of a tensor in its pack, or the size of a range
 
 _PIPED_BYTES = 1 << 20
 
@@ -35,11 +43,12 @@ class Item:
     """
 
     dense: torch.Tensor
-    sparse: dict[str, dict[str, Any]]
-    labels: Any
-    weights: Any
-    qid: Any
-    kept: dict[str, Any]
+    sparse: dict[str, Bag]
+    labels: torch.Tensor | None
+    weights: torch.Tensor | None
+    qid: torch.Tensor | None
+    kept: dict[str, pa.ChunkedArray]
+    padded: dict[str, tuple[torch.Tensor, torch.Tensor]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -47,7 +56,7 @@ class Item:
     def __repr__(self) -> str:
         return f"<Item of {len(self)} rows: {self.dense.shape[1]} dense, sparse {list(self.sparse)}>"
 
-    def to(self, device: Any, non_blocking: bool = False) -> "Item":
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Item":
         """The same item on another device."""
         return self._map(lambda part: part.to(device=device, non_blocking=non_blocking))
 
@@ -55,20 +64,21 @@ class Item:
         """The same item in page-locked memory. `DataLoader(pin_memory=True)` calls this."""
         return self._map(torch.Tensor.pin_memory)
 
-    def _map(self, change: Callable[[Any], Any]) -> "Item":
-        def changed(part: Any) -> Any:
+    def _map(self, change: Callable[[Any], object]) -> "Item":
+        def changed(part: object) -> object:
             return None if part is None else change(part)
 
         sparse = {name: {key: changed(x) for key, x in bag.items()} for name, bag in self.sparse.items()}
+        padded = {name: (change(items), change(weights)) for name, (items, weights) in self.padded.items()}
         labels, weights, qid = map(changed, (self.labels, self.weights, self.qid))
-        return Item(changed(self.dense), sparse, labels, weights, qid, self.kept)
+        return Item(change(self.dense), sparse, labels, weights, qid, self.kept, padded)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Each tensor that leaves a worker costs a file of shared memory, so those of a type go as one."""
-        groups: dict[Any, list[torch.Tensor]] = {}
+        groups: dict[torch.dtype, list[torch.Tensor]] = {}
         counting = torch.arange(len(self), dtype=torch.int32)
 
-        def place(part: torch.Tensor) -> tuple[Any, ...] | int:
+        def place(part: torch.Tensor) -> _Place:
             if part.dtype == torch.int32 and part.is_cpu and part.equal(counting):
                 return len(counting)  # the offsets of single ids, which are half of their bytes
             group = groups.setdefault(part.dtype, [])
@@ -83,7 +93,7 @@ class Item:
         return _unpacked, (places, packs)
 
 
-def _for_sending(pack: torch.Tensor) -> Any:
+def _for_sending(pack: torch.Tensor) -> torch.Tensor | np.ndarray:
     """An array goes down the worker's pipe, which for a small one is several times quicker."""
     is_plain = (
         pack.is_cpu and not pack.requires_grad and pack.dtype in (torch.int32, torch.int64, torch.float32)
@@ -91,13 +101,13 @@ def _for_sending(pack: torch.Tensor) -> Any:
     return pack.numpy() if is_plain and pack.nbytes < _PIPED_BYTES else pack
 
 
-def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[Any, list[int]]]) -> Item:
+def _unpacked(places: dict[str, Any], packs: dict[torch.dtype, tuple[object, list[int]]]) -> Item:
     # After a plain split, autograd would take a change to one part for a change to all.
     groups = {
         dtype: torch.as_tensor(pack).unsafe_split_with_sizes(sizes) for dtype, (pack, sizes) in packs.items()
     }
 
-    def part(place: tuple[Any, ...] | int) -> torch.Tensor:
+    def part(place: _Place) -> torch.Tensor:
         if isinstance(place, int):
             return torch.arange(place, dtype=torch.int32)
         dtype, number, shape = place
@@ -106,7 +116,7 @@ def _unpacked(places: dict[str, Any], packs: dict[Any, tuple[Any, list[int]]]) -
     return Item(**places)._map(part)
 
 
-def _refuse_to_collate(*_: Any, **__: Any) -> NoReturn:
+def _refuse_to_collate(*_: object, **__: object) -> NoReturn:
     raise BadType("each item is a whole batch already; pass batch_size=None to the DataLoader")
 
 
@@ -119,18 +129,20 @@ def to_item(batch: Batch, combiner: Combiners = "sum") -> Item:
     >>> to_item(sf.Spec({"tags": sf.Hashed(9, delimiter="|")}).transform([{"tags": "a|b"}]), "mean")
     <Item of 1 rows: 0 dense, sparse ['tags']>
     """
-    features, dense = _sparse_features("to_item", batch), batch.dense()
+    features = _id_features("to_item", batch)
     combiners = combiners_by_name(combiner, list(features))
-    if np.isnan(dense).any() or any(
-        x.values is not None and np.isnan(x.values).any() for x in features.values()
-    ):
+    dense = batch.dense()
+    steps = batch.of_output(Steps)
+    floats = [dense, *(x.values for x in features.values() if x.values is not None)]
+    if steps or any(np.isnan(numbers).any() for numbers in floats):  # all numbers at once is the quicker test
         refuse_nan(batch)
-    sparse = {name: bag_inputs(_weighted(x), combiners[name]) for name, x in features.items()}
+    sparse = {name: bag_inputs(as_weights(x), combiners[name]) for name, x in features.items()}
+    padded = {name: (tensor(items), tensor(weights)) for name, (items, weights) in steps.items()}
     labels, weights = (None if x is None else x.astype(np.float32) for x in (batch.labels, batch.weights))
-    return Item(tensor(dense), sparse, tensor(labels), tensor(weights), tensor(batch.qid), batch.kept)
+    return Item(tensor(dense), sparse, tensor(labels), tensor(weights), tensor(batch.qid), batch.kept, padded)
 
 
-def to_keyed_jagged(batch: Batch | Item, names: Sequence[str] | None = None) -> Any:
+def to_keyed_jagged(batch: Batch | Item, names: Sequence[str] | None = None) -> "KeyedJaggedTensor":
     """TorchRec's `KeyedJaggedTensor` of the sparse features in a `Batch` or `Item`, or of those named.
 
     If any of them has weights, the others get ones.
@@ -141,29 +153,27 @@ def to_keyed_jagged(batch: Batch | Item, names: Sequence[str] | None = None) -> 
     ([1, 2, 3, 4], [2, 0, 1, 1])
     """
     torchrec = require("torchrec", "torchrec")
-    features: dict[str, Any] = (
-        batch.sparse if isinstance(batch, Item) else _sparse_features("to_keyed_jagged", batch)
-    )
+    features = batch.sparse if isinstance(batch, Item) else _id_features("to_keyed_jagged", batch)
     keys = list(features if names is None else check_list("names", names))
     _check_names(keys, list(features))
     if not keys:
         raise ValueError("a KeyedJaggedTensor needs at least one sparse feature")
-    bags = [
-        features[key] if isinstance(batch, Item) else bag_inputs(_weighted(features[key])) for key in keys
-    ]
+    chosen = [features[key] for key in keys]
+    bags = [bag_inputs(as_weights(x)) if isinstance(x, Sparse) else x for x in chosen]
     sizes = [len(bag["input"]) for bag in bags]
     bounds = torch.tensor([0, *itertools.accumulate(sizes)], device=bags[0]["input"].device)
     starts = torch.stack([bag["offsets"] for bag in bags]) + bounds[:-1, None]
-    weights = [bag["per_sample_weights"] for bag in bags]
-    ones = torch.ones(1, device=bounds.device)
+    given = [bag["per_sample_weights"] for bag in bags]
+    weights = None
+    if any(x is not None for x in given):
+        one = torch.ones(1, device=bounds.device)
+        weights = torch.cat(
+            [one.expand(size) if x is None else x for x, size in zip(given, sizes, strict=True)]
+        )
     return torchrec.KeyedJaggedTensor(
         keys=keys,
         values=torch.cat([bag["input"] for bag in bags]).long(),
-        weights=None
-        if all(x is None for x in weights)
-        else torch.cat(
-            [ones.expand(size) if x is None else x for x, size in zip(weights, sizes, strict=True)]
-        ),
+        weights=weights,
         lengths=starts.view(-1).diff(append=bounds[-1:]).int(),
         stride=len(batch),
         length_per_key=sizes,
@@ -184,12 +194,7 @@ def _check_names(asked: list[str], names: list[str]) -> None:
             raise ValueError(f"there is no sparse feature {name!r}; {suggestion(name, names)}")
 
 
-def _sparse_features(caller: str, batch: Batch) -> dict[str, Sparse]:
+def _id_features(caller: str, batch: Batch) -> dict[str, Sparse]:
     if not isinstance(batch, Batch):
         raise BadType(f"{caller} takes a Batch, as from spec.transform, got {type(batch).__name__}")
-    return {name: x for name, x in batch.features.items() if isinstance(x, Sparse)}
-
-
-def _weighted(x: Sparse) -> Sparse:
-    """In a batch even integer values are weights."""
-    return x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
+    return batch.of_output(Ids)

@@ -20,9 +20,9 @@ from sparsefeed.spec.draft.guessing import (
     not_numbers,
     with_thousands,
 )
-from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.cell_reader import is_float32
-from sparsefeed.spec.kinds.base import Feature
+from sparsefeed.spec.engine.plan import Plan
+from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.numeric import Numeric
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
@@ -101,11 +101,11 @@ class _Draft:
     def _refusal(self, name: str, feature: Feature, block: TableBlock) -> ParseError | None:
         if isinstance(feature, Vocabulary):  # this reads alike, and needs no fit
             feature = Hashed(1, dtype=feature.dtype, missing=feature.missing)
-        compute = Spec({name: feature}).features[name].compute
+        plan = Plan.of(Spec({name: feature}, csv=self.csv))
         column = TableBlock({name: block.columns[name]}, len(block))
         column.layout = block.layout
         try:
-            list(passes.run(compute, (one for one in [column]), self.csv.decimal, "raise", None))
+            list(plan.run(plan.batch, [column], "raise", None))
         except ParseError as error:
             return error
         return None

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsefeed.columns.cells.containers import is_whole_decimal
 from sparsefeed.columns.cells.faults import NUMBER
-from sparsefeed.spec.kinds.base import Feature
+from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.key_value import KeyValue
 from sparsefeed.spec.kinds.numeric import Numeric

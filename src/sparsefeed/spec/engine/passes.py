@@ -1,11 +1,12 @@
-"""One pass over a table: its rows in blocks, on threads, with bad rows refused or left out."""
+"""One pass over a table: its blocks on threads, with bad rows refused or left out."""
 
 import contextlib
 import heapq
 import itertools
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
 import numpy as np
 
@@ -13,49 +14,157 @@ from sparsefeed.columns.cells.blocks import ROW_BYTES, cut_block, mean_bytes
 from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
+from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.threads import in_order
-from sparsefeed.spec.engine.rows import Rows, WrongType
+from sparsefeed.spec.engine.rows import Result, Rows, WrongType
 from sparsefeed.tables.table_block import HastyBlock, TableBlock
-
-Work = Callable[[Rows], Any]
 
 FEW_ROWS = 256
 _ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
 
 
-class Piece(NamedTuple):
+@dataclass
+class Outcome(Generic[Result]):
     """The result for some rows, and what was left out among them. The errors are made when they are taken."""
 
-    result: Any
+    result: Result
     rows: int
-    share: float
+    share: float = 0
     skipped: int = 0
     errors: Iterable[ParseError] = ()
 
 
-class _Range(NamedTuple):
+class Range(NamedTuple):
+    """Rows of a table's block. One from memory may be a whole table, which is too much for one thread."""
+
     block: TableBlock
     start: int
     stop: int
 
+    def rows(self, decimal: str = ".") -> Rows:
+        size = self.stop - self.start
+        columns = {}
+        for name, cells in self.block.columns.items():
+            is_ready = type(cells) is list and size == len(cells)
+            columns[name] = cells if is_ready else cut_block(cells, self.start, self.stop)
+        is_delimited_text = self.block.layout is not None
+        return Rows(columns, size, decimal if is_delimited_text else ".")
 
-def run(
-    work: Work, blocks: Iterable[TableBlock], decimal: str, on_error: str, threads: int | None
-) -> Generator[Piece, None, None]:
-    """At least one piece. `work` must leave no trace when it raises, since it is then tried on fewer."""
-    blocks = iter(blocks)
-    first = next(blocks)
-    if first.head_starts and first.share == 1:  # with no other block to take, threads share this one
-        list(in_order(operator.call, first.head_starts, threads))
-    ranges = itertools.chain.from_iterable(map(_ranges, itertools.chain([first], blocks)))
-    results = in_order(
-        lambda part: _pieces(work, part, decimal, on_error == "skip"),
-        list(ranges) if is_whole(first) else ranges,  # one item in a list starts no thread
-        threads,
-    )
-    with contextlib.closing(results):
-        for pieces in results:
-            yield from pieces
+    @property
+    def share(self) -> float:
+        """How much of the input is done with these rows, or 0 if that is unknown."""
+        if self.stop == len(self.block):
+            return self.block.share
+        return self.stop / len(self.block) if is_whole(self.block) else 0
+
+    @property
+    def malformed(self) -> list[ParseError]:
+        """The errors of the lines that the block left out, which go with its first range."""
+        return list(self.block.errors) if self.start == 0 else []
+
+    def placed(self, error: ParseError) -> ParseError:
+        """The error of one of these rows, with its place in the whole input."""
+        placed = ParseError(error.reason, source=self.block.source, column=error.column, token=error.token)
+        if error.row is not None:
+            placed.source, placed.line, placed.row = self.block.locate(self.start + error.row)
+        return placed
+
+
+@dataclass
+class Pass(Generic[Result]):
+    """`work` must leave no trace when it raises, since it is then tried on fewer rows."""
+
+    work: Callable[[Rows], Result]
+    decimal: str
+    skip: bool
+
+    def over(
+        self, blocks: Iterable[TableBlock], threads: int | None
+    ) -> Generator[Outcome[Result], None, None]:
+        """At least one outcome."""
+        blocks = iter(blocks)
+        first = next(blocks)
+        if first.head_starts and first.share == 1:  # with no other block to take, threads share this one
+            list(in_order(operator.call, first.head_starts, threads))
+        ranges: Iterable[Range] = (
+            one for block in itertools.chain([first], blocks) for one in _ranges(block)
+        )
+        if is_whole(first):
+            ranges = list(ranges)  # a list of one starts no thread
+        with contextlib.closing(in_order(self._outcomes, ranges, threads)) as results:
+            for outcomes in results:
+                yield from outcomes
+
+    def _outcomes(self, own: Range) -> Iterable[Outcome[Result]]:
+        rows = None
+        try:
+            rows = own.rows(self.decimal)
+            return [Outcome(self.work(rows), rows.size, own.share, len(own.malformed), own.malformed)]
+        except TooMuchText:
+            return self._in_halves(own)
+        except ParseError as error:
+            if isinstance(own.block, HastyBlock):
+                again = self._with_care(own.block)
+                return list(again) if self.skip else again  # lazily, the rows before a malformed line come
+            if rows is None:
+                raise
+            if self.skip and not isinstance(error, WrongType):
+                return self._skipping(own, rows, error)
+            raise own.placed(self._first_fault(rows, error)) from None
+
+    def _with_care(self, hasty: HastyBlock) -> Iterator[Outcome[Result]]:
+        for block in hasty.checked(self.skip):
+            yield from self._outcomes(Range(block, 0, len(block)))
+
+    def _in_halves(self, own: Range) -> list[Outcome[Result]]:
+        if own.stop - own.start == 1:
+            reason = f"a cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
+            raise own.placed(ParseError(reason, row=0)) from None
+        middle = (own.start + own.stop) // 2
+        return [*self._outcomes(own._replace(stop=middle)), *self._outcomes(own._replace(start=middle))]
+
+    def _first_fault(self, rows: Rows, error: ParseError) -> ParseError:
+        """A check may fail before the next has seen an earlier row, so the rows before a fault are tried."""
+        while error.row and not isinstance(error, WrongType):
+            try:
+                self.work(rows[: error.row])
+                break
+            except ParseError as earlier:
+                error = earlier
+        return error
+
+    def _skipping(self, own: Range, rows: Rows, first: ParseError) -> list[Outcome[Result]]:
+        """Take out the rows that an error knows of, and try the rest again, until none is refused."""
+        outcomes: list[Outcome[Result]] = []
+        bad = [_bad_rows(first)]
+        waiting = [np.delete(np.arange(rows.size), bad[0])]
+        while waiting:
+            numbers = waiting.pop()
+            if outcomes and not len(numbers):
+                continue
+            try:
+                outcomes.append(Outcome(self.work(rows.take(numbers)), len(numbers)))
+            except WrongType as error:
+                error.row = None if error.row is None else int(numbers[error.row])
+                raise own.placed(error) from None
+            except ParseError as error:
+                bad.append(numbers[_bad_rows(error)])
+                rest = np.delete(numbers, _bad_rows(error))
+                # Where faults show one at a time, halving keeps the work near linear.
+                waiting += reversed(np.array_split(rest, 2 if len(bad) > 2 else 1))
+        skipped = np.unique(np.concatenate(bad))
+        errors = self._errors(own, rows, skipped)
+        outcomes[0].skipped = len(own.malformed) + len(skipped)
+        outcomes[0].errors = heapq.merge(own.malformed, errors, key=lambda error: error.line or 0)
+        outcomes[-1].share = own.share
+        return outcomes
+
+    def _errors(self, own: Range, rows: Rows, bad: Array) -> Iterator[ParseError]:
+        for row in map(int, bad):
+            try:
+                self.work(rows[row : row + 1])
+            except ParseError as error:
+                yield own._replace(start=own.start + row).placed(error)
 
 
 def is_whole(block: TableBlock) -> bool:
@@ -63,21 +172,26 @@ def is_whole(block: TableBlock) -> bool:
     return block.source is None and block.share == 1 and not block.errors and not block.layout
 
 
-def rows_of(block: TableBlock, start: int, stop: int, decimal: str = ".") -> Rows:
-    columns, whole = {}, stop - start == block.rows
-    for name, cells in block.columns.items():
-        columns[name] = cells if whole and type(cells) is list else cut_block(cells, start, stop)
-    return Rows(columns, stop - start, decimal if block.layout else ".")
+def _ranges(block: TableBlock) -> list[Range]:
+    """A file's blocks have the right size already, and only the thread that works on one may decode it."""
+    rows = len(block)
+    count = 1
+    if block.source is None and rows > FEW_ROWS:
+        sizes = [rows * (mean_bytes(cells) + ROW_BYTES) / BLOCK_BYTES for cells in block.columns.values()]
+        if sum(sizes) > 0.5:
+            blocks = max(*sizes, sum(sizes) / _ALL_COLUMNS)
+            count = min(rows, 2 * (1 + int(blocks / 2)))  # an even number, for two threads
+    return [Range(block, rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def tally(pieces: Iterable[Piece], skipped: Skipped) -> Iterator[Piece]:
-    """The pieces, with what they left out added to `skipped`. If that is every row, it is an error."""
+def counting_skipped(outcomes: Iterable[Outcome[Result]], skipped: Skipped) -> Iterator[Outcome[Result]]:
+    """The outcomes, with what they left out added to `skipped`. If that is every row, it is an error."""
     rows = 0
-    for piece in pieces:
-        rows += piece.rows
-        if piece.skipped:
-            skipped.add(piece.skipped, piece.errors)
-        yield piece
+    for outcome in outcomes:
+        rows += outcome.rows
+        if outcome.skipped:
+            skipped.add(outcome.skipped, outcome.errors)
+        yield outcome
     if not rows and skipped:
         raise nothing_left(skipped)
 
@@ -92,97 +206,9 @@ def together(errors: list[ParseError]) -> ParseError:
     """The first of several features' errors, which also stands for the bad rows of the others."""
     first = min(errors, key=lambda error: (not isinstance(error, WrongType), error.row or 0))
     if len(errors) > 1:
-        first.bad_rows = np.concatenate([_known_rows(error) for error in errors])
+        first.bad_rows = np.concatenate([_bad_rows(error) for error in errors])
     return first
 
 
-def _known_rows(error: ParseError) -> Any:
-    return [error.row or 0] if error.bad_rows is None else error.bad_rows
-
-
-def _ranges(block: TableBlock) -> list[_Range]:
-    """A file's blocks have the right size already, and only the thread that works on one may decode it."""
-    rows, count = len(block), 1
-    if block.source is None and rows > FEW_ROWS:
-        sizes = [rows * (mean_bytes(cells) + ROW_BYTES) / BLOCK_BYTES for cells in block.columns.values()]
-        if sum(sizes) > 0.5:
-            count = min(rows, 2 * (1 + int(max(*sizes, sum(sizes) / _ALL_COLUMNS) / 2)))
-    return [_Range(block, rows * i // count, rows * (i + 1) // count) for i in range(count)]
-
-
-def _pieces(work: Work, part: _Range, decimal: str, skip: bool) -> Iterable[Piece]:
-    block, start, stop = part
-    share = block.share * stop / len(block) if block.source is None and not block.first_row and stop else 0
-    share, unread = share or block.share * (stop == len(block)), block.errors if start == 0 else ()
-    rows = None
-    try:
-        rows = rows_of(block, start, stop, decimal)
-        return [Piece(work(rows), stop - start, share, len(unread), unread)]
-    except ParseError as error:
-        if isinstance(block, HastyBlock):
-            parts = (_Range(sound, 0, len(sound)) for sound in block.checked(skip))
-            again = (piece for part in parts for piece in _pieces(work, part, decimal, skip))
-            return list(again) if skip else again  # which gives the rows before a malformed line first
-        if rows is None:
-            raise
-        if not skip or isinstance(error, WrongType):
-            raise _placed(_first_fault(work, rows, error), block, start) from None
-        return _skipping(work, rows, error, part, share)
-    except TooMuchText:
-        if stop - start == 1:
-            reason = f"a cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
-            raise _placed(ParseError(reason, row=0), block, start) from None
-    halves = _Range(block, start, (start + stop) // 2), _Range(block, (start + stop) // 2, stop)
-    return [piece for half in halves for piece in _pieces(work, half, decimal, skip)]
-
-
-def _first_fault(work: Work, rows: Rows, error: ParseError) -> ParseError:
-    """A check may fail before the next has seen an earlier row, so the rows before a fault are tried."""
-    while error.row and not isinstance(error, WrongType):
-        try:
-            work(rows[: error.row])
-            break
-        except ParseError as earlier:
-            error = earlier
-    return error
-
-
-def _skipping(work: Work, rows: Rows, error: ParseError, part: _Range, share: float) -> list[Piece]:
-    block, start, _ = part
-    pieces, bad = [], []
-    waiting: list[tuple[Any, ParseError | None]] = [(np.arange(rows.size), error)]
-    while waiting:
-        numbers, fault = waiting.pop()
-        try:
-            if fault is None:
-                pieces.append(Piece(work(rows.take(numbers)), len(numbers), 0))
-                continue
-        except WrongType as wrong:
-            wrong.row = None if wrong.row is None else int(numbers[wrong.row])
-            raise _placed(wrong, block, start) from None
-        except ParseError as found:
-            fault = found
-        bad.append(numbers[_known_rows(fault)])
-        rest = np.delete(numbers, _known_rows(fault))
-        # Where faults show one at a time, halving keeps the work near linear.
-        parts = np.array_split(rest, 2) if len(bad) > 2 and len(rest) > 1 else [rest]
-        waiting += [(numbers, None) for numbers in reversed(parts) if len(numbers) or not pieces]
-    skipped = np.unique(np.concatenate(bad))
-
-    def errors() -> Iterator[ParseError]:
-        for row in map(int, skipped):
-            try:
-                work(rows[row : row + 1])
-            except ParseError as fault:
-                yield _placed(fault, block, start + row)
-
-    unread = block.errors if start == 0 else ()
-    merged = heapq.merge(unread, errors(), key=lambda fault: fault.line or 0)
-    pieces[0] = pieces[0]._replace(skipped=len(unread) + len(skipped), errors=merged)
-    pieces[-1] = pieces[-1]._replace(share=share)
-    return pieces
-
-
-def _placed(error: ParseError, block: TableBlock, start: int) -> ParseError:
-    source, line, row = (block.source, None, None) if error.row is None else block.locate(start + error.row)
-    return ParseError(error.reason, source=source, line=line, row=row, column=error.column, token=error.token)
+def _bad_rows(error: ParseError) -> Array:
+    return np.array([error.row or 0]) if error.bad_rows is None else error.bad_rows

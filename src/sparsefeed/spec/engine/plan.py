@@ -1,77 +1,95 @@
-"""How a spec turns one block of rows into a batch."""
+"""How a spec turns a table into batches."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
-from collections.abc import Generator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from sparsefeed.arguments import check_integer, check_list
 from sparsefeed.errors import ParseError
+from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.progress import Progress
+from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.batch import Batch, Layout
 from sparsefeed.spec.engine import passes, targets
+from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.kept import kept_column
-from sparsefeed.spec.engine.rows import Rows, WrongType
-from sparsefeed.spec.kinds.base import Feature
+from sparsefeed.spec.engine.rows import Result, Rows, WrongType
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.table_block import TableBlock
 
+if TYPE_CHECKING:
+    from sparsefeed.spec.spec import Spec
 
+
+@dataclass(frozen=True)
 class Plan:
-    """Where a table has no labels, as in serving, it needs no weights or groups either."""
+    """A spec's encoders, and the other columns that it reads."""
 
-    def __init__(
-        self,
-        features: Mapping[str, Feature],
-        label: str | None,
-        weight: str | None,
-        group: str | None,
-        keep: Sequence[str],
-        label_values: Sequence[str] | None,
-        csv: Csv | None,
-    ) -> None:
-        for feature in features.values():
-            feature.prepare()
-        self.features, self._rest = dict(features), (label, weight, group, keep, label_values, csv)
-        self.keep, self.csv, self.label = keep, csv, label
-        self.classes = None if label_values is None else Tokens.of("label_values", label_values)
-        names = {"labels": label, "weights": weight, "qid": group}
-        self.targets = {part: column for part, column in names.items() if column is not None}
-        lengths = {k: getattr(f, "max_length", getattr(f, "length", None)) for k, f in features.items()}
-        self.layout = Layout(lengths, names, frozenset(k for k, f in features.items() if f.kind == "crossed"))
-        used = [*(column for feature in features.values() for column in feature.columns()), *keep]
-        self.required = list(dict.fromkeys(used if label is not None else [*used, *self.targets.values()]))
-        self.optional = [name for name in dict.fromkeys(self.targets.values()) if name not in self.required]
+    encoders: dict[str, Encoder[Any]]
+    layout: Layout
+    keep: Sequence[str] = ()
+    label_values: Tokens | None = None
+    csv: Csv | None = None
+
+    @classmethod
+    def of(cls, spec: "Spec") -> Self:
+        encoders = Encoders(spec.features)
+        outputs = {name: feature.output for name, feature in spec.features.items()}
+        columns = {"labels": spec.label, "weights": spec.weight, "qid": spec.group}
+        return dataclasses.replace(
+            cls.of_labels(spec),
+            encoders={name: encoders[name] for name in spec.features},
+            layout=Layout(outputs, {part: column for part, column in columns.items() if column is not None}),
+            keep=spec.keep,
+        )
+
+    @classmethod
+    def of_labels(cls, spec: "Spec") -> Self:
+        layout = Layout({}, {} if spec.label is None else {"labels": spec.label})
+        values = None if spec.label_values is None else Tokens.of("label_values", spec.label_values)
+        return cls({}, layout, label_values=values, csv=spec.csv)
 
     @functools.cached_property
-    def parts(self) -> list[tuple[list[str], "Plan"]]:
-        """Plans that share no work, with their columns. The last has all that is not a feature."""
-        owners: dict[str, dict[str, Feature]] = {}  # by column
-        for name, feature in self.features.items():
-            group = {name: feature}
-            for column in feature.columns():
-                group |= owners.get(column, {})
-            owners |= {column: group for member in group.values() for column in member.columns()}
-        groups = {id(group): group for group in owners.values()}.values()
-        plans = [*(Plan(group, None, None, None, (), None, None) for group in groups), Plan({}, *self._rest)]
-        return [([*plan.required, *plan.optional], plan) for plan in plans]
+    def required(self) -> list[str]:
+        columns = [column for encoder in self.encoders.values() for column in encoder.columns]
+        columns += self.keep
+        if "labels" not in self.layout.targets:
+            columns += self.layout.targets.values()
+        return list(dict.fromkeys(columns))
+
+    @functools.cached_property
+    def optional(self) -> list[str]:
+        """Where a table has no labels, as in serving, it needs no weights or groups either."""
+        return [name for name in dict.fromkeys(self.layout.targets.values()) if name not in self.required]
+
+    @functools.cached_property
+    def independent(self) -> list["Plan"]:
+        """Plans that share no work. The last has all that is not a feature."""
+        groups: dict[str, dict[str, Encoder[Any]]] = {}  # by column
+        for name, encoder in self.encoders.items():
+            group = {name: encoder}
+            for column in encoder.columns:
+                group |= groups.get(column, {})
+            groups |= {column: group for member in group.values() for column in member.columns}
+        distinct = {id(group): group for group in groups.values()}.values()
+        features_only = Layout(self.layout.outputs, {})
+        return [*(Plan(group, features_only) for group in distinct), dataclasses.replace(self, encoders={})]
 
     def read(
-        self,
-        source: Any,
-        on_error: str,
-        progress: Progress,
-        shard: tuple[int, int] = (0, 1),
-        columns: Sequence[str] | None = None,
+        self, source: object, on_error: str, progress: Progress = False, shard: tuple[int, int] = (0, 1)
     ) -> Generator[TableBlock, None, None]:
-        """The spec's columns, or just these."""
-        required, optional = (self.required, self.optional) if columns is None else (columns, ())
         return read_table(
             source,
-            required,
-            optional,
+            self.required,
+            self.optional,
             csv=self.csv,
             progress=progress,
             shard=shard,
@@ -80,45 +98,82 @@ class Plan:
         )
 
     def run(
+        self, work: Callable[[Rows], Result], blocks: Iterable[TableBlock], on_error: str, threads: int | None
+    ) -> Generator[passes.Outcome[Result], None, None]:
+        decimal = self.csv.decimal if self.csv else "."
+        return passes.Pass(work, decimal, on_error == "skip").over(blocks, threads)
+
+    def scan(
         self,
-        work: passes.Work,
-        blocks: Generator[TableBlock, None, None],
-        on_error: str,
-        threads: int | None,
-        first: TableBlock | None = None,
-    ) -> Generator[passes.Piece, None, None]:
-        """A pass over the blocks, after any that was taken from them already."""
-        with contextlib.closing(blocks):
-            every = blocks if first is None else itertools.chain([first], blocks)
-            yield from passes.run(work, every, self.csv.decimal if self.csv else ".", on_error, threads)
+        source: object,
+        batch_size: int,
+        *,
+        shard: tuple[int, int] = (0, 1),
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
+    ) -> Generator[Batch, None, None]:
+        """As `Spec.scan`."""
+        size = check_integer("batch_size", batch_size)
+        if len(check_list("shard", shard)) != 2:
+            raise ValueError(f"shard must be (number, count), got {shard!r}")
+        count = check_integer("shard[1]", shard[1])
+        number = check_integer("shard[0]", shard[0], 0, count - 1)
+
+        def batches(shard: tuple[int, int]) -> Generator[Batch, None, None]:
+            blocks = self.read(source, on_error, progress, shard)
+            outcomes = self.run(self.batch, blocks, on_error, threads)
+            with contextlib.closing(blocks), contextlib.closing(outcomes):
+                for batch in in_batches(map(_good_rows, outcomes), size, Batch.concatenate):
+                    if not len(batch) and shard == (0, 1):
+                        raise passes.nothing_left(batch.skipped)
+                    yield batch
+
+        def in_turns() -> Generator[Batch, None, None]:
+            with contextlib.closing(batches((0, 1))) as every:
+                yield from itertools.islice(every, number, None, count)
+
+        # Splits would cut groups, so with those the readers take turns at the batches.
+        return in_turns() if "qid" in self.layout.targets else batches((number, count))
 
     def batch(self, rows: Rows) -> Batch:
         """All parts are tried even if one fails, so that the error stands for the bad rows of all."""
-        errors: list[ParseError] = []
-        features, others = {}, {}
-        for name, feature in self.features.items():
+        errors = []
+        features = {}
+        for name, encoder in self.encoders.items():
             try:
-                features[name] = feature.compute(rows)
+                features[name] = encoder.compute(rows)
             except ParseError as error:
                 errors.append(error)
-        for part, column in self.targets.items():
+        found = {}
+        for part, column in self.layout.targets.items():
             try:
-                if column in rows.columns:
-                    others[part] = self._target(part, column, rows)
-                elif self.label in rows.columns:
-                    raise WrongType(
-                        f"there is no column {column!r}, which rows with a label need for their {part}"
-                    )
+                found[part] = self._target(part, column, rows)
             except ParseError as error:
                 errors.append(error)
         if errors:
             raise passes.together(errors)
-        kept = {name: rows.read(name, kept_column) for name in self.keep} if self.keep else {}
-        return Batch(self.layout, features, kept, **others)
+        kept = {name: rows.read(name, kept_column) for name in self.keep}
+        return Batch(self.layout, features, kept, **found)
 
-    def _target(self, part: str, column: str, rows: Rows) -> Any:
+    def no_rows(self) -> Batch:
+        """A batch that shows the types of all the parts."""
+        return self.batch(Rows({column: [] for column in (*self.required, *self.optional)}, 0))
+
+    def _target(self, part: str, column: str, rows: Rows) -> Array | None:
+        if column not in rows.columns:
+            if self.layout.targets.get("labels") in rows.columns:
+                raise WrongType(
+                    f"there is no column {column!r}, which rows with a label need for their {part}"
+                )
+            return None
         if part == "qid":
             return rows.read(column, targets.group_ids)
-        if part == "labels" and self.classes is not None:
-            return rows.read(column, targets.label_positions, self.classes)
+        if part == "labels" and self.label_values is not None:
+            return rows.read(column, targets.label_positions, self.label_values)
         return rows.read(column, targets.required_numbers, part.removesuffix("s"), rows.decimal)
+
+
+def _good_rows(outcome: passes.Outcome[Batch]) -> GoodRows[Batch]:
+    """A block's bad rows count as standing before its good ones."""
+    return GoodRows(outcome.result, np.zeros(outcome.skipped, int), lambda *_: outcome.errors)

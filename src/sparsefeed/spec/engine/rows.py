@@ -1,16 +1,18 @@
 """The rows that one thread works on at a time."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.unwrapping import without_views
 from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.text import Block
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import BadType, ParseError
 from sparsefeed.runtime.compile import Array
+from sparsefeed.sparse.container import Sparse
 
 Result = TypeVar("Result")
+Owner = TypeVar("Owner")
 
 
 class WrongType(ParseError):
@@ -20,22 +22,23 @@ class WrongType(ParseError):
 class Rows:
     """A block of each column. `decimal` is the decimal mark of numbers in text."""
 
-    __slots__ = ("columns", "decimal", "shared", "size")
+    __slots__ = ("columns", "decimal", "results", "size")
 
     def __init__(self, columns: dict[str, Block], size: int, decimal: str = ".") -> None:
-        self.columns, self.size, self.decimal = columns, size, decimal
-        self.shared: dict[Any, Any] = {}  # results that several features need
+        self.columns = columns
+        self.size = size
+        self.decimal = decimal
+        self.results: dict[object, Sparse] = {}  # of each encoder's one `shared` method
 
-    def read(self, column: str | None, work: Callable[..., Result], *more: Any) -> Result:
+    def read(self, column: str, work: Callable[..., Result], *more: object) -> Result:
         """`work(block, *more)`, with the column's name in any error."""
-        assert column is not None
         try:
             return work(self.columns[column], *more)
         except ParseError as error:
             error.column = column
             raise
-        except TypeError as error:
-            raise WrongType(str(error), column=column) from None
+        except BadType as error:
+            raise WrongType(error.args[0], column=column) from None
 
     def take(self, numbers: Array) -> "Rows":
         columns = {name: take(block, numbers) for name, block in self.columns.items()}
@@ -44,6 +47,17 @@ class Rows:
     def __getitem__(self, rows: slice) -> "Rows":
         columns = {name: block[rows] for name, block in self.columns.items()}
         return Rows(columns, len(range(self.size)[rows]), self.decimal)
+
+
+def shared(method: Callable[[Owner, Rows], Sparse]) -> Callable[[Owner, Rows], Sparse]:
+    """An encoder's method that runs once for some rows, however many features need its result."""
+
+    def once(owner: Owner, rows: Rows) -> Sparse:
+        if owner not in rows.results:
+            rows.results[owner] = method(owner, rows)
+        return rows.results[owner]
+
+    return once
 
 
 def take(block: Block, numbers: Array) -> Block:

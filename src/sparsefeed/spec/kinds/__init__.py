@@ -1,11 +1,10 @@
-"""The kinds of feature, one to a module."""
+"""The kinds of feature, one to a module. Its line here gives a kind its names in `sparsefeed` and in TOML."""
 
-from sparsefeed.spec.kinds.bucketized import Bucketized
-from sparsefeed.spec.kinds.crossed import Crossed
-from sparsefeed.spec.kinds.hashed import Hashed
-from sparsefeed.spec.kinds.identity import Identity
-from sparsefeed.spec.kinds.key_value import KeyValue
-from sparsefeed.spec.kinds.numeric import Numeric
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-
-KINDS = {kind.kind: kind for kind in (Bucketized, Crossed, Hashed, Identity, KeyValue, Numeric, Vocabulary)}
+from sparsefeed.spec.kinds.bucketized import Bucketized as Bucketized
+from sparsefeed.spec.kinds.crossed import Column as Column
+from sparsefeed.spec.kinds.crossed import Crossed as Crossed
+from sparsefeed.spec.kinds.hashed import Hashed as Hashed
+from sparsefeed.spec.kinds.identity import Identity as Identity
+from sparsefeed.spec.kinds.key_value import KeyValue as KeyValue
+from sparsefeed.spec.kinds.numeric import Numeric as Numeric
+from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary

@@ -1,11 +1,11 @@
 """Numbers to the ranges that they fall in."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer, check_list, check_number
 from sparsefeed.arrow.buffers import is_list
@@ -19,8 +19,10 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.cell_reader import Reader, is_float32
-from sparsefeed.spec.engine.rows import Rows, take
-from sparsefeed.spec.kinds.base import Feature, without_negative
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, without_negative
+from sparsefeed.spec.engine.rows import take
+from sparsefeed.spec.kinds.feature import Feature
+from sparsefeed.spec.outputs import Ids
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,49 +38,60 @@ class Bucketized(Feature):
 
     kind = "bucketized"
 
-    boundaries: Any
-    dtype: Any = None
+    boundaries: Sequence[float]
+    dtype: DTypeLike | None = None
     length: int = 1
     fill_missing: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [check_number("each boundary", one) for one in check_list("boundaries", self.boundaries)]
-        if not given or given[0] != given[0] or not all(low < high for low, high in pairwise(given)):
-            raise ValueError(f"boundaries must be one or more numbers that rise, got {self.boundaries!r}")
-        dtype = self.dtype if self.dtype is None or isinstance(self.dtype, str) else np.dtype(self.dtype).name
-        exact = np.full(1 << len(given).bit_length(), np.nan)
-        exact[: len(given)] = given
-        with np.errstate(over="ignore"):
-            self._set(_exact=exact, _rounded=exact.astype(FLOAT32).astype(FLOAT64))
-        self._set(
-            boundaries=tuple(given),
-            dtype=check_choice("dtype", dtype, (None, "float32", "float64")),
-            length=check_integer("length", self.length, 1, INT32_MAX // (len(given) + 1)),
-            _reader=Reader(self.missing),
-        )
-        if self.fill_missing is not None:
-            self._set(fill_missing=check_number("fill_missing", self.fill_missing))
+        self._check("boundaries", _check_boundaries)
+        self._check_if_given("dtype", _check_float_type)
+        self._check("length", check_integer, 1, INT32_MAX // (len(self.boundaries) + 1))
+        self._check_if_given("fill_missing", check_number)
 
     @property
-    def width(self) -> int:
-        return self.length * (len(self.boundaries) + 1)
+    def output(self) -> Ids:
+        return Ids(self.length * (len(self.boundaries) + 1), self.length)
 
-    def compute(self, rows: Rows) -> Sparse:
-        return rows.read(self.column, self._ids, rows.decimal)
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        return _Encoder(self)
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        return [self._crossed_ids]
+
+def _check_boundaries(name: str, boundaries: object) -> tuple[float, ...]:
+    given = tuple(check_number("each boundary", one) for one in check_list(name, boundaries))
+    if not given or np.isnan(given[0]) or not all(low < high for low, high in pairwise(given)):
+        raise ValueError(f"{name} must be one or more numbers that rise, got {boundaries!r}")
+    return given
+
+
+def _check_float_type(name: str, dtype: DTypeLike) -> str | None:
+    spelled = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    return check_choice(name, spelled, (None, "float32", "float64"))
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Bucketized) -> None:
+        column = feature.source_column
+        super().__init__([column], lambda rows: rows.read(column, self._ids, rows.decimal))
+        self.feature = feature
+        self.reader = Reader(feature.missing)
+        self.buckets = len(feature.boundaries) + 1
+        # The search takes a power of two, and no number reaches NaN.
+        self.exact = np.full(1 << len(feature.boundaries).bit_length(), np.nan)
+        self.exact[: len(feature.boundaries)] = feature.boundaries
+        with np.errstate(over="ignore"):
+            self.rounded = self.exact.astype(FLOAT32).astype(FLOAT64)
 
     def _ids(self, block: Block, decimal: str) -> Sparse:
         offsets, items = _items(block)
         if offsets is None:
             return self._rows(None, self._buckets(items, decimal))
         lengths = np.diff(offsets)
-        if len(long := (lengths > self.length).nonzero()[0]):
-            raise refusal(
-                f"the cell has {lengths[long[0]]} numbers; raise length from {self.length}", None, long
-            )
+        long = (lengths > self.feature.length).nonzero()[0]
+        if len(long):
+            reason = f"the cell has {lengths[long[0]]} numbers; raise length from {self.feature.length}"
+            raise refusal(reason, None, long)
         try:
             ids = self._buckets(items, decimal)
         except ParseError as error:
@@ -89,36 +102,38 @@ class Bucketized(Feature):
 
     def _rows(self, offsets: Array | None, ids: Array) -> Sparse:
         """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""
-        if self.fill_missing is not None:
-            narrow = self.dtype == "float32"
-            filler = self._search(np.array([self.fill_missing], FLOAT32 if narrow else FLOAT64), narrow)
+        length = self.feature.length
+        if self.feature.fill_missing is not None:
+            dtype = FLOAT32 if self.feature.dtype == "float32" else FLOAT64
+            filler = self._search(np.array([self.feature.fill_missing], dtype))
             lengths = np.ones(len(ids), INT32) if offsets is None else np.diff(offsets)
-            grid = np.full((len(lengths), self.length), -1, INT32)
-            grid[np.arange(self.length) < lengths[:, None]] = ids
+            grid = np.full((len(lengths), length), -1, INT32)
+            grid[np.arange(length) < lengths[:, None]] = ids
             ids = np.where(grid < 0, filler, grid).ravel()
-            offsets = None if self.length == 1 else np.arange(len(grid) + 1) * self.length
+            offsets = None if length == 1 else np.arange(len(grid) + 1) * length
         if offsets is not None:
             places = np.arange(len(ids)) - np.repeat(offsets[:-1], np.diff(offsets))
-            ids += np.where(ids < 0, 0, places * (len(self.boundaries) + 1))
-        return without_negative(offsets, ids, self.width)
+            ids += np.where(ids < 0, 0, places * self.buckets)
+        return without_negative(offsets, ids, length * self.buckets)
 
     def _buckets(self, block: Block, decimal: str) -> Array:
-        if self.dtype is not None:
-            return self._compared(block, decimal, self.dtype == "float32")
+        def compared(cells: Block, in_float32: bool) -> Array:
+            return self._search(self.reader.numbers(cells, FLOAT32 if in_float32 else FLOAT64, decimal))
+
+        if self.feature.dtype is not None:
+            return compared(block, self.feature.dtype == "float32")
         if not isinstance(block, list):
-            return self._compared(block, decimal, is_float32(block))
-        ids = self._compared(block, decimal, False)
+            return compared(block, is_float32(block))
+        ids = compared(block, False)
         if np.float32 in map(type, block):  # each as in a column of its type, whatever the other cells are
             narrow = np.flatnonzero([type(cell) is np.float32 for cell in block])
-            ids[narrow] = self._compared(take(block, narrow), decimal, True)
+            ids[narrow] = compared(take(block, narrow), True)
         return ids
 
-    def _compared(self, block: Block, decimal: str, narrow: bool) -> Array:
-        return self._search(self._reader.numbers(block, FLOAT32 if narrow else FLOAT64, decimal), narrow)
-
-    def _search(self, values: Array, narrow: bool) -> Array:
+    def _search(self, values: Array) -> Array:
         ids = empty(len(values), INT32)
-        bucketize(values.astype(FLOAT64, copy=False), self._rounded if narrow else self._exact, ids)
+        boundaries = self.rounded if values.dtype == FLOAT32 else self.exact
+        bucketize(values.astype(FLOAT64, copy=False), boundaries, ids)
         return ids
 
 

@@ -1,13 +1,19 @@
 """Combinations of other features."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from sparsefeed.arguments import check_flag, check_integer, check_list, check_text
+from sparsefeed.arguments import (
+    check_flag,
+    check_integer,
+    check_list,
+    check_text,
+)
 from sparsefeed.arrow.buffers import is_list, validity
 from sparsefeed.columns.cells.containers import is_missing
 from sparsefeed.columns.cells.faults import refusal
@@ -15,9 +21,19 @@ from sparsefeed.columns.cells.text import Block, item_spans
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_hash_key
 from sparsefeed.errors import INT64_MAX, ParseError
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.encoder import (
+    Encoder,
+    Encoders,
+    Keys,
+    Survey,
+    column_reader,
+    cut,
+)
 from sparsefeed.spec.engine.field_reader import field_options
 from sparsefeed.spec.engine.rows import Rows, WrongType
-from sparsefeed.spec.kinds.base import Feature, IdFeature, ListFeature, Resolve, Survey
+from sparsefeed.spec.kinds.feature import Feature, IdFeature, ListFeature, Resolve
+from sparsefeed.spec.outputs import Ids
 
 _EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
 
@@ -34,10 +50,12 @@ class Column:
     1
     """
 
+    __module__ = "sparsefeed"
+
     name: str
     dtype: str = "text"
     keep_missing: bool = False
-    if_empty: Any = None
+    if_empty: Sequence[str] | None = None
     keep_padding: bool = False
 
     def __post_init__(self) -> None:
@@ -63,20 +81,17 @@ class Crossed(ListFeature):
 
     kind = "crossed"
 
-    inputs: Any
+    inputs: Sequence[str | Column | Feature]
     num_buckets: int
     hash_key: int | None = None
     max_row_entries: int = 1_000_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            inputs=check_list("inputs", self.inputs),
-            num_buckets=check_integer("num_buckets", self.num_buckets),
-            max_row_entries=check_integer("max_row_entries", self.max_row_entries, 1, MAX_ENTRIES),
-            hash_key=None if self.hash_key is None else check_hash_key(self.hash_key),
-            _key=check_hash_key(self.hash_key),
-        )
+        self._check("inputs", check_list)
+        self._check("num_buckets", check_integer)
+        self._check_if_given("hash_key", lambda _, key: check_hash_key(key))
+        self._check("max_row_entries", check_integer, 1, MAX_ENTRIES)
         if len(self.inputs) < 2 or not all(isinstance(one, str | Column | Feature) for one in self.inputs):
             raise ValueError(f"inputs must be two or more features' names or Columns, got {self.inputs!r}")
         if self.column is not None:
@@ -84,85 +99,104 @@ class Crossed(ListFeature):
         if self.missing and not any(isinstance(one, Column) for one in self.inputs):
             raise ValueError("missing applies to the Columns among inputs; give it to the crossed features")
 
-    def bind(self, name: str, resolve: Resolve) -> Self:
-        def part(one: str | Column | Feature) -> Feature:
-            if isinstance(one, str):
-                return resolve(one)
-            if isinstance(one, Column):
-                options = dataclasses.asdict(one)
-                return _Raw(column=options.pop("name"), missing=self.missing, **options)
-            if one.column is None and not isinstance(one, Crossed):
-                raise ValueError(f"{one!r} has no name, so it needs a column")
-            if getattr(one, "tokens", ()) is None and one.shared_with is None:
-                raise ValueError("a Vocabulary is learned only under a name of its own; cross that name")
-            return one.bind(name, resolve)
-
-        bound, parts = dataclasses.replace(self), list(map(part, self.inputs))
-        bound._set(_parts=parts, _sources=[source for part in parts for source in part.cross_inputs()])
-        return bound
-
-    def columns(self) -> list[str]:
-        return [column for part in self._parts for column in part.columns()]
-
-    def prepare(self) -> None:
-        for part in self._parts:
-            part.prepare()
-
     @property
-    def width(self) -> int:
-        return self.num_buckets
+    def output(self) -> Ids:
+        return Ids(self.num_buckets, self.max_length, is_cross=True)
 
-    def compute(self, rows: Rows) -> Sparse:
-        return self.cut(self._product(rows).ids(self._key, self.num_buckets, 1))
+    def bind(self, name: str, resolve: Resolve) -> Self:
+        for one in self.inputs:
+            if isinstance(one, Column):
+                continue
+            feature = resolve(one) if isinstance(one, str) else _bound_input(one, resolve)
+            if type(feature.output) is not Ids:
+                what = type(feature).__name__
+                raise ValueError(f"a {what} has no ids to cross; cross a Bucketized or Hashed instead")
+        return self
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        return self._sources
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        inputs = []
+        for one in self.inputs:
+            if isinstance(one, str):
+                inputs.append(others[one])
+            elif isinstance(one, Column):
+                options = dataclasses.asdict(one)
+                inputs.append(
+                    _Cells(column=options.pop("name"), missing=self.missing, **options).encoder(others)
+                )
+            else:
+                inputs.append(_bound_input(one, others.features.__getitem__).check_fitted().encoder(others))
+        return _Encoder(self, inputs)
+
+
+def _bound_input(feature: Feature, resolve: Resolve) -> Feature:
+    if feature.column is None and not isinstance(feature, Crossed):
+        raise ValueError(f"{feature!r} has no name, so it needs a column")
+    if not feature.is_fitted and feature.owner is None:
+        raise ValueError(
+            f"a {type(feature).__name__} is learned only under a name of its own; cross that name"
+        )
+    return feature.bind("", resolve)
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Crossed, inputs: list[Encoder[Sparse]]) -> None:
+        columns = [column for one in inputs for column in one.columns]
+        super().__init__(columns, functools.partial(self._ids, feature.num_buckets))
+        self.feature = feature
+        self.hash_key = check_hash_key(feature.hash_key)
+        self.keys = [keys for one in inputs for keys in one.cross_keys()]
+
+    def cross_keys(self) -> list[Keys]:
+        return self.keys
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        return Survey(self.cut(self._product(rows).ids(self._key, INT64_MAX, 1)), computed.indices)
+        return Survey(self._ids(INT64_MAX, rows), computed.indices)
 
-    def _product(self, rows: Rows) -> Product:
-        product = Product.of([source(rows) for source in self._sources])
-        if product.largest > self.max_row_entries:
-            bad = (product.sizes > self.max_row_entries).nonzero()[0]
+    def _ids(self, width: int, rows: Rows) -> Sparse:
+        product = Product.of([keys(rows) for keys in self.keys])
+        limit = self.feature.max_row_entries
+        if product.largest > limit:
+            bad = (product.sizes > limit).nonzero()[0]
             reason = (
-                f"the cross of {', '.join(map(repr, self.columns()))} has {product.describe(bad[0])}, over "
-                f"the limit of {self.max_row_entries:,}; give inputs a max_length, or raise max_row_entries"
+                f"the cross of {', '.join(map(repr, self.columns))} has {product.describe(bad[0])}, over "
+                f"the limit of {limit:,}; give inputs a max_length, or raise max_row_entries"
             )
             raise refusal(reason, None, bad)
         try:
             product.check(MAX_ENTRIES, "give the crossed features a max_length")
         except ParseError as error:
             raise WrongType(error.reason, row=error.row) from None
-        return product
+        return cut(self.feature, product.ids(self.hash_key, width, 1))
 
 
 @dataclass(frozen=True, repr=False)
-class _Raw(IdFeature):
-    """A `Column`, at work."""
+class _Cells(IdFeature):
+    """A `Column` as a feature, whose ids are the keys of its cells."""
 
     dtype: str
     keep_missing: bool
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        self._set(_reader=self._new_reader(None, self.dtype == "int64"))
-        read = self._with_missing if self.keep_missing else self._by_dictionary(self._keys)
-        return [lambda rows: rows.read(self.column, read)]
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        reader = self._reader(None, self.dtype == "int64", "text")
+        column = self.source_column
+        if self.keep_missing:
+            return Encoder([column], lambda rows: rows.read(column, self._with_missing, reader))
+        return Encoder([column], column_reader(self, lambda block: self._keys(block, reader)))
 
-    def _keys(self, block: Block) -> Sparse:
+    def _keys(self, block: Block, reader: Reader) -> Sparse:
         if self.dtype == "int64":
-            return as_keys(*self._reader.integers(block).with_offsets())
-        return self._reader.keys(block)
+            return as_keys(*reader.integers(block).with_offsets())
+        return reader.keys(block)
 
-    def _with_missing(self, block: Block) -> Sparse:
+    def _with_missing(self, block: Block, reader: Reader) -> Sparse:
         """One key for each single cell, each item of a list, and each list that is missing."""
-        found, filler = self._keys(block), -1 if self.dtype == "int64" else _EMPTY_FINGERPRINT
+        found, filler = self._keys(block, reader), -1 if self.dtype == "int64" else _EMPTY_FINGERPRINT
         if isinstance(block, list) or is_list(block.type):
             offsets, items = item_spans(block)
         else:
             offsets = None
         if offsets is not None:
-            found = self._keys(items.to_arrow())
+            found = self._keys(items.to_arrow(), reader)
         keys = np.full(len(found), filler)
         keys[found.offsets[1:] > found.offsets[:-1]] = found.indices
         if offsets is None:

@@ -1,21 +1,22 @@
 """Tokens to hashed ids."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
-from sparsefeed.arguments import check_delimiter, check_flag, check_integer
+from sparsefeed.arguments import check_choice, check_flag, check_integer
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import check_salt, hash_spans, plain_ids
 from sparsefeed.columns.id_columns import cell_ids
 from sparsefeed.kernels.hashing.buckets import UINT64, buckets
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.cell_reader import text_items
-from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import IdFeature, Survey, shared
+from sparsefeed.spec.engine.cell_reader import Reader, text_items
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Keys, Survey, column_reader, cut
+from sparsefeed.spec.engine.rows import Rows, shared
+from sparsefeed.spec.kinds.feature import IdFeature
+from sparsefeed.spec.outputs import Ids
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,50 +33,62 @@ class Hashed(IdFeature):
     kind = "hashed"
 
     num_buckets: int
-    delimiter: Any = None
+    delimiter: str | Sequence[str] | None = None
     strip: bool = False
-    salt: Any = None
+    salt: tuple[int, int] | None = None
     dtype: str = "text"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            num_buckets=check_integer("num_buckets", self.num_buckets),
-            delimiter=check_delimiter(self.delimiter),
-            strip=check_flag("strip", self.strip),
-            salt=check_salt(self.salt),
-        )
-        self._set(_reader=self._new_reader(self.delimiter, self.strip, self.dtype), _is_crossed=False)
-        self._set(_read_ids=self._by_dictionary(self._ids), _read_keys=self._by_dictionary(self._reader.keys))
-        self._set(_is_plain=self._reader.is_plain and self.salt is None)
+        self._check("num_buckets", check_integer)
+        self._check("strip", check_flag)
+        self._check("salt", lambda _, salt: check_salt(salt))
+        self._check("dtype", check_choice, ("text", "int64"))
+        self._check_delimiter(self.delimiter)
 
     @property
-    def width(self) -> int:
-        return self.num_buckets
+    def output(self) -> Ids:
+        return Ids(self.num_buckets, self.max_length)
 
-    def compute(self, rows: Rows) -> Sparse:
-        if self._is_crossed and self.salt is None:
-            keys = shared(self._crossed)(rows)
-            return matrix(keys.offsets, buckets(keys.indices.view(UINT64), self.width), None, self.width)
-        return self.cut(rows.read(self.column, self._read_ids))
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        return _Encoder(self, self._reader(self.delimiter, self.strip, self.dtype))
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Hashed, reader: Reader) -> None:
+        super().__init__([feature.source_column], self._ids)
+        self.feature = feature
+        self.reader = reader
+        self.is_plain = reader.is_plain and feature.salt is None
+        self.is_crossed = False
+        self.read_ids = column_reader(feature, self._hash)
+        self.read_keys = column_reader(feature, reader.keys)
 
     def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Sparse | None:
-        are_ids = self._is_plain and self.delimiter is None
-        return cell_ids(cells, self.num_buckets, threads) if are_ids else None
+        are_single_ids = self.is_plain and self.feature.delimiter is None
+        return cell_ids(cells, self.feature.num_buckets, threads) if are_single_ids else None
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        self._set(_is_crossed=True)
-        return [shared(self._crossed)]
+    def cross_keys(self) -> list[Keys]:
+        self.is_crossed = True
+        return [self._keys]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        return Survey(shared(self._crossed)(rows), computed.indices)
+        return Survey(self._keys(rows), computed.indices)
 
-    def _crossed(self, rows: Rows) -> Sparse:
-        return self.cut(rows.read(self.column, self._read_keys))
+    def _ids(self, rows: Rows) -> Sparse:
+        if not self.is_crossed or self.feature.salt is not None:
+            return cut(self.feature, self.read_ids(rows))
+        keys = self._keys(rows)  # the cross needs the same fingerprints
+        width = self.feature.num_buckets
+        return matrix(keys.offsets, buckets(keys.indices.view(UINT64), width), None, width)
 
-    def _ids(self, block: Block) -> Sparse:
-        width = self.num_buckets
-        if self._is_plain:
-            return plain_ids(block, self._reader.at, width, text_items)
-        offsets, tokens = self._reader.tokens(block)
-        return matrix(offsets, buckets(hash_spans(tokens, self.salt), width), None, width)
+    @shared
+    def _keys(self, rows: Rows) -> Sparse:
+        return cut(self.feature, self.read_keys(rows))
+
+    def _hash(self, block: Block) -> Sparse:
+        width = self.feature.num_buckets
+        if self.is_plain:
+            return plain_ids(block, self.reader.at, width, text_items)
+        offsets, tokens = self.reader.tokens(block)
+        return matrix(offsets, buckets(hash_spans(tokens, self.feature.salt), width), None, width)

@@ -1,19 +1,21 @@
 """Integers that are ids already."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from sparsefeed.arguments import check_delimiter, check_integer
+from sparsefeed.arguments import check_integer
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.kernels.tensors.feature_ids import limit_ids
 from sparsefeed.runtime.memory import empty, index_dtype, readonly
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import IdFeature, without_negative
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, column_reader, cut, without_negative
+from sparsefeed.spec.kinds.feature import IdFeature
+from sparsefeed.spec.outputs import Ids
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,31 +32,29 @@ class Identity(IdFeature):
 
     num_buckets: int
     default_value: int | None = None
-    delimiter: Any = None
+    delimiter: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(num_buckets=check_integer("num_buckets", self.num_buckets))
-        self._set(delimiter=check_delimiter(self.delimiter))
-        if self.default_value is not None:
-            self._set(default_value=check_integer("default_value", self.default_value, 0, self.width - 1))
-        self._set(_reader=self._new_reader(self.delimiter, True), _read=self._by_dictionary(self._ids))
+        self._check("num_buckets", check_integer)
+        self._check_if_given("default_value", check_integer, 0, self.num_buckets - 1)
+        self._check_delimiter(self.delimiter)
 
     @property
-    def width(self) -> int:
-        return self.num_buckets
+    def output(self) -> Ids:
+        return Ids(self.num_buckets, self.max_length)
 
-    def compute(self, rows: Rows) -> Sparse:
-        return self.cut(rows.read(self.column, self._read))
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        read = column_reader(self, functools.partial(self._ids, self._reader(self.delimiter, strip=True)))
+        return Encoder([self.source_column], lambda rows: cut(self, read(rows)))
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        return [self._crossed_ids]
-
-    def _ids(self, block: Block) -> Sparse:
-        (offsets, numbers), width = self._reader.integers(block), self.num_buckets
+    def _ids(self, reader: Reader, block: Block) -> Sparse:
+        offsets, numbers = reader.integers(block)
+        width = self.num_buckets
         ids = empty(len(numbers), index_dtype(width))
         given = np.where(numbers == -1, width, numbers) if self.keep_padding else numbers
-        if limit_ids(readonly(given), width, self.default_value or 0, ids) and self.default_value is None:
+        any_outside = limit_ids(readonly(given), width, self.default_value or 0, ids)
+        if any_outside and self.default_value is None:
             bad = (ids != numbers).nonzero()[0]
             reason = f"the id is not from 0 to {width - 1}; raise num_buckets, or give a default_value"
             raise refusal(reason, str(numbers[bad[0]]), bad, offsets)

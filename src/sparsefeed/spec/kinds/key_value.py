@@ -1,16 +1,18 @@
 """Key-value cells."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Any
+
+from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_text
 from sparsefeed.columns.key_values import PairReader
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey, cut
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import ListFeature, Survey
+from sparsefeed.spec.kinds.feature import ListFeature
+from sparsefeed.spec.outputs import WeightedIds
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,28 +28,42 @@ class KeyValue(ListFeature):
     num_features: int
     pair_delimiter: str = ","
     key_value_delimiter: str = ":"
-    dtype: Any = "float32"
+    dtype: DTypeLike = "float32"
     keys: str = "index"
     index_base: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        between = check_text("pair_delimiter", self.pair_delimiter)
-        within = check_text("key_value_delimiter", self.key_value_delimiter)
-        pairs = PairReader(self.num_features, between, within, self.dtype, self.keys, self.index_base)
-        self._set(num_features=pairs.width, dtype=pairs.dtype.name, index_base=pairs.base)
-        self._set(_pairs=pairs, _reader=Reader(self.missing))
+        self._check("pair_delimiter", check_text)
+        self._check("key_value_delimiter", check_text)
+        pairs = self.pairs(self.num_features)
+        vars(self).update(num_features=pairs.width, dtype=pairs.dtype.name, index_base=pairs.base)
 
     @property
-    def width(self) -> int:
-        return self.num_features
+    def output(self) -> WeightedIds:
+        return WeightedIds(self.num_features, self.max_length)
 
-    def compute(self, rows: Rows) -> Sparse:
-        decimal = "." if rows.decimal in self.pair_delimiter + self.key_value_delimiter else rows.decimal
-        blank = self._reader.markers.blank if self.missing else None
-        return self.cut(rows.read(self.column, self._pairs.read, decimal, blank))
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        return _Encoder(self, self.num_features)
+
+    def pairs(self, width: int) -> PairReader:
+        delimiters = self.pair_delimiter, self.key_value_delimiter
+        return PairReader(width, *delimiters, self.dtype, self.keys, self.index_base)
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: KeyValue, width: int) -> None:
+        super().__init__([feature.source_column], self._entries)
+        self.feature = feature
+        self.pairs = feature.pairs(width)
+        self.delimiters = feature.pair_delimiter + feature.key_value_delimiter
+        self.blank = Reader(feature.missing).markers.blank if feature.missing else None
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        if self.keys == "index":
+        if self.feature.keys == "index":
             return Survey(computed)
-        return Survey(dataclasses.replace(self, num_features=INT64_MAX).compute(rows), computed.indices)
+        return Survey(_Encoder(self.feature, INT64_MAX).compute(rows), computed.indices)
+
+    def _entries(self, rows: Rows) -> Sparse:
+        decimal = "." if rows.decimal in self.delimiters else rows.decimal
+        return cut(self.feature, rows.read(self.columns[0], self.pairs.read, decimal, self.blank))

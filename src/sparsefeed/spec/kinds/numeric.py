@@ -8,8 +8,10 @@ from sparsefeed.arguments import check_choice, check_number
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64
 from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import Feature, Survey, without_negative
+from sparsefeed.spec.kinds.feature import Feature
+from sparsefeed.spec.outputs import Numbers
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,29 +29,35 @@ class Numeric(Feature):
     fill_missing: float | None = None
     transform: str | None = None
 
-    is_dense = True
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("transform", self.transform, (None, "log1p"))
-        if self.fill_missing is not None:
-            self._set(fill_missing=check_number("fill_missing", self.fill_missing))
-        self._set(_reader=Reader(self.missing))
+        self._check("transform", check_choice, (None, "log1p"))
+        self._check_if_given("fill_missing", check_number)
 
     @property
-    def width(self) -> int:
-        return 1
+    def output(self) -> Numbers:
+        return Numbers(1)
 
-    def compute(self, rows: Rows) -> Array:
-        values = self.read(rows)
-        if self.fill_missing is not None:
-            np.putmask(values, values != values, self.fill_missing)
-        if self.transform:  # in float32, the last bit would depend on the processor
+    def encoder(self, others: Encoders) -> Encoder[Array]:
+        return _Encoder(self)
+
+
+class _Encoder(Encoder[Array]):
+    def __init__(self, feature: Numeric) -> None:
+        super().__init__([feature.source_column], self._numbers)
+        self.feature = feature
+        self.reader = Reader(feature.missing)
+
+    def survey(self, rows: Rows, computed: Array) -> Survey:
+        return super().survey(rows, self._read(rows))
+
+    def _numbers(self, rows: Rows) -> Array:
+        values = self._read(rows)
+        if self.feature.fill_missing is not None:
+            np.putmask(values, values != values, self.feature.fill_missing)
+        if self.feature.transform:  # in float32, the last bit would depend on the processor
             return np.log1p(np.maximum(values, 0), dtype=FLOAT64).astype(FLOAT32)
         return values
 
-    def read(self, rows: Rows) -> Array:
-        return rows.read(self.column, self._reader.numbers, FLOAT32, rows.decimal)
-
-    def survey(self, rows: Rows, computed: Array) -> Survey:
-        return Survey(without_negative(None, -np.isnan(self.read(rows)).astype(np.int32), 1))
+    def _read(self, rows: Rows) -> Array:
+        return rows.read(self.columns[0], self.reader.numbers, FLOAT32, rows.decimal)

@@ -1,14 +1,13 @@
 """Tokens to their positions in a list."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from sparsefeed.arguments import check_delimiter, check_flag, check_integer, check_text
+from sparsefeed.arguments import check_choice, check_flag, check_integer, check_text
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import INT64_MAX
@@ -16,8 +15,21 @@ from sparsefeed.kernels.hashing.token_table import MAX_TOKENS
 from sparsefeed.runtime.memory import INT32, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.base import IdFeature, Resolve, Survey, shared, without_negative
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.encoder import (
+    Encoder,
+    Encoders,
+    Keys,
+    Survey,
+    column_reader,
+    cut,
+    ids_as_keys,
+    without_negative,
+)
+from sparsefeed.spec.engine.rows import Rows, shared
+from sparsefeed.spec.kinds.feature import IdFeature, Resolve
+from sparsefeed.spec.learn.counting import TokenCounts
+from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.tokens import Tokens
 
 
@@ -36,100 +48,117 @@ class Vocabulary(IdFeature):
 
     kind = "vocabulary"
 
-    tokens: Any = None
+    tokens: Sequence[str | bytes | int] | None = None
     min_count: int = 1
     max_size: int | None = None
     num_oov_buckets: int = 1
     default_value: int | None = None
-    delimiter: Any = None
+    delimiter: str | Sequence[str] | None = None
     strip: bool = False
     shared_with: str | None = None
     dtype: str = "text"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(
-            min_count=check_integer("min_count", self.min_count),
-            num_oov_buckets=check_integer("num_oov_buckets", self.num_oov_buckets, 0, INT64_MAX - MAX_TOKENS),
-            delimiter=check_delimiter(self.delimiter),
-            strip=check_flag("strip", self.strip),
-        )
-        if self.tokens is not None and not isinstance(self.tokens, Tokens):
-            self._set(tokens=Tokens.of("tokens", self.tokens))
-            if not self.tokens:
-                raise ValueError("tokens is empty; leave it out to learn the tokens with fit")
-        if self.max_size is not None:
-            self._set(max_size=check_integer("max_size", self.max_size))
-        if self.default_value is not None:
-            self._set(default_value=check_integer("default_value", self.default_value, -1, INT64_MAX - 1))
-            if self.num_oov_buckets:
-                raise ValueError("default_value takes the place of OOV buckets; add num_oov_buckets=0")
-        if self.shared_with is not None:
-            check_text("shared_with", self.shared_with)
-            if self.min_count > 1 or self.max_size is not None:
-                raise ValueError(
-                    f"min_count and max_size belong on {self.shared_with!r}, which shared_with names"
-                )
-        self._set(reader=self._new_reader(self.delimiter, self.strip, self.dtype))
-        self._set(_read=self._by_dictionary(self._look_up))
+        is_given = self.tokens is not None and not isinstance(self.tokens, Tokens)
+        self._check_if_given("tokens", Tokens.of)
+        self._check("min_count", check_integer)
+        self._check_if_given("max_size", check_integer)
+        self._check("num_oov_buckets", check_integer, 0, INT64_MAX - MAX_TOKENS)
+        self._check_if_given("default_value", check_integer, -1, INT64_MAX - 1)
+        self._check("strip", check_flag)
+        self._check_if_given("shared_with", check_text)
+        self._check("dtype", check_choice, ("text", "int64"))
+        self._check_delimiter(self.delimiter)
+        if is_given and not self.tokens:
+            raise ValueError("tokens is empty; leave it out to learn the tokens with fit")
+        if self.default_value is not None and self.num_oov_buckets:
+            raise ValueError("default_value takes the place of OOV buckets; add num_oov_buckets=0")
+        if self.owner is not None and (self.min_count > 1 or self.max_size is not None):
+            raise ValueError(f"min_count and max_size belong on {self.owner!r}, which shared_with names")
+
+    @property
+    def output(self) -> Ids:
+        width = max(len(self.tokens or ()) + self.num_oov_buckets, 1 + (self.default_value or 0))
+        return Ids(width, self.max_length)
+
+    def encoder(self, others: Encoders) -> Encoder[Sparse]:
+        return _Encoder(self, self._reader(self.delimiter, self.strip, self.dtype))
+
+    def names(self) -> list[str | bytes]:
+        return list(Tokens.of("tokens", self.tokens))
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         bound = super().bind(name, resolve)
-        if self.shared_with is None:
+        if self.owner is None:
             return bound
-        owner = resolve(self.shared_with)
-        if not isinstance(owner, Vocabulary) or owner.shared_with is not None:
-            raise ValueError(
-                f"shared_with must name a Vocabulary with no shared_with of its own, got {owner!r}"
-            )
+        owner = resolve(self.owner)
+        if not isinstance(owner, Vocabulary) or owner.owner is not None:
+            reason = "shared_with must name a Vocabulary with no shared_with of its own"
+            raise ValueError(f"{reason}, got {owner!r}")
         if self.tokens is not None and self.tokens != owner.tokens:
-            raise ValueError(f"tokens belong on {self.shared_with!r}, which shared_with names")
-        return dataclasses.replace(bound, tokens=owner.tokens)
+            raise ValueError(f"tokens belong on {self.owner!r}, which shared_with names")
+        return bound.replace(owner.learned())
 
-    def prepare(self) -> None:
-        self._size()
-        self.tokens.table  # noqa: B018
+    @property
+    def learns(self) -> tuple[str, ...]:
+        return ("tokens",)
 
-    @functools.cached_property
-    def width(self) -> int:
-        return max(self._size() + self.num_oov_buckets, 1 + (self.default_value or 0))
+    @property
+    def owner(self) -> str | None:
+        return self.shared_with
 
-    def compute(self, rows: Rows) -> Sparse:
-        x = shared(self._ids)(rows)
-        if self.default_value == -1:
-            x = without_negative(x.offsets, x.indices.copy(), x.shape[1])  # a cross may still need them all
-        return self.cut(x)
+    def learner(self) -> TokenCounts:
+        reader = self._reader(self.delimiter, self.strip, self.dtype)
+        return TokenCounts(self.source_column, reader, bool(self.if_empty), self.min_count, self.max_size)
 
-    def cross_inputs(self) -> list[Callable[[Rows], Sparse]]:
-        def keys(rows: Rows) -> Sparse:
-            x = self.cut(shared(self._ids)(rows))  # with TensorFlow's -1, if that is the default
-            return as_keys(x.offsets, x.indices)
+    def summary(self) -> str:
+        size = len(self.tokens or ())
+        return "1 token" if size == 1 else f"{size:,} tokens"
 
-        return [keys]
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"tokens": self.tokens.array if isinstance(self.tokens, Tokens) else None}
+
+    def __setstate__(self, options: dict[str, object]) -> None:
+        tokens = options["tokens"]
+        super().__setstate__(options | {"tokens": Tokens(tokens) if isinstance(tokens, pa.Array) else tokens})
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Vocabulary, reader: Reader) -> None:
+        super().__init__([feature.source_column], self._ids)
+        self.feature = feature
+        self.reader = reader
+        self.width = feature.output.width
+        self.table = Tokens.of("tokens", feature.tokens).table
+        self.read = column_reader(feature, self._look_up)
+
+    def cross_keys(self) -> list[Keys]:
+        return [lambda rows: ids_as_keys(cut(self.feature, self._with_defaults(rows)))]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        offsets, tokens, hashes = rows.read(self.column, self.reader.hashed_tokens)
-        unknown = np.count_nonzero(self.tokens.table.find(tokens, hashes, INT32) < 0)
+        offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens)
+        unknown = np.count_nonzero(self.table.find(tokens, hashes, INT32) < 0)
         return Survey(as_keys(offsets, hashes), unknown=int(unknown))
 
-    def names(self) -> list[str]:
-        return list(self.tokens)
-
-    def _size(self) -> int:
-        if self.tokens is None:
-            raise ValueError(
-                f"the vocabulary of column {self.column!r} is not learned yet; use the spec that fit returns"
-            )
-        return len(self.tokens.array)
-
     def _ids(self, rows: Rows) -> Sparse:
-        return rows.read(self.column, self._read)
+        x = self._with_defaults(rows)
+        if self.feature.default_value == -1:
+            x = without_negative(x.offsets, x.indices.copy(), self.width)
+        return cut(self.feature, x)
+
+    @shared
+    def _with_defaults(self, rows: Rows) -> Sparse:
+        """A default of -1 is still there, since TensorFlow's crosses see it."""
+        return self.read(rows)
 
     def _look_up(self, block: Block) -> Sparse:
         offsets, tokens, hashes = self.reader.hashed_tokens(block)
-        table, width, default = self.tokens.table, self.width, self.default_value
-        unknown = table.size if self.num_oov_buckets else -1 if default is None else default
-        ids = table.find(tokens, hashes, index_dtype(width), unknown, self.num_oov_buckets)
-        if not self.num_oov_buckets and default is None:
-            return without_negative(offsets, ids, width)
-        return matrix(offsets, ids, None, width)
+        spread = self.feature.num_oov_buckets
+        unknown = self.table.size if spread else self.feature.default_value
+        ids = self.table.find(
+            tokens, hashes, index_dtype(self.width), -1 if unknown is None else unknown, spread
+        )
+        if unknown is None:
+            return without_negative(offsets, ids, self.width)
+        return matrix(offsets, ids, None, self.width)

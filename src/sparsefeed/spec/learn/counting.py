@@ -1,7 +1,7 @@
-"""Counts tokens on several threads, and chooses vocabularies from the counts."""
+"""Learns a vocabulary: counts tokens on several threads, and chooses from the counts."""
 
 import threading
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,6 @@ import pyarrow as pa
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.validation import dictionary_codes
 from sparsefeed.columns.cells.blocks import map_blocks
-from sparsefeed.columns.cells.containers import flat_cells
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.hashing.buckets import fingerprints
@@ -19,8 +18,8 @@ from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, taken
 from sparsefeed.spec.engine.cell_reader import Reader
-from sparsefeed.spec.engine.field_reader import FieldReader
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.tokens import Tokens
 
 _OWN_TOKENS = 1 << 20
@@ -35,11 +34,12 @@ class Counter:
         self._lock = threading.Lock()
 
     def add(self, tokens: Spans, weights: Array | None = None) -> None:
-        hashes, thread = fingerprints(tokens), threading.get_ident()
+        hashes = fingerprints(tokens)
         if self._shared is not None:
             with self._lock:
                 self._shared.add(tokens, hashes, weights)
             return
+        thread = threading.get_ident()
         table = self._own.get(thread) or self._own.setdefault(thread, TokenTable())
         table.add(tokens, hashes, weights)
         if table.size > _OWN_TOKENS:
@@ -47,58 +47,78 @@ class Counter:
                 if self._shared is None:
                     self._shared = self._own.pop(thread)
 
+    def merge(self, tokens: pa.ChunkedArray, counts: Array) -> None:
+        done = 0
+        for spans, _ in map_blocks(lambda block: cell_spans(block, "counting"), tokens, 1):
+            self.add(spans, counts[done : done + spans.size])
+            done += spans.size
+
     def finish(self) -> TokenTable:
-        """All the counts, once the threads are done."""
+        """All the counts, once the threads are done. The counter is empty afterwards."""
         tables = sorted([*self._own.values(), self._shared or TokenTable()], key=lambda table: table.size)
-        whole, self._own, self._shared = tables.pop(), {}, None
+        self._own = {}
+        self._shared = whole = tables.pop()
         for table in tables:
             places = table.places()
-            _add_counts(whole, table.tokens_at(places), table.records[places])
+            self.merge(pa.chunked_array([table.tokens_at(places)]), table.records[places])
+        self._shared = None
         return whole
 
 
-def weighted_tokens(block: Block, reader: Reader) -> tuple[Spans, Array | None]:
-    """A block's tokens and, if it is a short dictionary's, how often each is used."""
-    if isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block) and not _fills(reader):
-        try:
-            offsets, tokens = reader.tokens(block.dictionary)
-        except ParseError:  # only the rows can tell whether that value is used, and where
-            return reader.tokens(block)[1], None
-        uses = np.bincount(dictionary_codes(block).astype(INT64), minlength=len(block.dictionary))
-        return tokens, np.repeat(uses, np.diff(offsets))
-    return reader.tokens(block)[1], None
+class _Seen(NamedTuple):
+    tokens: Spans
+    uses: Array | None = None  # of each, if not one
 
 
-def as_counts(table: TokenTable) -> pa.Table:
-    places = table.places()
-    places = places[table.records[places] > 0]
-    return pa.Table.from_arrays(
-        [table.tokens_at(places), arrow_numbers(table.records[places])], ["token", "count"]
-    )
+class TokenCounts(Learner[_Seen]):
+    """`fills` tells whether nulls give tokens, which no dictionary holds."""
 
+    def __init__(
+        self, column: str, reader: Reader, fills: bool, min_count: int, max_size: int | None
+    ) -> None:
+        self.column = column
+        self.reader = reader
+        self.fills = fills
+        self.min_count: int = min_count
+        self.max_size = max_size
+        self.counter = Counter()
 
-def choose_tokens(feature: Vocabulary, counts: TokenTable | Any, threads: int | None = None) -> Tokens:
-    """The vocabulary that `fit` learns from a table of `token` and `count`, in which tokens may repeat."""
-    table = counts
-    if not isinstance(counts, TokenTable):
-        _add_counts(table := TokenTable(), counts["token"], np.array(counts["count"], INT64))
-    places = table.places()
-    found, least = taken(table.records, places), feature.min_count
-    if feature.max_size is not None and feature.max_size < len(found):
-        least = max(least, np.partition(found, -feature.max_size)[-feature.max_size])
-    if not (kept := found >= least).all():
-        places, found = places[kept], found[kept]
-    sort_by_count(table, places, found, threads)
-    return Tokens(table.tokens_at(places[: feature.max_size], threads))
+    def read(self, rows: Rows) -> _Seen:
+        return rows.read(self.column, self._tokens)
 
+    def add(self, seen: _Seen) -> None:
+        self.counter.add(*seen)
 
-def _add_counts(table: TokenTable, tokens: Any, counts: Array) -> None:
-    done = 0
-    for spans, _ in map_blocks(lambda block: cell_spans(block, "counting"), flat_cells(tokens)[0], 1):
-        table.add(spans, fingerprints(spans), counts[done : done + spans.size])
-        done += spans.size
+    def tallies(self) -> pa.Table:
+        table = self.counter.finish()
+        places = table.places()
+        places = places[table.records[places] > 0]
+        return pa.table([table.tokens_at(places), arrow_numbers(table.records[places])], ["key", "count"])
 
+    def merge(self, tallies: pa.Table) -> None:
+        self.counter.merge(tallies["key"], np.array(tallies["count"], INT64))
 
-def _fills(reader: Reader) -> bool:
-    """Whether nulls give tokens, which no dictionary holds."""
-    return isinstance(reader, FieldReader) and bool(reader.if_empty)
+    def finish(self, threads: int | None) -> dict[str, Tokens]:
+        table = self.counter.finish()
+        places = table.places()
+        counts = taken(table.records, places)
+        least = self.min_count
+        if self.max_size is not None and self.max_size < len(counts):
+            least = max(least, np.partition(counts, -self.max_size)[-self.max_size])
+        kept = counts >= least
+        if not kept.all():
+            places, counts = places[kept], counts[kept]
+        sort_by_count(table, places, counts, threads)
+        return {"tokens": Tokens(table.tokens_at(places[: self.max_size], threads))}
+
+    def _tokens(self, block: Block) -> _Seen:
+        """A short dictionary is read once, and each of its tokens counts as often as it is used."""
+        if isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block) and not self.fills:
+            try:
+                offsets, tokens = self.reader.tokens(block.dictionary)
+            except ParseError:  # only the rows can tell whether that value is used, and where
+                pass
+            else:
+                uses = np.bincount(dictionary_codes(block).astype(INT64), minlength=len(block.dictionary))
+                return _Seen(tokens, np.repeat(uses, np.diff(offsets)))
+        return _Seen(self.reader.tokens(block)[1])

@@ -1,98 +1,87 @@
-"""Learning vocabularies, in three steps that a cluster can run apart.
-
-`count_tokens` counts some of the rows, `counting.choose_tokens` picks a vocabulary from all the counts, and
-`Spec.with_vocabularies` makes the fitted spec.
-"""
+"""The pass that learns. A cluster runs its steps apart: `read` on each machine, then `merge` and `finish`."""
 
 import contextlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.io.progress import Progress
-from sparsefeed.kernels.hashing.token_table import TokenTable
 from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.learn.counting import Counter, as_counts, weighted_tokens
+from sparsefeed.spec.learn.learner import Learner
+from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.in_memory import check_keys
+from sparsefeed.tables.table_block import TableBlock
 
 if TYPE_CHECKING:
     from sparsefeed.spec.spec import Spec
 
 
-def count_tokens(
-    spec: "Spec", source: Any, *, on_error: str = "raise", threads: int | None = None
-) -> dict[str, pa.Table]:
-    """For each of `spec.learnable`, a table of each `token` (bytes) and its `count`, in no order.
+class Fitting:
+    """A learner for each of `spec.learnable`, and the `columns` that they need."""
 
-    `source` may be only a part of the data, so it is no error if all its rows are skipped.
-    """
-    tables = count_in_tables(spec, source, on_error, threads, False, None)
-    return {name: as_counts(table) for name, table in tables.items()}
+    def __init__(self, spec: "Spec", on_error: str) -> None:
+        self.spec = spec
+        self.on_error = on_error
+        self.learners = {name: spec.features[name].learner() for name in spec.learnable}
+        self.skipped = Skipped()
+        # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
+        checks_all = on_error == "skip" or not self.learners
+        self._plan = Plan.of(with_stand_ins(spec, self.learners)) if checks_all else Plan.of_labels(spec)
+        self._readers: list[tuple[Learner[Any], Learner[Any]]] = []  # each with the one that it reads for
+        columns = [*self._plan.required, *self._plan.optional]
+        for name, feature in spec.features.items():
+            learner = self.learners.get(feature.owner or name)
+            if learner is not None:
+                self._readers.append((feature.learner() if feature.owner else learner, learner))
+                columns.append(feature.source_column)
+        self.columns = list(dict.fromkeys(columns))
 
+    def read(self, source: object, threads: int | None, progress: Progress) -> None:
+        """Learn from a whole table."""
+        check_keys(source, self.columns)
+        csv = self.spec.csv
+        blocks = read_table(
+            source, self.columns, csv=csv, progress=progress, on_error=self.on_error, hasty=True
+        )
+        with contextlib.closing(blocks):
+            if not self.read_blocks(blocks, threads) and self.skipped and self.learners:
+                raise passes.nothing_left(self.skipped)
 
-def count_in_tables(
-    spec: "Spec", source: Any, on_error: str, threads: int | None, progress: Progress, skipped: Skipped | None
-) -> dict[str, TokenTable]:
-    counters = {name: Counter() for name in spec.learnable}
-    counted = [(feature, counters[owner]) for feature, owner in _counted(spec)]
-    plan = _checking_plan(spec, on_error)
-    check_keys(source, columns := needed_columns(spec, on_error))
+    def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
+        """Learn from some of the rows, and count the good ones. There need be none."""
+        good = 0
+        with contextlib.closing(self._plan.run(self._learn, blocks, self.on_error, threads)) as outcomes:
+            for outcome in outcomes:
+                if not self.learners:  # the first rows have shown whether the columns are there
+                    break
+                good += outcome.rows
+                self.skipped.add(outcome.skipped, outcome.errors)
+        return good
 
-    def count(rows: Rows) -> None:
-        errors, found = [], []
+    def finish(self, threads: int | None = None) -> "Spec":
+        learned = {name: learner.finish(threads) for name, learner in self.learners.items()}
+        return self.spec.with_learned(learned, self.skipped)
+
+    def _learn(self, rows: Rows) -> None:
+        errors = []
+        found = []
         try:
-            plan.batch(rows)
+            self._plan.batch(rows)
         except ParseError as error:
             errors.append(error)
-        for feature, counter in counted:
+        for reader, learner in self._readers:
             try:
-                found.append((counter, rows.read(feature.column, weighted_tokens, feature.reader)))
+                found.append((learner, reader.read(rows)))
             except ParseError as error:
                 errors.append(error)
         if errors:
             raise passes.together(errors)
-        for counter, tokens in found:
-            counter.add(*tokens)
-
-    blocks = plan.read(source, on_error, progress, columns=columns)
-    pieces = plan.run(count, blocks, on_error, threads)
-    with contextlib.closing(pieces):
-        if not counters:  # the first rows show whether the columns are there
-            next(pieces)
-        else:
-            for _ in pieces if skipped is None else passes.tally(pieces, skipped):
-                pass
-    return {name: counter.finish() for name, counter in counters.items()}
+        for learner, seen in found:
+            learner.add(seen)
 
 
-def needed_columns(spec: "Spec", on_error: str) -> list[str]:
-    """Those that counting reads."""
-    plan = _checking_plan(spec, on_error)
-    counted = (name for feature, _ in _counted(spec) for name in feature.columns())
-    return list(dict.fromkeys([*plan.required, *plan.optional, *counted]))
-
-
-def unlearned(spec: "Spec") -> "Spec":
-    """With empty vocabularies for those to be learned. It refuses the same rows as the fitted spec."""
-    return spec.with_vocabularies(dict.fromkeys(spec.learnable, ()))
-
-
-def _counted(spec: "Spec") -> list[tuple[Vocabulary, str]]:
-    """The features whose tokens count, each with the name of the vocabulary that they count for."""
-    learnable = set(spec.learnable)
-    return [
-        (feature, owner)
-        for name, feature in spec.features.items()
-        if isinstance(feature, Vocabulary) and (owner := feature.shared_with or name) in learnable
-    ]
-
-
-def _checking_plan(spec: "Spec", on_error: str) -> Plan:
-    """To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough."""
-    if on_error == "skip" or not spec.learnable:
-        return unlearned(spec)._plan
-    return Plan({}, spec.label, None, None, (), spec.label_values, spec.csv)
+def with_stand_ins(spec: "Spec", names: Iterable[str]) -> "Spec":
+    """As if these features had learned from no rows. It refuses the same rows as the fitted spec."""
+    return spec.with_learned({name: spec.features[name].learner().finish(1) for name in names})

@@ -1,0 +1,100 @@
+"""What runs for a feature: it is built from the kind's options, and computes the feature for a block."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.columns.cells.blocks import by_dictionary
+from sparsefeed.columns.cells.text import Block
+from sparsefeed.columns.crossing import as_keys
+from sparsefeed.kernels.tensors.feature_ids import drop_negative
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, empty
+from sparsefeed.sparse.builder import matrix
+from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.outputs import Value
+
+if TYPE_CHECKING:
+    from sparsefeed.spec.kinds.feature import Feature, IdFeature, ListFeature
+
+Keys = Callable[[Rows], Sparse]  # gives what a cross combines
+
+
+class Survey(NamedTuple):
+    """What a report counts. `tokens` has an int64 that tells each token from the others."""
+
+    tokens: Sparse
+    ids: Array | None = None  # of each token, where several may share one
+    unknown: int | None = None
+
+
+class Encoder(Generic[Value]):
+    """The simplest is `Encoder(columns, compute)`. Kinds that are more than that derive from it."""
+
+    def __init__(self, columns: list[str], compute: Callable[[Rows], Value]) -> None:
+        self.columns = columns
+        self.compute = compute
+
+    def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Value | None:
+        """The result for a whole column, if there is a quicker way than blocks."""
+        return None
+
+    def cross_keys(self: "Encoder[Sparse]") -> list[Keys]:
+        """A cross calls this once, when it is built."""
+        return [lambda rows: ids_as_keys(self.compute(rows))]
+
+    def survey(self, rows: Rows, computed: Value) -> Survey:
+        if isinstance(computed, Sparse):
+            return Survey(computed)
+        present = computed[1] != 0 if isinstance(computed, tuple) else ~np.isnan(np.asarray(computed))
+        counts = present.reshape(rows.size, -1).sum(axis=1) if present.ndim > 1 else present
+        offsets = np.append(0, np.cumsum(counts))
+        return Survey(as_keys(offsets, np.zeros(offsets[-1], INT32)))
+
+
+class Encoders(dict[str, Encoder[Any]]):
+    """Those of a spec's features, each built when it is first asked for."""
+
+    def __init__(self, features: Mapping[str, "Feature"]) -> None:
+        self.features = features
+
+    def __missing__(self, name: str) -> Encoder[Any]:
+        self[name] = self.features[name].check_fitted().encoder(self)
+        return self[name]
+
+
+def column_reader(feature: "IdFeature", work: Callable[[Block], Sparse]) -> Callable[[Rows], Sparse]:
+    """`work` on the feature's column, and on a dictionary only once. That has no value for its nulls."""
+    column = feature.source_column
+    work = work if feature.if_empty else by_dictionary(work)
+    return lambda rows: rows.read(column, work)
+
+
+def cut(feature: "ListFeature", x: Sparse) -> Sparse:
+    """`x` with at most the feature's `max_length` entries a row."""
+    if feature.max_length is None or x.nnz <= feature.max_length:
+        return x
+    starts, ends = x.offsets[:-1], x.offsets[1:]
+    kept = np.minimum(ends - starts, feature.max_length)
+    if kept.sum() == x.nnz:
+        return x
+    # Each row becomes two, of which one goes.
+    halves = np.empty(2 * len(x) + 1, x.offsets.dtype)
+    halves[::2] = x.offsets
+    halves[1::2] = starts + kept if feature.keep == "first" else ends - kept
+    doubled = assemble(halves, x.indices, x.values, (2 * len(x), x.shape[1]))
+    return doubled[::2] if feature.keep == "first" else doubled[1::2]
+
+
+def ids_as_keys(x: Sparse) -> Sparse:
+    return as_keys(x.offsets, x.indices)
+
+
+def without_negative(offsets: Array | None, ids: Array, width: int) -> Sparse:
+    """Rows of the ids from 0 up, in the memory of `ids`. Without offsets, each row had one."""
+    ranks = empty(len(ids) + 1, INT32)
+    count = drop_negative(ids, ranks)
+    return matrix(ranks if offsets is None else ranks.take(offsets), ids[:count], None, width)

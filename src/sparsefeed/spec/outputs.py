@@ -1,0 +1,171 @@
+"""What a kind of feature gives for some rows. `Batch` and the frameworks go by this, never by the kind."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.pile import Pile
+from sparsefeed.sparse.builder import SparseBuilder
+from sparsefeed.sparse.checks import row_of
+from sparsefeed.sparse.container import Sparse, concatenate
+
+Value = TypeVar("Value")
+Padded = tuple[Array, Array]  # items and weights, both `[rows, length]`
+
+
+class Builder(Protocol[Value]):
+    """Joins blocks as they come, given the share of the input that is done."""
+
+    def add(self, block: Value, share: float, /) -> None: ...
+
+    def finish(self) -> Value: ...
+
+
+@dataclass(frozen=True)
+class Output(Generic[Value]):
+    """`width` is the number of ids or of numbers, and `length` the most items in a row, if that is fixed."""
+
+    width: int
+    length: int | None = None
+
+    def count(self, x: Value) -> int:
+        return len(x)  # type: ignore[arg-type]
+
+    def take(self, x: Value, rows: slice | Array) -> Value:
+        return x[rows]  # type: ignore[index]
+
+    def join(self, blocks: list[Value]) -> Value:
+        raise NotImplementedError
+
+    def builder(self) -> Builder[Value]:
+        raise NotImplementedError
+
+    def to_arrow(self, x: Value) -> pa.Array:
+        raise NotImplementedError
+
+    def to_padded(self, x: Value, length: int | None, pad: int, side: str) -> tuple[Array, Array | None]:
+        """The items as `[rows, length]`, and their weights if some may be padding."""
+        raise NotImplementedError
+
+    def floats(self, x: Value) -> Array | None:
+        """The numbers that a model would get."""
+        raise NotImplementedError
+
+    def row_of(self, x: Value, number: int) -> int:
+        """The row that one of the `floats` is in, counting them row by row."""
+        return number // (self.length or self.width)
+
+
+@dataclass(frozen=True)
+class Ids(Output[Sparse]):
+    """A `Sparse` without values. Those of a cross can be far more than the cells that they come from."""
+
+    is_cross: bool = False
+
+    def join(self, blocks: list[Sparse]) -> Sparse:
+        return concatenate(blocks)
+
+    def builder(self) -> Builder[Sparse]:
+        return SparseBuilder()
+
+    def to_arrow(self, x: Sparse) -> pa.Array:
+        return x.to_arrow()
+
+    def to_padded(self, x: Sparse, length: int | None, pad: int, side: str) -> Padded:
+        return as_weights(x).to_padded(self.length if length is None else length, pad=pad, side=side)
+
+    def floats(self, x: Sparse) -> Array | None:
+        return x.values
+
+    def row_of(self, x: Sparse, number: int) -> int:
+        return row_of(x.offsets, number)
+
+
+class WeightedIds(Ids):
+    """A `Sparse` with a value for each id."""
+
+
+class Numbers(Output[Array]):
+    """A float32 array: `[rows]`, or `[rows, width]` for a vector."""
+
+    def join(self, blocks: list[Array]) -> Array:
+        return np.concatenate(blocks)
+
+    def builder(self) -> Builder[Array]:
+        return _ArrayBuilder()
+
+    def to_arrow(self, x: Array) -> pa.Array:
+        numbers = arrow_numbers(x.ravel())
+        return numbers if x.ndim == 1 else pa.FixedSizeListArray.from_arrays(numbers, self.width)
+
+    def to_padded(self, x: Array, length: int | None, pad: int, side: str) -> tuple[Array, None]:
+        return x.reshape(-1, self.width), None
+
+    def floats(self, x: Array) -> Array:
+        return x
+
+
+class Steps(Output[Padded]):
+    """A sequence, in which every item keeps its place. One that is missing or padding has the weight 0."""
+
+    def count(self, x: Padded) -> int:
+        return len(x[0])
+
+    def take(self, x: Padded, rows: slice | Array) -> Padded:
+        items, weights = x
+        return items[rows], weights[rows]
+
+    def join(self, blocks: list[Padded]) -> Padded:
+        items, weights = zip(*blocks, strict=True)
+        return np.concatenate(items), np.concatenate(weights)
+
+    def builder(self) -> Builder[Padded]:
+        return _PaddedBuilder()
+
+    def to_arrow(self, x: Padded) -> pa.Array:
+        items, weights = x
+        cells = pa.array(items.ravel(), mask=weights.ravel() == 0)
+        return pa.FixedSizeListArray.from_arrays(cells, self.length)
+
+    def to_padded(self, x: Padded, length: int | None, pad: int, side: str) -> Padded:
+        return x
+
+    def floats(self, x: Padded) -> Array:
+        return x[0]
+
+
+AnyOutput = Output[Any]
+
+
+def as_weights(x: Sparse) -> Sparse:
+    """In a batch even integer values are weights."""
+    return x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
+
+
+class _ArrayBuilder:
+    def __init__(self) -> None:
+        self.pile = Pile()
+
+    def add(self, block: Array, share: float) -> None:
+        self.pile.add(block.ravel(), share)
+        self.row_shape = block.shape[1:]
+
+    def finish(self) -> Array:
+        return self.pile.finish().reshape(-1, *self.row_shape)
+
+
+class _PaddedBuilder:
+    def __init__(self) -> None:
+        self.items = _ArrayBuilder()
+        self.weights = _ArrayBuilder()
+
+    def add(self, block: Padded, share: float) -> None:
+        self.items.add(block[0], share)
+        self.weights.add(block[1], share)
+
+    def finish(self) -> Padded:
+        return self.items.finish(), self.weights.finish()
