@@ -4,31 +4,18 @@ import io
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.crossing import cross
-from sparsefeed.columns.dense import from_dense
-from sparsefeed.columns.hashing import fingerprint64, hash_tokens
-from sparsefeed.columns.key_values import parse_kv
+import sparsefeed as sf
 from sparsefeed.kernels.fused.token_runs import FEW_PAIRS
 from sparsefeed.kernels.tensors import batch_layouts as batches
 from sparsefeed.kernels.tensors.bag_weights import normalise
-from sparsefeed.libsvm.decode import decode_libsvm
-from sparsefeed.libsvm.reader import Options, read_libsvm, scan_libsvm
-from sparsefeed.libsvm.writer import format_libsvm, write_libsvm
+from sparsefeed.libsvm.reader import Options
+from sparsefeed.libsvm.writer import format_libsvm
 from sparsefeed.runtime.memory import readonly
-from sparsefeed.sparse.container import Sparse, concatenate
-from sparsefeed.spec.kinds.bucketized import Bucketized
-from sparsefeed.spec.kinds.crossed import Crossed
-from sparsefeed.spec.kinds.hashed import Hashed
-from sparsefeed.spec.kinds.identity import Identity
-from sparsefeed.spec.kinds.key_value import KeyValue
-from sparsefeed.spec.kinds.numeric import Numeric
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.spec import Spec
+from sparsefeed.sparse.container import Sparse
 
 _MANY = 1200  # rows, which is more than the quick ways for requests take
 _NUMBERS = ["0.5", "-1e-7", "nan", "12345678901234567890123456"]  # the last two are not read in lanes
@@ -54,20 +41,25 @@ def _columns() -> list[Sparse]:
     pairs = [",".join(f"{3 - index}: {number}" for index, number in enumerate(_NUMBERS)) + ",0:1", None]
     for kind in pa.string(), pa.large_string(), pa.string_view():
         for cells in tags, ["a", None]:
-            fingerprint64(pa.array(cells, kind)), hash_tokens(pa.array(cells, kind), 10, None)
+            sf.fingerprint64(pa.array(cells, kind))
+            sf.hash_tokens(pa.array(cells, kind), 10, None)
     for numbers in np.array([7, -(10**9)]), np.array([7, -1], np.int32):
-        hash_tokens(numbers, 10)
-    hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
-    hash_tokens(tags, 10, None), hash_tokens(tags, 10, "||")
-    parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
-    decode_libsvm(["1.0 -0:1 # note"], 10)
-    parse_kv(["0:1," * FEW_PAIRS, "0:1"] * 4, 10)
-    ids = hash_tokens(tags, 10)
-    cross([tags, [[1], [2, 3], []], ids], 10)
-    padded = [from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")]
-    from_dense([["a", ""]]), from_dense(np.array(["a"])), from_dense(np.array([b"a"]))
+        sf.hash_tokens(numbers, 10)
+    sf.hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
+    sf.hash_tokens(tags, 10, None)
+    sf.hash_tokens(tags, 10, "||")
+    sf.parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
+    sf.decode_libsvm(["1.0 -0:1 # note"], 10)
+    sf.parse_kv(["0:1," * FEW_PAIRS, "0:1"] * 4, 10)
+    ids = sf.hash_tokens(tags, 10)
+    sf.cross([tags, [[1], [2, 3], []], ids], 10)
+    padded = [
+        sf.from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")
+    ]
+    for texts in [["a", ""]], np.array(["a"]), np.array([b"a"]):
+        sf.from_dense(texts)
     Sparse.from_coo([[1, 0], [0, 1]], [1.0, 2.0], (2, 2))
-    return [ids, parse_kv(pairs, 10), *padded]
+    return [ids, sf.parse_kv(pairs, 10), *padded]
 
 
 def _conversions(x: Sparse) -> None:
@@ -75,9 +67,12 @@ def _conversions(x: Sparse) -> None:
     if x.values is not None:
         disordered.values = np.zeros(disordered.nnz, x.values.dtype)
     for y in x, disordered:
-        y.to_scipy(), y.to_dense(), y.to_coo(), y.to_arrow(), y[[1, 0]], concatenate([y, y])
+        for convert in y.to_scipy, y.to_dense, y.to_coo, y.to_arrow:
+            convert()
+        sf.concatenate([y, y[[1, 0]]])
         if y.values is None or y.values.dtype.kind == "f":
-            y.to_id_coo(), y.to_padded()
+            y.to_id_coo()
+            y.to_padded()
 
 
 def _libsvm_files() -> None:
@@ -89,26 +84,26 @@ def _libsvm_files() -> None:
         ("a:1 3\n", {"labels": "text", "entries": "index"}),
     ]
     for text, options in files:
-        data = read_libsvm(io.BytesIO(text.encode()), **options)
+        data = sf.read_libsvm(io.BytesIO(text.encode()), **options)
         data.features.to_scipy()
-        parts: dict[str, Any] = {"qid": data.qid, "fields": data.fields, "comments": data.comments}
-        write_libsvm(io.BytesIO(), data.features, data.labels, **parts)
-    write_libsvm(io.BytesIO(), np.array([[0.5, 1e-7]]), [1], weights=[0.5])
-    list(scan_libsvm(io.BytesIO(b"1 0:1\n" * 3), 10, 2))
+        parts: dict = {"qid": data.qid, "fields": data.fields, "comments": data.comments}
+        sf.write_libsvm(io.BytesIO(), data.features, data.labels, **parts)
+    sf.write_libsvm(io.BytesIO(), np.array([[0.5, 1e-7]]), [1], weights=[0.5])
+    list(sf.scan_libsvm(io.BytesIO(b"1 0:1\n" * 3), 10, 2))
 
 
 def _tables() -> None:
-    spec = Spec(
+    spec = sf.Spec(
         {
-            "tags": Hashed(10, delimiter="|", max_length=1, missing=["?"]),
-            "id": Hashed(10),
-            "city": Hashed(10),
-            "words": Vocabulary(column="tags", delimiter="|"),
-            "prices": KeyValue(10),
-            "seen": Identity(10, column="id"),
-            "age": Numeric(),
-            "band": Bucketized([1, 2], column="age"),
-            "both": Crossed(["tags", "words", "seen", "band"], 10),
+            "tags": sf.Hashed(10, delimiter="|", max_length=1, missing=["?"]),
+            "id": sf.Hashed(10),
+            "city": sf.Hashed(10),
+            "words": sf.Vocabulary(column="tags", delimiter="|"),
+            "prices": sf.KeyValue(10),
+            "seen": sf.Identity(10, column="id"),
+            "age": sf.Numeric(),
+            "band": sf.Bucketized([1, 2], column="age"),
+            "both": sf.Crossed(["tags", "words", "seen", "band"], 10),
         },
         label="age",
     )
@@ -124,7 +119,9 @@ def _tables() -> None:
         others.append(table.set_column(2, "city", table["city"].dictionary_encode()))
         for source in [row], [row, row], rows, table, *others, path:
             batch = spec.transform(source)
-            batch.to_scipy(), batch.to_padded(), batch.dense(), batch[[0]]
+            batch.to_scipy()
+            batch.to_padded()
+            batch[[0]].dense()
         spec.report(path)
         path.with_suffix(".jsonl").write_text(json.dumps(row))
         spec.transform(path.with_suffix(".jsonl"))
@@ -132,13 +129,16 @@ def _tables() -> None:
 
 def _frameworks() -> None:
     """What PyTorch's bags, TensorFlow's batches and scikit-learn's dumper add, without importing any."""
-    offsets, one, floats = readonly(np.array([0, 1], np.int32)), np.zeros(1, np.int64), np.ones(1, np.float32)
-    bounds, ids = np.array([0, 1]), offsets[:1]
-    batches.find_longest(offsets, bounds, one.copy())
-    batches.place_coordinates(offsets, ids, bounds, one, np.empty(2, np.int64))
-    for items, out in (ids, one), (one, one), (floats, floats):
-        batches.place_items(readonly(items), bounds, one, out.copy())
+    offsets = readonly(np.array([0, 1], np.int32))
+    ids = offsets[:1]
+    floats = np.ones(1, np.float32)
+    bounds = np.array([0, 1])
+    places = np.zeros(1, np.int64)
+    batches.find_longest(offsets, bounds, places.copy())
+    batches.place_coordinates(offsets, ids, np.array([1, 1]), True, bounds, places, np.empty(2, np.int64))
+    for items, out in (ids, places), (places, places), (floats, floats):
+        batches.place_items(readonly(items), bounds, places, out.copy())
     for items in ids, floats:
-        batches.place_padded(offsets, readonly(items), one + 1, bounds, one, items.copy())
-    normalise(0, 1, offsets.copy(), floats, True)
+        batches.place_padded(offsets, readonly(items), bounds[1:], bounds, places, items.copy())
+    normalise(0, 1, offsets, floats, True)
     list(format_libsvm(np.array([[0.1, 1e-7, 1 / 3]]), [1], printf=True))

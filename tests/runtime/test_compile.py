@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sparsefeed
-from sparsefeed.runtime.compile import Input, kernel
+from sparsefeed.runtime.compile import kernel, on_first_compile
 from sparsefeed.runtime.memory import readonly
 
 PROGRAM = """
@@ -27,10 +27,10 @@ def install(tmp_path):
     return shutil.copytree(source, tmp_path / "sparsefeed", ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def run(install, processes=1, path=None):
+def run(install, processes=1, path=None, arguments=("-c", PROGRAM)):
     settings = {"PYTHONPATH": str(path or install.parent), "XDG_CACHE_HOME": str(install.parent / "home")}
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    command = [sys.executable, "-B", "-c", PROGRAM]
+    command = [sys.executable, "-B", *arguments]
     started = [
         subprocess.Popen(command, env=inherited | settings, stdout=subprocess.PIPE) for _ in range(processes)
     ]
@@ -62,16 +62,61 @@ def test_a_release_in_a_zip_runs_its_own_code(install, tmp_path_factory):
     assert run(install, path=zipped()) == {"compiled"}
 
 
-def test_an_input_is_compiled_once_whether_writable_or_not(monkeypatch):
+def test_a_users_cached_function_follows_a_release_in_a_zip(install, tmp_path_factory):
+    script = tmp_path_factory.mktemp("user") / "score.py"
+    script.write_text(
+        "import numba, sparsefeed as sf\n"
+        "assert '.zip' in sf.__file__\n"
+        "@numba.njit(cache=True)\n"
+        "def score(examples):\n"
+        "    return sum([example.dense(0) for example in examples])\n"
+        "assert score(sf.Examples([[1.0, 2.0]])) == 3\n"
+        "print('loaded' if score.stats.cache_hits else 'compiled')\n"
+    )
+
+    def scored():
+        release = shutil.make_archive(script.with_name("release"), "zip", install.parent, "sparsefeed")
+        return run(install, path=release, arguments=[script])
+
+    assert [scored(), scored()] == [{"compiled"}, {"loaded"}]
+    for callee in "runtime/simd_type.py", "sparse/row_view/examples.py":
+        with open(install / callee, "a") as source:
+            source.write("# changed\n")
+        assert scored() == {"compiled"}
+
+
+def test_read_only_tensors_need_no_other_code(monkeypatch):
+    def convert(x):
+        return x.to_scipy(), x.to_dense(), x.to_coo(), x.to_padded(), x[[1, 0]]
+
+    x = sparsefeed.Sparse([0, 2, 3], [1, 1, 0], np.float32([1, 2, 3]), (2, 2))
+    convert(x)
     monkeypatch.setattr(sparsefeed.runtime.compile, "_cache_folders", list)
+    with on_first_compile(lambda: pytest.fail("compiled again")):
+        convert(sparsefeed.Sparse(*map(readonly, (x.offsets, x.indices, x.values)), x.shape))
 
-    @kernel
-    def first(items: Input):
-        return items[0]
 
-    items = np.array([7])
-    assert [first(given) for given in (items, readonly(items), items)] == [7, 7, 7]
-    assert first.stats.cache_misses.total() == 1
+def test_only_the_first_compile_is_told(monkeypatch):
+    monkeypatch.setattr(sparsefeed.runtime.compile, "_cache_folders", list)
+    twice = kernel(lambda number: 2 * number)
+    told = []
+    with on_first_compile(lambda: told.append("now")):
+        assert [twice(1), twice(0.5)] == [2, 1]
+    assert told == ["now"]
+
+
+def test_a_disabled_compiler_is_refused_with_the_remedy(tmp_path):
+    def failed(*arguments):
+        environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+        done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr.splitlines()
+
+    message = "sparsefeed's kernels only run compiled; unset NUMBA_DISABLE_JIT, or set it to 0"
+    _, printed, errors = failed("-c", "import sparsefeed as sf; print('imported'); sf.hash_tokens(['a'], 9)")
+    assert (printed, errors[-1]) == ("imported\n", f"ImportError: {message}")
+    path = tmp_path / "train.svm"
+    path.write_text("1 0:1\n")
+    assert failed("-m", "sparsefeed", "inspect", path) == (2, "", [f"error: {message}"])
 
 
 def test_an_install_and_a_home_that_cannot_be_written(install):

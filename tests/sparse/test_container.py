@@ -15,7 +15,7 @@ MERGES = {"sum": lambda old, new: old + new, "first": lambda old, new: old, "las
 
 
 @pytest.fixture(params=["inline", "threaded"])
-def shares(request, monkeypatch):
+def blocks(request, monkeypatch):
     if request.param == "threaded":
         monkeypatch.setattr(work, "SHARE_BYTES", 16)
 
@@ -47,7 +47,7 @@ def merged_rows(x, duplicates):
     ("width", "longest"), [(5, 3), (30, 40), (2**20, 300), (2**31 - 1, 900), (2**63 - 1, 400)]
 )
 @pytest.mark.parametrize("dtype", ["float32", None])
-def test_to_scipy_is_canonical(duplicates, width, longest, dtype, shares):
+def test_to_scipy_is_canonical(duplicates, width, longest, dtype, blocks):
     x = random_sparse(longest, (25, width), dtype, longest)
     matrix = x.to_scipy(duplicates, threads=3)
     assert type(matrix) is scipy.sparse.csr_matrix and matrix.shape == x.shape and matrix.dtype == np.float32
@@ -57,7 +57,7 @@ def test_to_scipy_is_canonical(duplicates, width, longest, dtype, shares):
 
 @pytest.mark.parametrize("duplicates", MERGES)
 @pytest.mark.parametrize("dtype", [None, "float16", "float64", "int64", "uint8", "bool", "complex128"])
-def test_to_dense(duplicates, dtype, shares):
+def test_to_dense(duplicates, dtype, blocks):
     x = random_sparse(1, (7, 5, 30), dtype)
     expected = np.ones((35, 30), dtype or "float32")
     for number, row in enumerate(merged_rows(x, duplicates)):
@@ -88,7 +88,18 @@ def test_single_ids(values):
     assert rows_of(x[[2, 0, 2]]) == [rows_of(x)[row] for row in (2, 0, 2)]
 
 
-def test_any_one_disorder_is_noticed(shares):
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_rows_of_one_id_or_none(side, blocks):
+    x = random_sparse(5, (700, 9), longest=1)
+    rows = np.flatnonzero(np.diff(x.offsets))
+    assert x.to_coo(threads=3)[0].tolist() == np.column_stack([rows, x.indices]).tolist()
+    assert x.to_id_coo(threads=3)[0].tolist() == [[row, 0] for row in rows]
+    ids, weights = x.to_padded(pad=-1, side=side, threads=3)
+    padded = list(zip(ids.ravel().tolist(), weights.ravel().tolist(), strict=True))
+    assert padded == [row[0] if row else (-1, 0) for row in rows_of(x)]
+
+
+def test_any_one_disorder_is_noticed(blocks):
     x = canonical(random_sparse(2, (300, 50), longest=4))
     assert np.shares_memory(x[5:9].to_scipy().data, x.values)
     assert np.shares_memory(x.to_scipy("error").indices, x.indices)
@@ -105,6 +116,13 @@ def test_scipy_matrices_work_and_are_independent():
     a, b = random_sparse(3), random_sparse(4, (30, 9))
     product = a.to_scipy() @ pickle.loads(pickle.dumps(b.to_scipy()))
     assert_same_bits(product.toarray(), a.to_dense() @ b.to_dense())
+
+
+def test_pickles_name_the_public_class():
+    stored = pickle.dumps(sf.Sparse([0, 1], [2], None, (1, 4)), protocol=0)
+    assert stored.startswith(b"csparsefeed\nSparse\n")
+    for pickled in stored, stored.replace(b"csparsefeed\n", b"csparsefeed.sparse.container\n"):
+        assert rows_of(pickle.loads(pickled)) == [[2]]
 
 
 def test_zeros_stay_with_their_sign():
@@ -128,7 +146,7 @@ def test_counts_go_past_float32s_last_odd_number():
 
 
 @pytest.mark.parametrize("shape", [(9,), (20, 9), (4, 3, 2, 9), (0, 9), (3, 0, 9), (6, 2**63 - 1)])
-def test_coordinates(shape, shares):
+def test_coordinates(shape, blocks):
     x = random_sparse(5, shape)
     coordinates, values, dense_shape = x.to_coo()
     entries = [
@@ -151,7 +169,7 @@ def test_coordinates(shape, shares):
 @pytest.mark.parametrize("keep", ["first", "last"])
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize(("dtype", "pad"), [(None, -1), ("float64", 2**40)])
-def test_to_padded(length, keep, side, dtype, pad, shares):
+def test_to_padded(length, keep, side, dtype, pad, blocks):
     x = random_sparse(6, dtype=dtype)
     ids, weights = x.to_padded(length, pad=pad, keep=keep, side=side)
     length = np.diff(x.offsets).max() if length is None else length
@@ -178,7 +196,7 @@ def test_to_padded(length, keep, side, dtype, pad, shares):
         np.arange(12) % 3 > 0,
     ],
 )
-def test_indexing_is_numpys(shape, key, shares):
+def test_indexing_is_numpys(shape, key, blocks):
     x = random_sparse(7, shape)
     assert_same_bits(x[key].to_dense(), x.to_dense()[key])
     assert_same_bits(
@@ -312,7 +330,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_later_changes_are_noticed(damage, shares):
+def test_later_changes_are_noticed(damage, blocks):
     x = random_sparse(12)
     DAMAGE[damage](x)
     calls = x.to_scipy, x.to_dense, x.to_coo, x.to_id_coo, x.to_padded, x.to_arrow

@@ -55,11 +55,11 @@ def total(examples):
     return result
 
 
-def pieces(examples, k):
+def divided(examples, k):
     return examples.split(k), len(examples)
 
 
-COMPILED = {function: numba.njit(nogil=True)(function) for function in (collect, read, total, pieces)}
+COMPILED = {function: numba.njit(nogil=True)(function) for function in (collect, read, total, divided)}
 
 
 @pytest.fixture(params=["python", "compiled"])
@@ -161,12 +161,12 @@ def test_an_ordinary_loop_counts_no_references():
 
 
 def test_split_across_threads(run):
-    parts, length = run(pieces, batch(1), 5)
-    assert length == 3 and [len(part) for part in parts] == [1, 1, 1, 0, 0]
+    blocks, length = run(divided, batch(1), 5)
+    assert length == 3 and [len(block) for block in blocks] == [1, 1, 1, 0, 0]
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda part: run(total, part), parts)) == [22, 5, 4, 0, 0]
+        assert list(pool.map(lambda block: run(total, block), blocks)) == [22, 5, 4, 0, 0]
     with pytest.raises(ValueError, match="k must"):
-        run(pieces, batch(), 0)
+        run(divided, batch(), 0)
 
 
 def test_bad_columns_and_dimensions(run):

@@ -2,9 +2,10 @@
 
 import functools
 import math
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
+import pyarrow as pa
 
 from sparsefeed.arrow.buffers import arrow_offsets, stored_booleans, validity
 from sparsefeed.arrow.building import arrow_numbers
@@ -13,22 +14,21 @@ from sparsefeed.errors import BadType
 from sparsefeed.kernels.tensors import from_dense as kernels
 from sparsefeed.kernels.text.fixed_width import arrow_text
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, empty, index_dtype
-from sparsefeed.runtime.row_blocks import MAX_BYTES, check_size, cuts, each
+from sparsefeed.runtime.memory import empty, index_dtype, readonly
+from sparsefeed.runtime.row_blocks import cuts, each
+from sparsefeed.sparse.checks import check_size
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.sparse.imports import is_scipy
-from sparsefeed.sparse.values import NUMBER_TYPES, exactly, is_text
+from sparsefeed.sparse.values import exactly, is_text
 
 _BITS = {dtype.itemsize: dtype for dtype in map(np.dtype, ("u1", "u2", "u4", "u8", "c16"))}
-_REAL_TYPES = {dtype for dtype in NUMBER_TYPES if dtype.kind != "c"}
-_FEW_CELLS = 1 << 14
 _NO_CELLS = np.empty(0, np.uint32)
 _FALSE = np.array([255, 0, 0], np.uint8)  # as a pattern
 
 Test = tuple[Array, Array]  # cells as unsigned integers, and the `_pattern` of those to drop
 
 
-def from_dense(array: Any, ignore_value: Any = None, *, threads: int | None = None) -> Sparse:
+def from_dense(array: object, ignore_value: object = None, *, threads: int | None = None) -> Sparse:
     """The cells of an array that differ from `ignore_value`, in row-major order. Nulls always go.
 
     The default is `""` for text, -1 for signed integers, 0 for floats and `False` for booleans; unsigned
@@ -39,40 +39,28 @@ def from_dense(array: Any, ignore_value: Any = None, *, threads: int | None = No
     >>> x.offsets.tolist(), x.indices.tolist(), x.values.tolist()
     ([0, 1, 3], [0, 0, 1], [4, 0, 9])
     """
-    if type(array) is np.ndarray and array.ndim and ignore_value is None:
-        is_few = 0 < array.size <= _FEW_CELLS and threads is None
-        if is_few and array.dtype in _REAL_TYPES and array.flags.aligned:
-            return _from_few(array)
-        if array.dtype.kind == "O" and (x := _from_strings(array, threads)) is not None:
-            return x
-    elif isinstance(array, Sparse):
+    if isinstance(array, Sparse):
         return array
-    elif is_scipy(array):
+    if is_scipy(array):
         return Sparse.from_scipy(array)
+    if type(array) is np.ndarray and array.dtype.kind == "O" and array.ndim and ignore_value is None:
+        strings = _from_strings(array, threads)
+        if strings is not None:
+            return strings
     cells, present, shape = grid = as_grid(array, threads)
     if is_text(cells) or cells.dtype.kind in "SU":
         return _from_text(grid, ignore_value, threads)
-    dtype, bits = cells.dtype, cells.view(_BITS[cells.itemsize])
-    ignored = None
-    if not (ignore_value is None or (isinstance(ignore_value, str | bytes) and _is_untyped(grid))):
-        ignored = exactly("ignore_value", ignore_value, dtype)
-    if dtype.kind == "c":
-        test = _where(cells != (0 if ignored is None else ignored) if ignored == ignored else cells == cells)
+    bits = cells.view(_BITS[cells.itemsize])
+    is_unstated = ignore_value is None or (isinstance(ignore_value, str | bytes) and _is_untyped(grid))
+    ignored = None if is_unstated else exactly("ignore_value", ignore_value, cells.dtype)
+    if cells.dtype.kind != "c":
+        test = readonly(bits), _pattern(cells.dtype, None if ignored is None else ignored.tobytes())
+    elif ignored != ignored:  # NaN
+        test = _where(cells == cells)
     else:
-        test = bits, _pattern(dtype, None if ignored is None else ignored.tobytes())
+        test = _where(cells != (ignored or 0))
     offsets, indices, values = _compress(bits, test, present, shape, threads)
-    return assemble(offsets, indices, values.view(dtype), shape)
-
-
-def _from_few(array: Array) -> Sparse:
-    """As for a request, where preparing for nulls and threads would take half of the time."""
-    dtype, shape, size = array.dtype, array.shape, array.size
-    cells, words, rows = array.ravel().view(_BITS[dtype.itemsize]), (size + 63) // 64, size // shape[-1]
-    marks, offsets = np.empty(words, _BITS[8]), np.empty(rows + 1, INT32)
-    offsets[rows] = entries = kernels.mark(0, words, cells, _pattern(dtype, None), False, marks)
-    indices, values = np.empty(entries, INT32), np.empty(entries, cells.dtype)
-    kernels.collect(0, words, cells, marks, shape[-1], 0, offsets, indices, values)
-    return assemble(offsets, indices, values.view(dtype), shape)
+    return assemble(offsets, indices, values.view(cells.dtype), shape)
 
 
 def _from_strings(array: Array, threads: int | None) -> Sparse | None:
@@ -84,7 +72,8 @@ def _from_strings(array: Array, threads: int | None) -> Sparse | None:
         kept = cells != ""
     except (TypeError, ValueError):  # pandas' NA, or an array
         return None
-    if (values := all_strings(cells.compress(kept).tolist())) is None:
+    values = all_strings(cells.compress(kept).tolist())
+    if values is None:
         return None
     offsets, indices, _ = _compress(_NO_CELLS, _where(kept), None, array.shape, threads)
     return assemble(offsets, indices, values, array.shape)
@@ -96,17 +85,18 @@ def _is_untyped(grid: Grid) -> bool:
 
 
 def _where(kept: Array) -> Test:
-    return kept.view(np.uint8), _FALSE
+    return readonly(kept.view(np.uint8)), _FALSE
 
 
 @functools.lru_cache(maxsize=64)
 def _pattern(dtype: np.dtype, ignored: bytes | None) -> Array:
-    """The bits that equal the ignore value, as `mark` takes them: a mask, the lowest match and the span."""
+    """The bits that equal the ignore value, as `mark` takes them: a mask, the lowest match and the spread."""
     bits = _BITS[dtype.itemsize]
     if ignored is None and dtype.kind == "u":
         return np.array([0, 1, 0], bits)  # which nothing matches
     ignored = ignored or dtype.type(-1 if dtype.kind == "i" else 0).tobytes()
-    value, low = np.frombuffer(ignored, dtype)[0], int(np.frombuffer(ignored, bits)[0])
+    value = np.frombuffer(ignored, dtype)[0]
+    low = int(np.frombuffer(ignored, bits)[0])
     mask = 256**dtype.itemsize - 1
     if dtype.kind == "b" and value:  # any byte but 0 is true
         return np.array([mask, 1, mask - 1], bits)
@@ -120,7 +110,7 @@ def _both(present: Array | None, kept: Array) -> Array:
     return kept if present is None else present & kept
 
 
-def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
+def _from_text(grid: Grid, ignored: object, threads: int | None) -> Sparse:
     cells, present, shape = grid
     ignored = "" if ignored is None else ignored
     if not isinstance(ignored, str | bytes):
@@ -139,7 +129,7 @@ def _from_text(grid: Grid, ignored: Any, threads: int | None) -> Sparse:
     return assemble(offsets, indices, values, shape)
 
 
-def _differing(texts: Any, ignored: bytes) -> Array:
+def _differing(texts: pa.Array, ignored: bytes) -> Array:
     """Which cells are neither null nor the ignore value."""
     if ignored:
         import pyarrow.compute as pc
@@ -153,11 +143,12 @@ def _compress(
     cells: Array, test: Test, present: Array | None, shape: tuple[int, ...], threads: int | None
 ) -> tuple[Array, Array, Array]:
     """Offsets, indices and values of the flat `cells` that are `present` and pass the `test`."""
-    rows, width = math.prod(shape[:-1]), shape[-1]
+    rows = math.prod(shape[:-1])
+    width = shape[-1]
     size = rows * width
     if size == 0:
         dtype = index_dtype(rows, width)
-        check_size("the row offsets", shape[:-1], dtype.itemsize, MAX_BYTES, "put the widest axis last")
+        check_size("the row offsets", shape[:-1], dtype.itemsize, "put the widest axis last")
         return np.zeros(rows + 1, dtype), np.empty(0, dtype), np.empty(0, cells.dtype)
     marks = empty(-(-size // 64), _BITS[8])
     bounds = cuts(len(marks), size * min(cells.itemsize, 4) // 2, threads)
@@ -167,17 +158,15 @@ def _compress(
             kernels.mark(start, stop, *_where(present), False, marks)
         return kernels.mark(start, stop, *test, present is not None, marks)
 
-    begins, entries = {0: 0}, 0
-    for share, count in enumerate(each(mark, bounds, threads), 1):
-        begins[bounds[share]] = entries = entries + count
+    begins = dict(zip(bounds, accumulate(each(mark, bounds, threads), initial=0), strict=True))
+    entries = begins[len(marks)]
     dtype = index_dtype(rows, width, entries)
     offsets, indices = empty(rows + 1, dtype), empty(entries, dtype)
     values = empty(entries if len(cells) else 0, cells.dtype)
 
     def collect(start: int, stop: int) -> None:
-        kernels.collect(
-            start, stop, cells, marks, width, begins[start], offsets, indices[: begins[stop]], values
-        )
+        out = offsets, indices[: begins[stop]], values
+        kernels.collect(start, stop, readonly(cells), marks, width, begins[start], out)
 
     each(collect, bounds, threads)
     offsets[rows] = entries

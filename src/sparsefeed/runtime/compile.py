@@ -1,9 +1,11 @@
-"""How kernels are compiled, and kept on disk for the next process."""
+"""How kernels are compiled, and kept on disk for the next process.
+
+No other module touches the private parts of Numba's compiler.
+"""
 
 import contextlib
 import functools
 import hashlib
-import inspect
 import os
 import pickle
 import sys
@@ -12,29 +14,35 @@ from collections.abc import Callable, Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
+from numba.core import base, caching, codegen, compiler, event, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 import sparsefeed
 
+if numba.config.DISABLE_JIT:
+    raise ImportError("sparsefeed's kernels only run compiled; unset NUMBA_DISABLE_JIT, or set it to 0")
+
 Array = NDArray[Any]
-Input = Annotated[Array, "read-only"]  # an argument of a kernel that needs no `readonly` around it
-F = TypeVar("F", bound=Callable[..., Any])
+Input = Array  # no longer special: wrap the argument in `readonly`
+F = TypeVar("F", bound=Callable[..., object])
 
 # Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 # All that a kernel can reach. No other layer defines one, and these import no code or constant from another.
 COMPILED_LAYERS = ("runtime", "kernels")
+CPU_FEATURES = numba.config.CPU_FEATURES
+if CPU_FEATURES is None:
+    CPU_FEATURES = codegen.get_host_cpu_features()
 
 # Kernels fill arrays that Python allocated, so they need no reference counts (`_nrt`).
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CHECKSUM_BYTES = 32
 
 
@@ -42,28 +50,28 @@ def kernel(function: F) -> F:
     """Compile on first call, or load from disk. A kernel releases the GIL, and never allocates or raises."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
-    inputs = [parameter.annotation is Input for parameter in inspect.signature(function).parameters.values()]
-    if any(inputs):
-        dispatcher.compile = functools.partial(_compile_read_only, dispatcher, dispatcher.compile, inputs)
     return dispatcher
-
-
-@global_compiler_lock
-def _compile_read_only(dispatcher: Any, compile: Any, inputs: list[bool], given: tuple[Any, ...]) -> Any:
-    """Writable inputs get the code for read-only ones, since making a view costs as much as a call."""
-    kinds = tuple(
-        kind.copy(readonly=True) if is_input else kind for kind, is_input in zip(given, inputs, strict=True)
-    )
-    entry = compile(kinds)
-    if given not in dispatcher.overloads:
-        result = dispatcher.overloads[kinds]
-        dispatcher.add_overload(result._replace(signature=result.signature.replace(args=given)))
-    return entry
 
 
 def inline(function: F) -> F:
     """A step of a kernel: compiled into its callers, and not callable from Python."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@contextlib.contextmanager
+def on_first_compile(tell: Callable[[], object]) -> Iterator[None]:
+    """Within this, call `tell` once, when a kernel is not on disk and starts to compile."""
+    tell_once = functools.cache(tell)
+
+    class Listener(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            tell_once()
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
 
 
 class _DiskCache(caching.NullCache):
@@ -76,7 +84,7 @@ class _DiskCache(caching.NullCache):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: object, context: base.BaseContext) -> compiler.CompileResult | None:
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(OSError):
                 stored = path.read_bytes()
@@ -86,7 +94,7 @@ class _DiskCache(caching.NullCache):
                     return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: object, result: compiler.CompileResult) -> None:
         if result.library.has_dynamic_globals:  # it holds addresses of this process
             return
         payload = serialize.dumps(result._reduce())
@@ -101,8 +109,8 @@ class _DiskCache(caching.NullCache):
                 with contextlib.suppress(OSError):
                     draft.unlink()
 
-    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        key = repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK))
+    def _paths(self, signature: object, target: codegen.Codegen) -> list[Path]:
+        key = repr((signature, target.magic_tuple(), numba.config.BOUNDSCHECK))
         name = f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
         return [folder / name for folder in _cache_folders()]
 
@@ -110,27 +118,32 @@ class _DiskCache(caching.NullCache):
 @functools.cache
 def _cache_folders() -> list[Path]:
     """Where compiled code may live, best first. The name changes with anything that the code depends on."""
-    here = Path(__file__).parent
-    versions = sys.version, numba.__version__, np.__version__, sparsefeed.__version__
-    digest = hashlib.sha256(repr(versions).encode())
-    for layer in COMPILED_LAYERS:
-        for source in _files_below(resources.files(sparsefeed) / layer):
-            digest.update(source.read_bytes())
+    versions = sys.version, numba.__version__, np.__version__, sparsefeed.__version__, _SOURCES
+    name = f"sparsefeed-{hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, name)]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    roots: list[Any] = (
-        [numba.config.CACHE_DIR] if numba.config.CACHE_DIR else [here / "__pycache__", user_cache]
-    )
-    return [Path(root, f"sparsefeed-{digest.hexdigest()[:16]}") for root in roots]
+    return [Path(__file__).parent / "__pycache__" / name, Path(user_cache, name)]
+
+
+def source_digest(*folders: str) -> str:
+    """Of all code in these folders of the package, also in a zip, as on Spark, or as bytecode alone."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        for source in _files_below(resources.files(sparsefeed) / folder):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def _files_below(folder: Traversable) -> Iterator[Traversable]:
-    """Also where the package is in a zip, as on Spark's executors, or comes as bytecode alone."""
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".pyc")):
             yield entry
         elif entry.is_dir() and entry.name != "__pycache__":
             yield from _files_below(entry)
 
+
+_SOURCES = source_digest(*COMPILED_LAYERS)  # now, since an upgrade may replace them under a running process
 
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would inherit a lock that nobody releases.

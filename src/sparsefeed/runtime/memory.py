@@ -10,7 +10,6 @@ from sparsefeed.runtime.compile import Array, kernel
 
 INT32_MAX = 2**31 - 1
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
-
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _POOLED_ITEMS = 1 << 14
 _staggers = itertools.cycle(range(0, 4096, 1024 + 64))

@@ -1,4 +1,4 @@
-"""An array that grows piece by piece, in little more memory than it finally needs."""
+"""An array that grows block by block, in little more memory than it finally needs."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,43 +11,45 @@ _SEGMENT_ITEMS = 1 << 21
 
 
 class Pile:
-    """Pieces are copied into a segment that should hold them all. If it does not, others follow."""
+    """Blocks are copied into a segment that should hold them all. If it does not, others follow."""
 
     def __init__(self) -> None:
         self.size = 0
         self._segments: list[Array] = []
         self._used = 0  # of the last segment
 
-    def add(self, piece: Array, share: float = 0, shift: int = 0, dtype: np.dtype | None = None) -> None:
-        """Append `piece + shift`. `share` is how much of the input has come so far, or 0 if unknown."""
-        dtype = piece.dtype if dtype is None else dtype
+    def add(self, block: Array, share: float = 0, shift: int = 0, dtype: np.dtype | None = None) -> None:
+        """Append `block + shift`. `share` is how much of the input has come so far, or 0 if unknown."""
+        dtype = block.dtype if dtype is None else dtype
         last = self._segments[-1] if self._segments else None
-        if last is None or self._used + len(piece) > len(last) or dtype.itemsize > last.itemsize:
+        if last is None or self._used + len(block) > len(last) or dtype.itemsize > last.itemsize:
             if last is not None:
                 self._segments[-1] = last[: self._used]
-            expected = (self.size + len(piece)) / share - self.size if share else _SEGMENT_ITEMS
-            room = len(piece) if share == 1 else max(len(piece), int(expected * _ALLOWANCE))
-            last, self._used = empty(room, dtype), 0
-            self._segments.append(last)
-        place = last[self._used : self._used + len(piece)]
+            expected = (self.size + len(block)) / share - self.size if share else _SEGMENT_ITEMS
+            room = len(block) if share == 1 else max(len(block), int(expected * _ALLOWANCE))
+            self._segments.append(empty(room, dtype))
+            self._used = 0
+        place = self._segments[-1][self._used : self._used + len(block)]
         if shift:
-            np.add(piece, shift, out=place, dtype=place.dtype)
+            np.add(block, shift, out=place, dtype=place.dtype)
         else:
-            place[:] = piece
-        self._used += len(piece)
-        self.size += len(piece)
+            place[:] = block
+        self._used += len(block)
+        self.size += len(block)
 
     def finish(self, dtype: np.dtype | None = None) -> Array:
-        """The whole array, by default in the widest type of its pieces."""
+        """The whole array, by default in the widest type of its blocks."""
         segments, self._segments = self._segments, []
         segments[-1] = segments[-1][: self._used]
         dtype = dtype or np.result_type(*{segment.dtype for segment in segments})
         if len(segments) == 1 and segments[0].dtype == dtype:
             return segments[0]
-        whole, end = empty(self.size, dtype), self.size
+        whole = empty(self.size, dtype)
+        end = self.size
         while segments:
             start = end - len(segments[-1])
-            whole[start:end], end = segments.pop(), start
+            whole[start:end] = segments.pop()
+            end = start
             if self.size > 4 * _SEGMENT_ITEMS:  # or the pool would hold everything twice
                 pa.default_memory_pool().release_unused()
         return whole

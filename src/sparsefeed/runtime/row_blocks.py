@@ -1,30 +1,20 @@
-"""Sharing out rows and copies among threads, and the limit on what is allocated."""
+"""Cutting rows into blocks for threads to work on."""
 
-import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from sparsefeed.arguments import check_integer
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import empty
 from sparsefeed.runtime.threads import in_order, thread_count
 
 Result = TypeVar("Result")
 
-MAX_BYTES = 2**34
 SHARE_BYTES = 1 << 22  # moving less than this does not pay for a thread
 _TRANSPOSED_BYTES = 1 << 18
-
-
-def check_size(what: str, shape: tuple[int, ...], item_bytes: int, max_bytes: int, remedy: str) -> int:
-    """The bytes in an array of this shape, which must not pass `max_bytes`."""
-    size = math.prod(shape) * item_bytes
-    if size > check_integer("max_bytes", max_bytes, 0):
-        raise ValueError(f"{what} of shape {shape} would take {size:,} bytes, over {max_bytes:,}; {remedy}")
-    return size
 
 
 def cuts(count: int, cost: int, threads: int | None, offsets: Array | None = None) -> list[int]:
@@ -32,13 +22,13 @@ def cuts(count: int, cost: int, threads: int | None, offsets: Array | None = Non
     if cost < 2 * SHARE_BYTES and threads is None:
         return [0, count]
     workers = thread_count(threads)
-    shares = min(cost // SHARE_BYTES, 2 * workers if workers > 1 else 1)
-    if shares < 2:
+    blocks = min(cost // SHARE_BYTES, 2 * workers if workers > 1 else 1)
+    if blocks < 2:
         return [0, count]
     if offsets is None:
-        inner = [count * share // shares for share in range(1, shares)]
+        inner = [count * block // blocks for block in range(1, blocks)]
     else:
-        entries = np.array([int(offsets[-1]) * share // shares for share in range(1, shares)], offsets.dtype)
+        entries = np.array([int(offsets[-1]) * block // blocks for block in range(1, blocks)], offsets.dtype)
         inner = offsets.searchsorted(entries).tolist()
     return [0, *sorted({cut for cut in inner if 0 < cut < count}), count]
 
@@ -50,29 +40,15 @@ def block_end(offsets: Array, start: int, entries: int) -> int:
     return max(int(offsets.searchsorted(offsets.dtype.type(limit), "right")) - 1, start + 1)
 
 
-def each(work: Callable[[int, int], Result], bounds: list[int], threads: int | None) -> list[Result]:
-    """`work(start, stop)` for the stretches between `bounds`."""
+def each(work: Callable[..., Result], bounds: list[int], threads: int | None, *given: object) -> list[Result]:
+    """`work(start, stop, *given)` for the blocks between `bounds`."""
     if len(bounds) == 2:
-        return [work(*bounds)]
-    return list(in_order(lambda stretch: work(*stretch), pairwise(bounds), threads))
-
-
-def in_blocks(
-    kernel: Callable[..., Result],
-    arguments: tuple[Any, ...],
-    count: int,
-    cost: int,
-    threads: int | None,
-    offsets: Array | None = None,
-) -> list[Result]:
-    """`kernel(start, stop, *arguments)` for each stretch between the `cuts`."""
-    if cost < 2 * SHARE_BYTES and threads is None:
-        return [kernel(0, count, *arguments)]
-    return each(lambda *stretch: kernel(*stretch, *arguments), cuts(count, cost, threads, offsets), threads)
+        return [work(*bounds, *given)]
+    return list(in_order(lambda block: work(*block, *given), pairwise(bounds), threads))
 
 
 def close_gaps(offsets: Array, bounds: list[int], places: Sequence[int] | Array, *arrays: Array) -> None:
-    """Join stretches of rows whose entries were each written from the `places` of its first row on."""
+    """Join blocks of rows whose entries were each written from the `places` of its first row on."""
     for start, stop in pairwise(bounds[1:]):
         begin, end = places[start], offsets[stop]
         if gap := begin - offsets[start]:
@@ -81,7 +57,7 @@ def close_gaps(offsets: Array, bounds: list[int], places: Sequence[int] | Array,
             offsets[start + 1 : stop + 1] -= gap
 
 
-def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
+def copied(array: Array, dtype: DTypeLike, threads: int | None = None) -> Array:
     """A C-ordered copy in another type."""
     if array.nbytes < SHARE_BYTES // 16:
         return array.astype(dtype, order="C")
@@ -99,7 +75,7 @@ def copied(array: Array, dtype: Any, threads: int | None = None) -> Array:
     return out
 
 
-def ones(count: int, dtype: Any = np.float32, threads: int | None = None) -> Array:
+def ones(count: int, dtype: DTypeLike = np.float32, threads: int | None = None) -> Array:
     out = empty(count, dtype)
-    in_blocks(lambda start, stop: out[start:stop].fill(1), (), count, out.nbytes, threads)
+    each(lambda start, stop: out[start:stop].fill(1), cuts(count, out.nbytes, threads), threads)
     return out

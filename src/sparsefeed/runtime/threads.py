@@ -42,14 +42,16 @@ class _Crew(Generic[Item, Result]):
     """Threads that each take the next item, so that reading it leaves it in the cache that needs it."""
 
     def __init__(self, work: Callable[[Item], Result], items: Iterator[Item], size: int) -> None:
-        self.work, self.items, self.size = work, items, size
+        self.work = work
+        self.items = items
+        self.size = size
         self.helpers: list[threading.Thread] = []
         self.taking = threading.Lock()
         self.taken = 0
         self.closed = False
         self.changed = threading.Condition()
         self.room = 2 * size  # how many more items may start before the caller takes a result
-        self.outcomes: dict[int, tuple[Any, BaseException | None]] = {}
+        self.outcomes: dict[int, tuple[Result, BaseException | None]] = {}
 
     def results(self) -> Iterator[Result]:
         process = os.getpid()
@@ -71,7 +73,9 @@ class _Crew(Generic[Item, Result]):
                     raise RuntimeError("this iteration began before a fork; start it in the child process")
         finally:
             if os.getpid() == process:
-                self._close()
+                with self.changed:
+                    self.closed = True
+                    self.changed.notify_all()
                 for helper in self.helpers:
                     if helper is not threading.current_thread():  # the garbage collector may run anywhere
                         helper.join()
@@ -92,7 +96,8 @@ class _Crew(Generic[Item, Result]):
         result, error = _END, None
         try:
             with self.taking:
-                number, self.taken = self.taken, self.taken + 1
+                number = self.taken
+                self.taken += 1
                 item = _END if self.closed else next(self.items, _END)
                 if item is not _END and len(self.helpers) < self.size - 1:
                     helper = threading.Thread(target=self._help, name="sparsefeed", daemon=True)
@@ -100,16 +105,11 @@ class _Crew(Generic[Item, Result]):
                     self.helpers.append(helper)
             if item is not _END:
                 result = self.work(item)
+        except KeyboardInterrupt:
+            raise
         except BaseException as caught:
-            if isinstance(caught, KeyboardInterrupt):
-                raise
             error = caught
         with self.changed:
             self.outcomes[number] = result, error
             self.closed |= result is _END
-            self.changed.notify_all()
-
-    def _close(self) -> None:
-        with self.changed:
-            self.closed = True
             self.changed.notify_all()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, index_dtype
+from sparsefeed.runtime.memory import index_dtype
 from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.container import Sparse, assemble
 
@@ -13,18 +13,18 @@ class SparseBuilder:
 
     def __init__(self) -> None:
         self.offsets, self.indices, self.values = Pile(), Pile(), Pile()
-        self.width, self.has_values = 0, False
+        self.width = 0
+        self.has_values = False
 
     def add(self, block: Sparse, share: float = 0) -> None:
         """`share` is how much of the input has come so far, or 0 if unknown."""
-        self.width, self.has_values = max(self.width, block.shape[-1]), block.values is not None
+        self.width = max(self.width, block.shape[-1])
         offsets = block.offsets[1:] if self.offsets.size else block.offsets
-        entries = self.indices.size + block.nnz
-        dtype = index_dtype(
-            self.width, int(entries / share) if share else entries
-        )  # widening later is costly
+        expected_entries = (self.indices.size + block.nnz) / (share or 1)  # widening later is costly
+        dtype = index_dtype(self.width, int(expected_entries))
         self.offsets.add(offsets, share, self.indices.size, dtype)
         self.indices.add(block.indices, share, 0, dtype)
+        self.has_values = block.values is not None
         if self.has_values:
             self.values.add(block.values, share)
 
@@ -38,8 +38,7 @@ class SparseBuilder:
 def matrix(offsets: Array, indices: Array, values: Array | None, width: int) -> Sparse:
     """A block's arrays as a `Sparse`, with offsets and indices in the type that its width needs."""
     dtype = index_dtype(width)
-    if dtype is not INT32 or offsets.dtype != dtype or indices.dtype != dtype:
-        offsets, indices = offsets.astype(dtype, copy=False), indices.astype(dtype, copy=False)
+    offsets, indices = offsets.astype(dtype, copy=False), indices.astype(dtype, copy=False)
     return assemble(offsets, indices, values, (len(offsets) - 1, width))
 
 

@@ -1,23 +1,37 @@
 """Making sure of a tensor's arrays. Anyone can change them, so each call that relies on them checks anew."""
 
 import math
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.arrow.building import TEXT_TYPES
-from sparsefeed.errors import BadType
+from sparsefeed.errors import INT64_MAX, BadType
 from sparsefeed.kernels.tensors import row_layouts as kernels
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, INT32_MAX, INT64, index_dtype
-from sparsefeed.runtime.row_blocks import copied, in_blocks
+from sparsefeed.runtime.memory import INT32, INT64, index_dtype, readonly
+from sparsefeed.runtime.row_blocks import copied, cuts, each
 from sparsefeed.sparse.values import NUMBER_TYPES, Values, as_values, is_text
 
-Shape = tuple[int, ...]
-Parts = tuple[Array, Array, Values, Shape]  # offsets, indices, values, shape
+if TYPE_CHECKING:
+    from sparsefeed.sparse.container import Sparse
 
+Shape = tuple[int, ...]
+
+MAX_BYTES = 2**34
 BAD_OFFSETS = "offsets must rise from 0 to the number of entries, and never fall"
+
+
+class Parts(NamedTuple):
+    """Of the right types and lengths, whatever their contents."""
+
+    offsets: Array
+    indices: Array
+    values: Values
+    shape: Shape
 
 
 class Checked(NamedTuple):
@@ -31,7 +45,7 @@ class Checked(NamedTuple):
     longest: int
 
 
-def as_shape(name: str, shape: Any) -> Shape:
+def as_shape(name: str, shape: Iterable[int]) -> Shape:
     if not np.iterable(shape):
         raise BadType(f"{name} must be a sequence of sizes, such as (rows, width), got {shape!r}")
     sizes = tuple(check_integer(f"each size in {name}", size, 0) for size in shape)
@@ -40,7 +54,7 @@ def as_shape(name: str, shape: Any) -> Shape:
     return sizes
 
 
-def as_integers(name: str, integers: Any) -> Array:
+def as_integers(name: str, integers: ArrayLike) -> Array:
     """A contiguous int32 or int64 array. Unsigned numbers past that become negative, and so out of range."""
     array = np.asarray(integers)
     if array.dtype.kind not in "iu" and array.size:
@@ -48,9 +62,10 @@ def as_integers(name: str, integers: Any) -> Array:
     return np.require(array, INT32 if array.dtype == INT32 else INT64, ["C", "A"])
 
 
-def converted(offsets: Any, indices: Any, values: Any, shape: Any) -> Parts:
+def converted(offsets: ArrayLike, indices: ArrayLike, values: Values, shape: Iterable[int]) -> Parts:
     """A user's parts, checked in full and in the types that the container stores."""
-    shape, values = as_shape("shape", shape), as_values(values)
+    shape = as_shape("shape", shape)
+    values = as_values(values)
     offsets, indices = as_integers("offsets", offsets), as_integers("indices", indices)
     rows = math.prod(shape[:-1])
     if offsets.shape != (rows + 1,):
@@ -65,10 +80,8 @@ def converted(offsets: Any, indices: Any, values: Any, shape: Any) -> Parts:
         raise ValueError(f"there are {len(indices)} indices but {len(values)} values")
     if offsets[0] != 0 or offsets[-1] != len(indices):
         raise ValueError(f"{BAD_OFFSETS}; got {offsets[0]} to {offsets[-1]} for {len(indices)} entries")
-    surveyed(
-        (offsets.astype(np.promote_types(offsets.dtype, indices.dtype), copy=False), indices, None, shape),
-        None,
-    )
+    wide_offsets = offsets.astype(np.promote_types(offsets.dtype, indices.dtype), copy=False)
+    surveyed(Parts(wide_offsets, indices, None, shape), None)
     return fitted(offsets, indices, values, shape)
 
 
@@ -76,80 +89,61 @@ def fitted(offsets: Array, indices: Array, values: Values, shape: Shape) -> Part
     """Parts with offsets and indices in the type that their sizes call for."""
     dtype = index_dtype(len(offsets) - 1, shape[-1], len(indices))
     offsets = offsets if offsets.dtype == dtype else copied(offsets, dtype)
-    return offsets, indices if indices.dtype == dtype else copied(indices, dtype), values, shape
+    indices = indices if indices.dtype == dtype else copied(indices, dtype)
+    return Parts(offsets, indices, values, shape)
 
 
-def parts(x: Any) -> Parts:
-    """The parts of `x`, with the right types and lengths. This takes constant time: contents are not read."""
-    offsets, indices, values, shape = found = x.offsets, x.indices, x.values, x.shape
-    rows = _row_count(shape)
-    if (
-        rows >= 0
-        and type(offsets) is type(indices) is np.ndarray
-        and offsets.ndim == indices.ndim == 1
-        and len(offsets) == rows + 1
-        and offsets.dtype
-        == indices.dtype
-        == (INT64 if rows | shape[-1] | len(indices) > INT32_MAX else INT32)
+def parts(x: "Sparse") -> Parts:
+    """The parts of `x`. Unless someone has replaced one, this takes constant time: contents are not read."""
+    offsets, indices, values, shape = found = Parts(x.offsets, x.indices, x.values, x.shape)
+    is_intact = (
+        _is_shape(shape)
+        and _is_flat(offsets)
+        and _is_flat(indices)
+        and len(offsets) == math.prod(shape[:-1]) + 1
+        and offsets.dtype == indices.dtype == index_dtype(len(offsets) - 1, shape[-1], len(indices))
         and offsets.item(0) == 0
-        and offsets.item(rows) == len(indices)
-        and offsets.flags.c_contiguous
-        and indices.flags.c_contiguous
-        and (values is None or _suits(values, indices))
-    ):
-        return found
-    return converted(*found)
-
-
-def _row_count(shape: Any) -> int:
-    """-1 unless the shape is a tuple of sizes."""
-    if type(shape) is not tuple or not shape:
-        return -1
-    rows = width = 1
-    for size in shape:
-        if type(size) is not int or size >> 63:
-            return -1
-        rows, width = rows * width, size
-    return rows
-
-
-def _suits(values: Any, indices: Array) -> bool:
-    if type(values) is np.ndarray:
-        return (
-            values.ndim == 1
-            and len(values) == len(indices)
-            and values.dtype in NUMBER_TYPES
-            and values.flags.c_contiguous
-        )
-    return (
-        is_text(values)
-        and len(values) == len(indices)
-        and values.type in TEXT_TYPES
-        and not values.null_count
+        and offsets.item(-1) == len(indices)
+        and (values is None or (_can_be_stored(values) and len(values) == len(indices)))
     )
+    return found if is_intact else converted(*found)
 
 
-def checked(x: Any, threads: int | None = None) -> Checked:
+def _is_shape(shape: Shape) -> bool:
+    is_tuple = type(shape) is tuple and len(shape) > 0
+    return is_tuple and all(type(size) is int and 0 <= size <= INT64_MAX for size in shape)
+
+
+def _is_flat(array: Array) -> bool:
+    return type(array) is np.ndarray and array.ndim == 1 and array.flags.c_contiguous
+
+
+def _can_be_stored(values: Values) -> bool:
+    if _is_flat(values):
+        return values.dtype in NUMBER_TYPES
+    return is_text(values) and values.type in TEXT_TYPES and not values.null_count
+
+
+def checked(x: "Sparse", threads: int | None = None) -> Checked:
     """The parts of `x`, with every offset and index in range."""
     return surveyed(parts(x), threads)
 
 
 def surveyed(x: Parts, threads: int | None) -> Checked:
-    offsets, indices, _, shape = x
-    rows = len(offsets) - 1
-    found = in_blocks(
-        kernels.survey, (offsets, indices, shape[-1]), rows, 2 * len(indices) + 4 * rows, threads, offsets
-    )
-    state, longest = found[0] if len(found) == 1 else map(max, zip(*found, strict=True))
+    rows = len(x.offsets) - 1
+    bounds = cuts(rows, 2 * len(x.indices) + 4 * rows, threads, x.offsets)
+    found = each(kernels.survey, bounds, threads, readonly(x.offsets), readonly(x.indices), x.shape[-1])
+    state, longest = found[0] if len(found) == 1 else map(max, *found)
     if state > kernels.DISORDERED:
         refuse(x)
-    return tuple.__new__(Checked, (*x, state == kernels.CANONICAL, longest))  # quicker than `Checked(...)`
+    return Checked(*x, state == kernels.CANONICAL, longest)
 
 
 def refuse(x: Parts) -> NoReturn:
     """Say what is wrong with parts that a kernel found unsound."""
-    offsets, indices, width = x[0], x[1], x[3][-1]
-    if (falls := np.flatnonzero(offsets[1:] < offsets[:-1])).size:
+    offsets, indices, _, (*_, width) = x
+    falls = np.flatnonzero(offsets[1:] < offsets[:-1])
+    if falls.size:
         row = falls[0]
         raise ValueError(f"{BAD_OFFSETS}; row {row} runs from {offsets[row]} to {offsets[row + 1]}")
     entry = int(np.argmax((indices < 0) | (indices >= width)))
@@ -161,6 +155,14 @@ def refuse(x: Parts) -> NoReturn:
 
 def row_of(offsets: Array, entry: int) -> int:
     return int(offsets.searchsorted(entry, "right")) - 1
+
+
+def check_size(what: str, shape: Shape, item_bytes: int, remedy: str, max_bytes: int = MAX_BYTES) -> int:
+    """The bytes in an array of this shape, which must not pass `max_bytes`."""
+    size = math.prod(shape) * item_bytes
+    if size > check_integer("max_bytes", max_bytes, 0):
+        raise ValueError(f"{what} of shape {shape} would take {size:,} bytes, over {max_bytes:,}; " + remedy)
+    return size
 
 
 def check_ids(caller: str, values: Values) -> None:

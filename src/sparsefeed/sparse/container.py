@@ -1,21 +1,24 @@
 """The container that every operation returns."""
 
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
+import pyarrow as pa
+from numpy.typing import ArrayLike, DTypeLike
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, index_dtype
-from sparsefeed.runtime.row_blocks import MAX_BYTES, copied, ones
-from sparsefeed.sparse import exports, imports
-from sparsefeed.sparse import indexing as rows
+from sparsefeed.runtime.row_blocks import copied, ones
+from sparsefeed.sparse import exports, imports, indexing
 from sparsefeed.sparse.canonical_form import canonical_parts
-from sparsefeed.sparse.checks import check_ids, checked, converted, fitted, parts, row_of
+from sparsefeed.sparse.checks import MAX_BYTES, check_ids, checked, converted, fitted, parts, row_of
 from sparsefeed.sparse.values import Values, is_text, number_type
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
 
 
 class Sparse:
@@ -32,17 +35,18 @@ class Sparse:
     [[1.0, 0.0, 0.0, 0.0], [0.0, 2.0, 0.0, 0.5]]
     """
 
+    __module__ = "sparsefeed"  # pickles name this, which will not move
     __slots__ = ("indices", "offsets", "shape", "values")
     offsets: Array
     indices: Array
     values: Values
     shape: tuple[int, ...]
 
-    def __init__(self, offsets: Any, indices: Any, values: Any, shape: Iterable[int]) -> None:
+    def __init__(self, offsets: ArrayLike, indices: ArrayLike, values: Values, shape: Iterable[int]) -> None:
         self.offsets, self.indices, self.values, self.shape = converted(offsets, indices, values, shape)
 
     @staticmethod
-    def from_coo(indices: Any, values: Any, dense_shape: Iterable[int]) -> "Sparse":
+    def from_coo(indices: ArrayLike, values: Values, dense_shape: Iterable[int]) -> "Sparse":
         """From coordinates `[nnz, rank]`. Rows may come in any order; the order within a row is kept.
 
         >>> sf.Sparse.from_coo([[1, 2], [0, 3], [1, 0]], [7, 8, 9], (2, 4)).values.tolist()
@@ -51,7 +55,7 @@ class Sparse:
         return assemble(*imports.from_coo(indices, values, dense_shape))
 
     @staticmethod
-    def from_scipy(matrix: Any) -> "Sparse":
+    def from_scipy(matrix: object) -> "Sparse":
         """From a SciPy matrix or array of any format, with its duplicates and stored zeros.
 
         >>> from scipy.sparse import eye
@@ -72,17 +76,17 @@ class Sparse:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> "Sparse":
-        return assemble(*rows.select(parts(self), key))
+    def __getitem__(self, key: indexing.Key) -> "Sparse":
+        return assemble(*indexing.select(parts(self), key))
 
     def __repr__(self) -> str:
         kind = self.values.type if is_text(self.values) else getattr(self.values, "dtype", None)
         return f"Sparse(shape={self.shape}, nnz={self.nnz}, values={kind})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Sparse, (self.offsets, self.indices, self.values, self.shape)
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise BadType("a Sparse is not a NumPy array; convert it with to_dense() or to_scipy()")
 
     def astype(self, dtype: DTypeLike) -> "Sparse":
@@ -129,9 +133,9 @@ class Sparse:
         >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_coo()]
         [[[1, 3], [1, 1]], [1.0, 1.0], [2, 4]]
         """
-        _, indices, values, _ = x = parts(self)
-        coordinates, shape = exports.coordinates(x, False, threads)
-        return coordinates, ones(len(indices), threads=threads) if values is None else values, shape
+        x = parts(self)
+        coordinates, shape = exports.coordinates(x, threads, positions=False)
+        return coordinates, ones(len(x.indices), threads=threads) if x.values is None else x.values, shape
 
     def to_id_coo(self, *, threads: int | None = None) -> tuple[Array, Array, Array]:
         """TensorFlow's triple for id lists: coordinates `[row, position]`, int64 ids and dense shape.
@@ -139,12 +143,12 @@ class Sparse:
         >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_id_coo()]
         [[[1, 0], [1, 1]], [3, 1], [2, 2]]
         """
-        _, indices, values, _ = x = parts(self)
-        check_ids("to_id_coo", values)
-        coordinates, shape = exports.coordinates(x, True, threads)
-        return coordinates, copied(indices, INT64, threads), shape
+        x = parts(self)
+        check_ids("to_id_coo", x.values)
+        coordinates, shape = exports.coordinates(x, threads, positions=True)
+        return coordinates, copied(x.indices, INT64, threads), shape
 
-    def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> Any:
+    def to_scipy(self, duplicates: str = "sum", *, threads: int | None = None) -> "csr_matrix":
         """A `csr_matrix` of `[rows, width]`, sorted and unique. It shares arrays that are so already.
 
         `duplicates` is `"sum"`, `"first"`, `"last"` or `"error"`.
@@ -157,7 +161,7 @@ class Sparse:
     def to_dense(
         self,
         duplicates: str = "sum",
-        fill: Any = 0,
+        fill: object = 0,
         *,
         max_bytes: int = MAX_BYTES,
         threads: int | None = None,
@@ -189,7 +193,7 @@ class Sparse:
         """
         return exports.to_padded(checked(self, threads), length, pad, keep, side, max_bytes, threads)
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self) -> pa.Array:
         """One list of indices per row, or with values a struct of the lists `indices` and `values`.
 
         >>> sf.Sparse([0, 1, 3], [2, 3, 1], None, (2, 4)).to_arrow().to_pylist()
@@ -205,7 +209,7 @@ def assemble(offsets: Array, indices: Array, values: Values, shape: tuple[int, .
     return x
 
 
-def check_sparse(caller: str, x: Any) -> Sparse:
+def check_sparse(caller: str, x: object) -> Sparse:
     if not isinstance(x, Sparse):
         raise BadType(f"{caller} takes a Sparse, such as batch[name], got {type(x).__name__}")
     return x
@@ -226,6 +230,7 @@ def concatenate(tensors: Iterable[Sparse], *, threads: int | None = None) -> Spa
     listed = [] if isinstance(tensors, Sparse) else list(tensors)
     if not listed:
         raise ValueError("tensors must be a list of at least one Sparse")
-    if others := [type(x).__name__ for x in listed if not isinstance(x, Sparse)]:
-        raise BadType(f"tensors must all be Sparse, got {others[0]}")
-    return assemble(*rows.join([parts(x) for x in listed], threads))
+    for x in listed:
+        if not isinstance(x, Sparse):
+            raise BadType(f"tensors must all be Sparse, got {type(x).__name__}")
+    return assemble(*indexing.join([parts(x) for x in listed], threads))

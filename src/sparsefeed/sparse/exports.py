@@ -1,7 +1,6 @@
 """A tensor in other layouts: coordinates, SciPy, dense, padded and Arrow."""
 
-import functools
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,128 +9,139 @@ from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.tensors import row_layouts as kernels
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64, empty
-from sparsefeed.runtime.row_blocks import check_size, copied, in_blocks, ones
-from sparsefeed.sparse.canonical_form import RULE_NAMES, RULES, canonical_parts
-from sparsefeed.sparse.checks import Checked, Parts, check_ids, refuse, surveyed
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, INT64, empty, readonly
+from sparsefeed.runtime.row_blocks import copied, cuts, each, ones
+from sparsefeed.sparse.canonical_form import RULES, canonical_parts
+from sparsefeed.sparse.checks import Checked, Parts, check_ids, check_size, refuse, surveyed
 from sparsefeed.sparse.values import ONE, exactly, is_text
 
-_SUMMED = FLOAT32, FLOAT64
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+_SMALLER = "convert fewer rows at a time, or raise " + option("max_bytes")
+_NOT_DENSE = "keep it sparse, " + _SMALLER
+_SHORTER = "pass a shorter length, " + _SMALLER
 
 
-def coordinates(x: Parts, positions: bool, threads: int | None) -> tuple[Array, Array]:
+def coordinates(x: Parts, threads: int | None, *, positions: bool) -> tuple[Array, Array]:
     """Each entry's coordinates, and the dense shape. With `positions` the last is its place in the row."""
-    offsets, indices, _, sizes = x
-    out, shape = empty(len(indices) * len(sizes), INT64), np.array(sizes, INT64)
-    arguments = offsets, indices, shape, positions, out
-    longest = in_blocks(kernels.write_coordinates, arguments, len(offsets) - 1, out.nbytes, threads, offsets)
+    shape = np.array(x.shape, INT64)
+    out = empty(len(x.indices) * len(shape), INT64)
+    bounds = cuts(len(x.offsets) - 1, out.nbytes, threads, x.offsets)
+    given = readonly(x.offsets), readonly(x.indices), shape, positions, out
+    longest = each(kernels.write_coordinates, bounds, threads, *given)
     if -1 in longest:
         refuse(x)
     if positions:
         shape[-1] = max(longest)
-    return out.reshape(len(indices), len(sizes)), shape
+    return out.reshape(-1, len(shape)), shape
 
 
-def to_scipy(x: Checked, duplicates: str, threads: int | None) -> Any:
+def to_scipy(x: Checked, duplicates: str, threads: int | None) -> "csr_matrix":
+    from scipy.sparse import csr_matrix
+
     if is_text(x.values):
         raise BadType("SciPy cannot hold text; use to_coo or to_dense, or hash the text with hash_tokens")
-    if x.values is not None and x.values.dtype.char == "e":  # nor this
+    if x.values is not None and x.values.dtype == np.float16:  # nor this
         x = x._replace(values=copied(x.values, np.float32, threads))
     offsets, indices, values, shape = canonical_parts(x, duplicates, threads)
-    # SciPy's constructor would check again, and copy arrays that are slices of larger ones.
-    kind, blank = _blank_matrix()
-    matrix: Any = object.__new__(kind)
-    matrix.__dict__ = blank.copy()
-    matrix._shape, matrix.indptr, matrix.indices = (len(offsets) - 1, shape[-1]), offsets, indices
+    # Given the arrays, SciPy's constructor would check them again, and copy slices of larger ones.
+    matrix = csr_matrix((len(offsets) - 1, shape[-1]))
+    matrix.indptr, matrix.indices = offsets, indices
     matrix.data = ones(len(indices), threads=threads) if values is None else values
+    matrix.has_canonical_format = True
     return matrix
 
 
-@functools.cache
-def _blank_matrix() -> tuple[type, dict[str, Any]]:
-    from scipy.sparse import csr_matrix
-
-    matrix = csr_matrix((1, 1))
-    matrix.has_canonical_format = True
-    return csr_matrix, dict(vars(matrix))
-
-
-def to_dense(x: Parts, duplicates: str, fill: Any, max_bytes: int, threads: int | None) -> Array:
-    check_choice("duplicates", duplicates, RULE_NAMES)
-    offsets, indices, values, shape = x
-    if is_text(values):
+def to_dense(x: Parts, duplicates: str, fill: object, max_bytes: int, threads: int | None) -> Array:
+    check_choice("duplicates", duplicates, RULES)
+    if is_text(x.values):
         return _text_to_dense(x, duplicates, fill, max_bytes, threads)
-    dtype = FLOAT32 if values is None else values.dtype
-    remedy = "keep it sparse, convert fewer rows at a time, or raise max_bytes"
-    size = check_size("a dense array", shape, dtype.itemsize, max_bytes, remedy)
-    fills, blank = _zero_fills(dtype) if type(fill) is int and fill == 0 else _fills(dtype, fill)
+    values = ONE if x.values is None else x.values
+    dtype = values.dtype
+    size = check_size("a dense array", x.shape, dtype.itemsize, _NOT_DENSE, max_bytes)
+    fills = np.array([0 if _is_default(fill) else exactly("fill", fill, dtype), -0.0], dtype)
+    is_blank = not any(fills[:1].tobytes())
     if size == 0:
         surveyed(x, threads)
-        return np.empty(shape, dtype)
-    out = cells = empty(size // dtype.itemsize, dtype)
+        return np.empty(x.shape, dtype)
+    out = empty(size // dtype.itemsize, dtype)
     # Where no duplicate can be an error, entries go straight to their cells, unsorted.
-    rule = RULES["error" if duplicates == "sum" and dtype not in _SUMMED else duplicates]
-    if dtype.char == "e":  # Numba has no float16
-        values, fills, cells = values.view(np.uint16), fills.view(np.uint16), out.view(np.uint16)
-    arguments = offsets, indices, ONE if values is None else values, fills, blank, rule, cells
-    if any(in_blocks(kernels.scatter_rows, arguments, len(offsets) - 1, size + 16 * len(indices), threads)):
-        del out, cells, arguments
-        return to_dense(
-            canonical_parts(surveyed(x, threads), duplicates, threads), "last", fill, max_bytes, threads
-        )
-    return out.reshape(shape)
+    rule = RULES["error" if duplicates == "sum" and dtype not in (FLOAT32, FLOAT64) else duplicates]
+    bounds = cuts(len(x.offsets) - 1, size + 16 * len(x.indices), threads)
+    rows = readonly(x.offsets), readonly(x.indices), readonly(_movable(values))
+    gave_up = any(
+        each(kernels.scatter_rows, bounds, threads, rows, _movable(fills), is_blank, rule, _movable(out))
+    )
+    if gave_up:
+        del out
+        unique = canonical_parts(surveyed(x, threads), duplicates, threads)
+        return to_dense(unique, "last", fill, max_bytes, threads)
+    return out.reshape(x.shape)
 
 
-def _fills(dtype: np.dtype, fill: Any) -> tuple[Array, bool]:
-    fills = np.array([exactly("fill", fill, dtype), dtype.type(-0.0)])
-    return fills, not any(fills[:1].tobytes())
+def _is_default(fill: object) -> bool:
+    return type(fill) is int and fill == 0
 
 
-_zero_fills = functools.cache(functools.partial(_fills, fill=0))
+def _movable(array: Array) -> Array:
+    """Numba has no float16, but can move its bits."""
+    return array.view(np.uint16) if array.dtype.char == "e" else array
 
 
-def _text_to_dense(x: Parts, duplicates: str, fill: Any, max_bytes: int, threads: int | None) -> Array:
-    offsets, indices, values, shape = x
-    if type(fill) is int and fill == 0:
-        fill = "" if str(values.type).endswith("string") else b""
+def _text_to_dense(x: Parts, duplicates: str, fill: object, max_bytes: int, threads: int | None) -> Array:
+    if _is_default(fill):
+        fill = "" if str(x.values.type).endswith("string") else b""
     rule = "error" if duplicates == "sum" else duplicates
-    positions = to_dense((offsets, indices, np.arange(len(values)), shape), rule, -1, max_bytes, threads)
-    values.validate(full=True)
-    texts = np.empty(len(values) + 1, object)
-    texts[:-1], texts[-1] = values.to_numpy(zero_copy_only=False), fill
+    positions = to_dense(x._replace(values=np.arange(len(x.values))), rule, -1, max_bytes, threads)
+    x.values.validate(full=True)
+    texts = np.empty(len(x.values) + 1, object)
+    texts[:-1] = x.values.to_numpy(zero_copy_only=False)
+    texts[-1] = fill
     return texts[positions]
 
 
 def to_padded(
     x: Checked, length: int | None, pad: int, keep: str, side: str, max_bytes: int, threads: int | None
 ) -> tuple[Array, Array]:
-    offsets, ids, weights, _, _, longest = x
-    check_ids("to_padded", weights)
+    check_ids("to_padded", x.values)
     last = check_choice("keep", keep, ("first", "last")) == "last"
     left = check_choice("side", side, ("right", "left")) == "left"
     pad = check_integer("pad", pad, -(2**63))
-    rows, length = shape = len(offsets) - 1, longest if length is None else check_integer("length", length, 0)
-    ids = ids if abs(pad) <= INT32_MAX else ids.astype(INT64)
-    weights = ONE if weights is None else weights.astype(FLOAT32) if weights.dtype.kind == "b" else weights
-    remedy = "pass a shorter length, convert fewer rows at a time, or raise max_bytes"
-    size = check_size("padded ids and weights", shape, ids.itemsize + weights.itemsize, max_bytes, remedy)
-    if not size or not longest:
-        return np.full(shape, pad, ids.dtype), np.zeros(shape, weights.dtype)
-    if longest == length and len(ids) == rows * length:  # all rows are full, as with single ids
-        weights = (
-            ones(len(ids), threads=threads) if weights is ONE else copied(weights, weights.dtype, threads)
-        )
-        return copied(ids, ids.dtype, threads).reshape(shape), weights.reshape(shape)
-    out_ids, out_weights = empty(rows * length, ids.dtype), empty(rows * length, weights.dtype)
-    cells = out_weights
-    if weights.itemsize == 2:  # Numba has no float16
-        weights, cells = weights.view(np.uint16), cells.view(np.uint16)
-    in_blocks(kernels.pad_rows, (offsets, ids, weights, pad, last, left, out_ids, cells), rows, size, threads)
-    return out_ids.reshape(shape), out_weights.reshape(shape)
+    rows = len(x.offsets) - 1
+    room = x.longest if length is None else check_integer("length", length, 0)
+    ids = x.indices if abs(pad) <= INT32_MAX else x.indices.astype(INT64)
+    weights = padded_weights(x.values)
+    cell_bytes = ids.itemsize + weights.itemsize
+    size = check_size("padded ids and weights", (rows, room), cell_bytes, _SHORTER, max_bytes)
+    if not size or not x.longest:
+        return np.full((rows, room), pad, ids.dtype), np.zeros((rows, room), weights.dtype)
+    out_ids, out_weights = empty(rows * room, ids.dtype), empty(rows * room, weights.dtype)
+    all_full = x.longest == room and len(ids) == rows * room  # as with single ids
+
+    def fill(start: int, stop: int) -> None:
+        cells = slice(start * room, stop * room)
+        offsets = readonly(x.offsets[start : stop + 1])
+        for items, blank, out in (ids, pad, out_ids[cells]), (weights, 0, out_weights[cells]):
+            if all_full:
+                out[:] = 1 if items is ONE else items[cells]
+            else:
+                kernels.pad_rows(offsets, readonly(_movable(items)), room, blank, last, left, _movable(out))
+
+    each(fill, cuts(rows, size, threads), threads)
+    return out_ids.reshape(rows, room), out_weights.reshape(rows, room)
 
 
-def to_arrow(x: Checked) -> Any:
+def padded_weights(values: Array | None) -> Array:
+    """Floats, of which a single one stands for all."""
+    if values is None:
+        return ONE
+    return values if values.dtype.kind == "f" else values.astype(FLOAT32)
+
+
+def to_arrow(x: Checked) -> pa.Array:
     large = len(x.indices) > INT32_MAX
     offsets = arrow_numbers(x.offsets if large else x.offsets.astype(INT32, copy=False))
     lists = pa.LargeListArray if large else pa.ListArray

@@ -1,7 +1,7 @@
 """A feature column for `a|b|c` cells. It is made of TensorFlow's own ops, so a SavedModel needs no more."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import tensorflow as tf
 from tensorflow.python.feature_column import feature_column as v1
@@ -9,6 +9,8 @@ from tensorflow.python.feature_column import feature_column_v2 as v2
 from tensorflow.python.feature_column import serialization
 
 from sparsefeed.arguments import check_integer, check_text, literal
+
+_Cache: TypeAlias = v2.FeatureTransformationCache
 
 
 def categorical_column_with_array_input(
@@ -53,7 +55,7 @@ class ArrayInputCategoricalColumn(v2.CategoricalColumn, v1._CategoricalColumn):
         return self.hash_bucket_size
 
     @property
-    def parse_example_spec(self) -> dict[str, Any]:
+    def parse_example_spec(self) -> dict[str, tf.io.VarLenFeature]:
         return {self.key: tf.io.VarLenFeature(tf.string)}
 
     @property
@@ -63,36 +65,40 @@ class ArrayInputCategoricalColumn(v2.CategoricalColumn, v1._CategoricalColumn):
     _num_buckets, _parse_example_spec, _variable_shape = num_buckets, parse_example_spec, variable_shape
 
     @property
-    def characters(self) -> list[Any]:
+    def characters(self) -> list[str | bytes]:
         """Each of them ends a token."""
         text = self.category_delimiter
         return [text[i : i + 1] for i in range(len(text))]
 
-    def transform_feature(self, transformation_cache: Any, state_manager: Any) -> tf.SparseTensor:
+    def transform_feature(self, transformation_cache: _Cache, state_manager: object) -> tf.SparseTensor:
         return self._ids(transformation_cache.get(self.key, state_manager))
 
-    def get_sparse_tensors(self, transformation_cache: Any, state_manager: Any) -> Any:
+    def get_sparse_tensors(self, transformation_cache: _Cache, state_manager: object) -> tuple:
         return self.IdWeightPair(transformation_cache.get(self, state_manager), None)
 
-    def _transform_feature(self, inputs: Any) -> tf.SparseTensor:
+    def _transform_feature(self, inputs: _Cache) -> tf.SparseTensor:
         return self._ids(inputs.get(self.key))
 
-    def _get_sparse_tensors(self, inputs: Any, weight_collections: Any = None, trainable: Any = None) -> Any:
+    def _get_sparse_tensors(
+        self, inputs: _Cache, weight_collections: object = None, trainable: object = None
+    ) -> tuple:
         return self.IdWeightPair(inputs.get(self), None)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_config(cls, config: Any, custom_objects: Any = None, columns_by_name: Any = None) -> Self:
+    def from_config(cls, config: dict, custom_objects: object = None, columns_by_name: object = None) -> Self:
         return cls(**config)
 
-    def _ids(self, cells: Any) -> tf.SparseTensor:
+    def _ids(self, cells: tf.Tensor | tf.SparseTensor) -> tf.SparseTensor:
         if cells.dtype != tf.string:
             raise ValueError(f"column {self.key!r} must be text, got {cells.dtype.name}; use tf.as_string")
         if isinstance(cells, tf.SparseTensor):
             cells = tf.sparse.reorder(cells)
-            rows, texts, count = cells.indices[:, 0], cells.values, cells.dense_shape[0]
+            rows = cells.indices[:, 0]
+            texts = cells.values
+            count = cells.dense_shape[0]
         else:
             texts = tf.reshape(cells, [-1])
             count = tf.shape(texts, tf.int64)[0]

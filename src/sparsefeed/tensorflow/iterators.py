@@ -7,7 +7,6 @@ process, after which TensorFlow's own ops take longer.
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,20 +18,20 @@ Arrays = Sequence[Array]
 MAX_OPEN = 8  # TensorFlow does not tell when it gives up a pass, so the least recently used must go
 
 
-def from_passes(begin: Callable[[], Iterator[Arrays]], blanks: Arrays) -> Any:
+def from_passes(begin: Callable[[], Iterator[Arrays]], blanks: Arrays) -> tf.data.Dataset:
     """Each pass gives the arrays from `begin()`, which have the types and ranks of the `blanks`."""
     passes = _Passes(begin)
 
     def advance(number: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.numpy_function(passes.advance, [number], tf.bool), [])
 
-    def element(number: tf.Tensor) -> Any:
+    def element(number: tf.Tensor) -> tuple[tf.Tensor, ...]:
         tensors = tf.numpy_function(passes.ready.pop, [number], [tf.as_dtype(x.dtype) for x in blanks])
         for tensor, blank in zip(tensors, blanks, strict=True):
             tensor.set_shape([None] * blank.ndim)
         return tuple(tensors)
 
-    def one_pass(_: tf.Tensor) -> Any:
+    def one_pass(_: tf.Tensor) -> tf.data.Dataset:
         number = tf.numpy_function(passes.open, [], tf.int64)
         return tf.data.Dataset.from_tensors(number).repeat()
 
@@ -43,7 +42,9 @@ class _Passes:
     """The graph knows each pass by its number."""
 
     def __init__(self, begin: Callable[[], Iterator[Arrays]]) -> None:
-        self.begin, self.numbers, self.lock = begin, itertools.count(), threading.Lock()
+        self.begin = begin
+        self.numbers = itertools.count()
+        self.lock = threading.Lock()
         self.waiting: dict[int, Iterator[Arrays]] = {}  # in the order of their last use
         self.ready: dict[int, Arrays] = {}
 
@@ -63,5 +64,6 @@ class _Passes:
         if (arrays := next(iterator, None)) is None:
             return False
         with self.lock:
-            self.waiting[number], self.ready[number] = iterator, arrays
+            self.waiting[number] = iterator
+            self.ready[number] = arrays
         return True

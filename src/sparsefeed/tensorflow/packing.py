@@ -1,30 +1,25 @@
-"""A run of many batches as a few arrays, and back.
+"""A pack of many batches as a few arrays, and back.
 
 Handing an array to TensorFlow costs much the same at any size, and so does each op of a graph. So Python lays
-a run's tensors of one type in one array, batch after batch, and the graph cuts a batch into them with one op.
+a pack's tensors of one type in one array, batch after batch, and the graph cuts out a batch's with one op.
 """
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from sparsefeed.kernels.tensors.batch_layouts import (
-    find_longest,
-    place_coordinates,
-    place_items,
-    place_padded,
-)
+from sparsefeed.kernels.tensors import batch_layouts as kernels
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, INT64, empty, readonly
-from sparsefeed.runtime.row_blocks import MAX_BYTES, check_size
+from sparsefeed.sparse.checks import check_size
 from sparsefeed.sparse.container import Sparse, canonical
+from sparsefeed.sparse.exports import padded_weights
 from sparsefeed.spec.batch import Batch
 
 _ALIGNED = 16  # TensorFlow copies a slice unless it starts and ends at a multiple of 64 bytes
-_NO_WEIGHTS = readonly(np.empty(0, FLOAT32))
 
 
 class _Type(NamedTuple):
@@ -40,14 +35,14 @@ class _Part(NamedTuple):
     write: Callable[[Array, Array], None]
 
 
-def pack(run: Batch, size: int, padded: bool) -> list[Array]:
+def pack(batches: Batch, size: int, padded: bool) -> list[Array]:
     """A table with a row for each batch of `size` rows, and then a flat array for each type.
 
     For each array, a row has the batch's start and size, and the counts of its tensors and of spare items.
     """
-    bounds = np.append(np.arange(0, len(run), size), len(run))
+    bounds = np.append(np.arange(0, len(batches), size), len(batches))
     columns, arrays = [], []
-    for kind, numbered in _by_type(list(_parts(run, bounds, padded))).items():
+    for kind, numbered in _by_type(_parts(batches, bounds, padded)).items():
         counts = np.array([*(part.counts for part in numbered.values()), 0 * bounds[1:]], INT64)
         counts[-1] = _ALIGNED - counts.sum(axis=0) % _ALIGNED
         places = counts.T.cumsum().reshape(counts.T.shape).T - counts
@@ -60,18 +55,18 @@ def pack(run: Batch, size: int, padded: bool) -> list[Array]:
     return [np.concatenate(columns).T, *arrays]
 
 
-def unpack(runs: Any, blank: Batch, padded: bool) -> Any:
-    """The batches of a dataset of packed runs. `blank` is a batch of the same spec without rows."""
-    types = _by_type(list(_parts(blank, np.zeros(1, INT64), padded)))
+def unpack(packs: tf.data.Dataset, blank: Batch, padded: bool) -> tf.data.Dataset:
+    """The batches of a dataset of packs. `blank` is a batch of the same spec without rows."""
+    types = _by_type(_parts(blank, np.zeros(1, INT64), padded))
     if padded:
         blank.to_padded()  # which refuses names that clash
 
-    def each_row(table: tf.Tensor, *arrays: tf.Tensor) -> Any:
-        rows, again = tf.data.Dataset.from_tensor_slices(table), tf.data.Dataset.from_tensors(arrays).repeat()
-        return tf.data.Dataset.zip(rows, again)
+    def each_row(table: tf.Tensor, *arrays: tf.Tensor) -> tf.data.Dataset:
+        rows = tf.data.Dataset.from_tensor_slices(table)
+        return tf.data.Dataset.zip(rows, tf.data.Dataset.from_tensors(arrays).repeat())
 
     @tf.autograph.experimental.do_not_convert
-    def batch(row: tf.Tensor, arrays: tuple[tf.Tensor, ...]) -> Any:
+    def batch(row: tf.Tensor, arrays: tuple[tf.Tensor, ...]) -> dict | tuple:
         cuts = iter(tf.split(row, [count for own in types.values() for count in (1, 1, len(own) + 1)]))
         tensors: dict[int, tf.Tensor] = {}
         for array, (kind, numbers) in zip(arrays, types.items(), strict=True):
@@ -80,77 +75,77 @@ def unpack(runs: Any, blank: Batch, padded: bool) -> Any:
                 tensor.set_shape([None, *kind.item])
                 tensors[number] = tensor
         parts = map(tensors.get, sorted(tensors))
-        features: dict[str, Any] = {}
+        features: dict[str, tf.Tensor] = {}
         for name, x in blank.features.items():
             features |= _feature(name, x, blank._layout.lengths[name], padded, parts)
         return features if blank.labels is None else (features, *parts)
 
-    return runs.flat_map(each_row).map(batch)
+    return packs.flat_map(each_row).map(batch)
 
 
 def longest_rows(x: Sparse, bounds: Array) -> Array:
     longest = np.empty(len(bounds) - 1, INT64)
-    find_longest(readonly(x.offsets), bounds, longest)
+    kernels.find_longest(readonly(x.offsets), bounds, longest)
     return longest
 
 
-def _by_type(parts: list[_Part]) -> dict[_Type, dict[int, _Part]]:
+def _by_type(parts: Iterator[_Part]) -> dict[_Type, dict[int, _Part]]:
     found: dict[_Type, dict[int, _Part]] = {}
     for number, part in enumerate(parts):
         found.setdefault(part.type, {})[number] = part
     return found
 
 
-def _parts(run: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
+def _parts(batches: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
     """A `Sparse` gives three: its shape, and its coordinates and values or its padded ids and weights."""
-    rows, pairs = np.diff(bounds), 2 * np.arange(len(bounds))
-    for name, x in run.features.items():
+    for name, x in batches.features.items():
         if not isinstance(x, Sparse):
             yield _items(x, bounds, _Type(FLOAT32, (1,)))
             continue
-        shapes = np.empty((len(rows), 2), INT64)
-        fixed = run._layout.lengths[name] if padded else None if x.values is None else x.shape[1]
-        shapes[:, 0], shapes[:, 1] = rows, fixed or longest_rows(x, bounds)
-        yield _items(shapes.ravel(), pairs, _Type(INT64))
+        sparse_width = None if x.values is None else x.shape[1]
+        fixed_width = batches._layout.lengths[name] if padded else sparse_width
+        shapes = np.empty((len(bounds) - 1, 2), INT64)
+        shapes[:, 0] = np.diff(bounds)
+        shapes[:, 1] = fixed_width or longest_rows(x, bounds)
+        yield _items(shapes.ravel(), 2 * np.arange(len(bounds)), _Type(INT64))
         yield from _padded(x, bounds, shapes) if padded else _sparse(x, bounds)
-    for numbers in run.labels, run.weights:
+    for numbers in batches.labels, batches.weights:
         if numbers is not None:
             yield _items(numbers.astype(FLOAT32), bounds, _Type(FLOAT32))
 
 
 def _items(items: Array, bounds: Array, kind: _Type) -> _Part:
-    return _Part(kind, bounds[1:] - bounds[:-1], functools.partial(place_items, readonly(items), bounds))
+    return _Part(
+        kind, bounds[1:] - bounds[:-1], functools.partial(kernels.place_items, readonly(items), bounds)
+    )
 
 
 def _sparse(x: Sparse, bounds: Array) -> list[_Part]:
-    x = x if x.values is None else canonical(x, threads=1)
+    are_ids = x.values is None
+    x = x if are_ids else canonical(x, threads=1)
     entries = x.offsets[bounds].astype(INT64)
-    if x.values is None:
-        indices, values = x.indices[:0], _items(x.indices, entries, _Type(INT64))
+    if are_ids:
+        values = _items(x.indices, entries, _Type(INT64))
     else:
-        indices, values = x.indices, _items(x.values, entries, _Type(x.values.dtype))
-    write = functools.partial(place_coordinates, readonly(x.offsets), readonly(indices), bounds)
+        values = _items(x.values, entries, _Type(x.values.dtype))
+    given = readonly(x.offsets), readonly(x.indices), np.array(x.shape, INT64), are_ids, bounds
+    write = functools.partial(kernels.place_coordinates, *given)
     return [_Part(_Type(INT64, (2,)), values.counts, write), values]
 
 
 def _padded(x: Sparse, bounds: Array, shapes: Array) -> Iterator[_Part]:
-    weights = _NO_WEIGHTS if x.values is None else x.values
-    weights = weights if weights.dtype.kind == "f" else weights.astype(FLOAT32)
-    widths, counts = shapes[:, 1].copy(), shapes[:, 0] * shapes[:, 1]
+    weights = padded_weights(x.values)
+    widths = shapes[:, 1].copy()
+    counts = shapes[:, 0] * widths
     remedy = "give the feature a max_length, or lower batch_size"
-    check_size(
-        "padded ids and weights",
-        (int(counts.sum()),),
-        x.indices.itemsize + weights.itemsize,
-        MAX_BYTES,
-        remedy,
-    )
+    check_size("padded ids and weights", (int(counts.sum()),), x.indices.itemsize + weights.itemsize, remedy)
     for items in x.indices, weights:
-        write = functools.partial(place_padded, readonly(x.offsets), readonly(items), widths, bounds)
+        items = items if len(items) else np.zeros(1, items.dtype)  # the kernel reads one
+        write = functools.partial(kernels.place_padded, readonly(x.offsets), readonly(items), widths, bounds)
         yield _Part(_Type(items.dtype), counts, write)
 
 
-def _feature(name: str, blank: Any, length: int | None, padded: bool, parts: Iterator[Any]) -> dict[str, Any]:
+def _feature(name: str, blank: Sparse | Array, length: int | None, padded: bool, parts: Iterator) -> dict:
     if not isinstance(blank, Sparse):
         return {name: next(parts)}
     shape, first, second = next(parts), next(parts), next(parts)

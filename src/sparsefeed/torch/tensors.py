@@ -9,15 +9,16 @@ from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.tensors.bag_weights import normalise
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.row_blocks import copied, in_blocks, ones
-from sparsefeed.sparse.checks import check_ids, checked
+from sparsefeed.runtime.memory import readonly
+from sparsefeed.runtime.row_blocks import copied, cuts, each, ones
+from sparsefeed.sparse.checks import Checked, check_ids, checked
 from sparsefeed.sparse.container import Sparse, canonical, check_sparse
 from sparsefeed.sparse.values import is_text
 
 COMBINERS = "sum", "mean", "sqrtn"
 
 
-def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, Any]:
+def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, torch.Tensor]:
     """Keyword arguments for a `torch.nn.EmbeddingBag(mode="sum")`, which then gives one vector per row.
 
     `"mean"` and `"sqrtn"` are folded into the float32 weights. As in TensorFlow, they divide by the sum of
@@ -28,14 +29,16 @@ def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, Any]:
     torch.Size([3, 8])
     """
     check_choice("combiner", combiner, COMBINERS)
-    offsets, ids, values, *_, longest = checked(check_sparse("bag_inputs", x))
-    check_ids("bag_inputs", values)
-    is_own_mean = combiner != "sum" and values is None and longest <= 1
-    weights = ones(len(ids)) if is_own_mean else bag_weights(offsets, values, combiner)
-    return {"input": tensor(ids), "offsets": tensor(offsets[:-1]), "per_sample_weights": tensor(weights)}
+    rows = checked(check_sparse("bag_inputs", x))
+    check_ids("bag_inputs", rows.values)
+    weights = tensor(_bag_weights(rows, combiner))
+    ids = tensor(rows.indices)
+    return {"input": ids, "offsets": tensor(rows.offsets[:-1]), "per_sample_weights": weights}
 
 
-def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.sparse_coo) -> torch.Tensor:
+def to_sparse_tensor(
+    x: Sparse, duplicates: str = "sum", *, layout: torch.layout = torch.sparse_coo
+) -> torch.Tensor:
     """A coalesced sparse tensor of the same shape, or for a matrix one with `layout=torch.sparse_csr`.
 
     >>> to_sparse_tensor(sf.parse_kv(["2:1.5,0:1,2:1"], 3)).to_dense()
@@ -53,23 +56,19 @@ def to_sparse_tensor(x: Sparse, duplicates: str = "sum", *, layout: Any = torch.
         if not x.nnz:  # NumPy's empty arrays have a stride of 0, which PyTorch 2.4 takes for damage
             indices, values = indices.new_empty(0), values.new_empty(0)
         return torch.sparse_csr_tensor(offsets, indices, values, x.shape, check_invariants=False)
-    places = tensor(copied(x.to_coo()[0].T, np.int64))
+    coordinates, _, _ = x.to_coo()
+    places = tensor(copied(coordinates.T, np.int64))
     return torch.sparse_coo_tensor(places, values, x.shape, is_coalesced=True, check_invariants=False)
 
 
-def bag_weights(offsets: Array, values: Array | None, combiner: str) -> Array | None:
+def _bag_weights(x: Checked, combiner: str) -> Array | None:
     """The float32 weights under which a sum is the `combiner`, or `None` if they are all 1."""
     if combiner == "sum":
-        return values if values is None or values.dtype == np.float32 else copied(values, np.float32)
-    weights = ones(int(offsets[-1])) if values is None else copied(values, np.float32)
-    in_blocks(
-        normalise,
-        (offsets, weights, combiner == "sqrtn"),
-        len(offsets) - 1,
-        8 * weights.nbytes,
-        None,
-        offsets,
-    )
+        return x.values if x.values is None or x.values.dtype == np.float32 else copied(x.values, np.float32)
+    weights = ones(len(x.indices)) if x.values is None else copied(x.values, np.float32)
+    if x.values is not None or x.longest > 1:  # a single id is its own mean
+        bounds = cuts(len(x.offsets) - 1, 8 * weights.nbytes, None, x.offsets)
+        each(normalise, bounds, None, readonly(x.offsets), weights, combiner == "sqrtn")
     return weights
 
 

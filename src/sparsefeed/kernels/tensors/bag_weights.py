@@ -2,11 +2,11 @@
 
 import math
 
-from sparsefeed.runtime.compile import Array, Input, kernel
+from sparsefeed.runtime.compile import Array, kernel
 
 
 @kernel
-def normalise(start: int, stop: int, offsets: Input, weights: Array, root: bool) -> None:
+def normalise(start: int, stop: int, offsets: Array, weights: Array, root: bool) -> None:
     """Divide each row by its sum, or by the `root` of its squares. Weights not above 0 become 0 first."""
     for row in range(start, stop):
         bag = weights[offsets[row] : offsets[row + 1]]

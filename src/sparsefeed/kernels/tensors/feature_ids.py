@@ -5,7 +5,8 @@ import numpy as np
 from sparsefeed.runtime.compile import Array, kernel, wide
 from sparsefeed.runtime.simd import convert, load, store
 
-_FEW_BOUNDARIES, _VALUES = 32, 32  # comparing with all of them, so many values at a time, beats a search
+_FEW_BOUNDARIES = 32  # up to here, comparing with all of them beats a search
+_VALUES = 32  # that are compared at a time
 
 
 @kernel
@@ -15,11 +16,15 @@ def drop_negative(ids: Array, ranks: Array) -> int:
     for i in range(len(ids)):  # in vector lanes, for the usual case that none goes
         ranks[i + 1] = i + 1
         signs |= ids[i]
-    ranks[0], count = 0, np.uint64(0)
+    ranks[0] = 0
     if signs >= 0:
         return len(ids)
+    count = np.uint64(0)
     for i in range(len(ids)):
-        ranks[i], ids[count], count = count, ids[i], count + np.uint64(ids[i] >= 0)
+        found = ids[i]
+        ranks[i] = count
+        ids[count] = found
+        count += np.uint64(found >= 0)
     ranks[len(ids)] = count
     return wide(count)
 
@@ -76,6 +81,7 @@ def place_rows(
     for row in range(len(ends)):
         at = np.uint64(ends[row])
         for entry in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            new_indices[at], new_values[at] = indices[entry] + shift, values[entry] if len(values) else 1
+            new_indices[at] = indices[entry] + shift
+            new_values[at] = values[entry] if len(values) else 1
             at += np.uint64(1)
         ends[row] = at

@@ -5,20 +5,11 @@ Cells are flat, so that the speed does not depend on the width.
 
 import numpy as np
 
+from sparsefeed.kernels.tensors.sorting import Rows
 from sparsefeed.kernels.text.tokenizer import SLACK, list_bits
-from sparsefeed.runtime.compile import Array, Input, inline, kernel, wide
-from sparsefeed.runtime.simd import (
-    CAN_COMPRESS_BYTES,
-    bits,
-    convert,
-    count_ones,
-    load,
-    load_unchecked,
-    prefetch,
-    scratch,
-    store,
-    where,
-)
+from sparsefeed.runtime import simd
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.simd import bits, convert, count_ones, load, load_unchecked, scratch, store, where
 
 _WORDS = 64  # of marks, collected at a time
 _POSITIONS = 64 * _WORDS + SLACK
@@ -30,51 +21,48 @@ _ONE, _ALL = np.uint64(1), ~np.uint64(0)
 
 
 @kernel
-def mark(start: int, stop: int, cells: Input, pattern: Array, again: bool, marks: Array) -> int:
+def mark(start: int, stop: int, cells: Array, pattern: Array, again: bool, marks: Array) -> int:
     """Fill these words of `marks`, or `again` only clear bits in them, and give how many cells are marked.
 
-    Those that match `pattern` are not: under its mask, their bits are from `low` to `low + span`.
+    Those that match `pattern` are not: under its mask, their bits are from `low` to `low + spread`.
     """
-    mask, low, span, count = pattern[0], pattern[1], pattern[2], 0
-    cells, marks = cells[64 * start :], marks[start:stop]
+    mask, low, spread = pattern[0], pattern[1], pattern[2]
+    count = 0
+    cells = cells[64 * start :]
+    marks = marks[start:stop]
     for word in range(len(marks)):
         for line in range(cells.itemsize):
-            prefetch(cells, word * 64 + (line * 64 + 4096) // cells.itemsize)
+            simd.prefetch(cells, word * 64 + (line * 64 + 4096) // cells.itemsize)
         allowed = marks[word] if again else _ALL >> np.uint64(max(64 * word + 64 - len(cells), 0))
-        marks[word] = allowed & bits((load(cells, word * 64, 64) & mask) - low > span)
+        marks[word] = allowed & bits((load(cells, word * 64, 64) & mask) - low > spread)
         count += count_ones(marks[word])
     return count
 
 
 @kernel
-def collect(
-    start: int,
-    stop: int,
-    cells: Input,
-    marks: Array,
-    width: int,
-    at: int,
-    offsets: Array,
-    indices: Array,
-    values: Array,
-) -> None:
+def collect(start: int, stop: int, cells: Array, marks: Array, width: int, at: int, out: Rows) -> None:
     """Write the cells that these words mark, from entry `at` on.
 
-    The indices end where this thread's share does. Without cells, no values are written.
+    The indices end where this block's do. Without cells, no values are written.
     """
-    positions, before = scratch(_POSITIONS, np.int32), scratch(_WORDS, np.int32)
+    offsets, indices, values = out
+    positions = scratch(_POSITIONS, np.int32)
+    before = scratch(_WORDS, np.int32)
     row = (64 * start + width - 1) // width
     for word in range(start, stop, _WORDS):
-        words, first, count = marks[word : min(word + _WORDS, stop)], 64 * word, 0
+        words = marks[word : min(word + _WORDS, stop)]
+        first = 64 * word
+        count = 0
         for number in range(len(words)):
             before[number] = count
             count += count_ones(words[number])
-        if CAN_COMPRESS_BYTES or count < _CROWDED * len(words):
+        if simd.CAN_COMPRESS_BYTES or count < _CROWDED * len(words):
             list_bits(words, count, wide(0), positions)
         else:
             _list_by_table(words, positions)
         if len(cells):
-            block, kept = cells[first:], values[at : at + count]
+            block = cells[first:]
+            kept = values[at : at + count]
             for entry in range(count):
                 kept[entry] = block[np.uint32(positions[entry])]
         _write_columns(positions, count, first % width, width, indices, at)
@@ -101,7 +89,8 @@ def _list_by_table(words: Array, positions: Array) -> None:
 @inline
 def _write_columns(positions: Array, count: int, first: int, width: int, indices: Array, at: int) -> None:
     """Write `(first + position) % width`. Positions are small, so floats divide them exactly."""
-    narrow, inverse = indices.dtype.type, 1 / width
+    narrow = indices.dtype.type
+    inverse = 1 / width
     for entry in range(0, count, 16):
         places = load_unchecked(positions, entry, 16)
         rows = convert((convert(places, np.float32) + 0.5) * inverse, np.int32)

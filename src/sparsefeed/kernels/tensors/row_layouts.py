@@ -6,13 +6,14 @@ others check as they go. Rows are mostly short and of any length, so few loops e
 
 import numpy as np
 
-from sparsefeed.kernels.tensors.sorting import ERROR, FIRST, FLOAT32_COUNTS, LAST, SUM
-from sparsefeed.runtime.compile import Array, Input, inline, kernel, wide
+from sparsefeed.kernels.tensors.sorting import ERROR, FIRST, FLOAT32_COUNTS, LAST, SUM, Rows
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import load, load_unchecked, prefetch, scratch, store, where
 
 CANONICAL, DISORDERED, BAD_INDEX, BAD_OFFSETS = range(4)  # what `survey` finds, from best to worst
 
-_STRIDE, _LANES = 64, 16  # the bytes, or the items, that are moved at a time
+_STRIDE = 64  # the bytes that are moved at a time
+_LANES = 16  # or the items
 _LANE_NUMBERS = np.arange(_LANES, dtype=np.int32)
 _ZEROS = np.zeros(32, np.int16)
 _BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_ENTRIES = 128, 4096, 2048
@@ -22,16 +23,18 @@ _ROWS_AHEAD, _LINES_AHEAD = 16, 6
 
 
 @kernel
-def survey(start: int, stop: int, offsets: Input, indices: Input, width: int) -> tuple[int, int]:
+def survey(start: int, stop: int, offsets: Array, indices: Array, width: int) -> tuple[int, int]:
     """The state of these rows, and the length of the longest."""
     offset, narrow = offsets.dtype.type, indices.dtype.type  # their own types fill the most vector lanes
-    state, longest = CANONICAL, 0
+    state = CANONICAL
+    longest = 0
     for first in range(start, stop, _SURVEYED_ROWS):
         bounds = offsets[first : min(first + _SURVEYED_ROWS, stop) + 1]
         signs = most = offset(0)
         for row in range(len(bounds) - 1):
             length = offset(bounds[row + 1] - bounds[row])
-            signs, most = offset(signs | length | bounds[row] | bounds[row + 1]), max(most, length)
+            signs = offset(signs | length | bounds[row] | bounds[row + 1])
+            most = max(most, length)
         longest = max(longest, most)
         if signs < 0 or bounds[-1] > len(indices):
             return BAD_OFFSETS, 0
@@ -39,7 +42,8 @@ def survey(start: int, stop: int, offsets: Input, indices: Input, width: int) ->
         if len(block) == 0:
             continue
         # Rows are canonical if indices fail to rise only where a row begins.
-        falls, low, high = narrow(0), block[0], block[0]
+        falls = narrow(0)
+        low = high = block[0]
         for at in range(len(block) - 1):
             falls = narrow(falls + (block[at + 1] <= block[at]))
             low, high = min(low, block[at + 1]), max(high, block[at + 1])
@@ -56,7 +60,7 @@ def survey(start: int, stop: int, offsets: Input, indices: Input, width: int) ->
 
 
 @kernel
-def locate_rows(offsets: Input, entries: int, rows: Input, begins: Array, ends: Array) -> tuple[int, int]:
+def locate_rows(offsets: Array, entries: int, rows: Array, begins: Array, ends: Array) -> tuple[int, int]:
     """Fill in where each of `rows` begins, and where it will end in a copy.
 
     Gives how many were sound, and the length of the longest.
@@ -69,61 +73,58 @@ def locate_rows(offsets: Input, entries: int, rows: Input, begins: Array, ends: 
         begin, end = offsets[row], offsets[row + np.uint64(1)]
         if not 0 <= begin <= end <= entries:
             return at, 0
-        total, longest = total + end - begin, max(longest, end - begin)
-        begins[at], ends[at + 1] = begin, total
+        total += end - begin
+        longest = max(longest, end - begin)
+        begins[at] = begin
+        ends[at + 1] = total
     return len(rows), longest
 
 
 @kernel
 def copy_rows(
-    start: int, stop: int, offsets: Array, begins: Array, source: Input, size: int, out: Array
+    start: int, stop: int, offsets: Array, begins: Array, source: Array, size: int, out: Array
 ) -> None:
     """Copy rows of `size`-byte items from `begins` in `source` to `offsets` in `out`, both as bytes."""
-    offsets, begins, out = offsets[start : stop + 1], begins[start:stop], out[: offsets[stop] * size]
+    offsets = offsets[start : stop + 1]
+    begins = begins[start:stop]
+    out = out[: offsets[-1] * size]  # the next block is another thread's
     lines = min(2 * (offsets[-1] - offsets[0]) * size // (len(begins) * _STRIDE + 1) + 1, _LINES_AHEAD)
     for row in range(len(begins)):
         ahead = np.uint64(min(row + _ROWS_AHEAD, len(begins) - 1))
-        first, count = begins[ahead] * size, (offsets[ahead + np.uint64(1)] - offsets[ahead]) * size
+        first = begins[ahead] * size
+        count = (offsets[ahead + np.uint64(1)] - offsets[ahead]) * size
         for line in range(lines):
             prefetch(source, first + min(line * _STRIDE, count))
-        begin, at, end = begins[row] * size, offsets[row] * size, offsets[row + 1] * size
+        begin = begins[row] * size
+        at, end = offsets[row] * size, offsets[row + 1] * size
         while at < end:  # the next row overwrites the excess
             store(out, at, load(source, begin, _STRIDE))
-            begin, at = begin + _STRIDE, at + _STRIDE
+            begin += _STRIDE
+            at += _STRIDE
 
 
 @kernel
-def pad_rows(
-    start: int,
-    stop: int,
-    offsets: Input,
-    ids: Input,
-    weights: Input,
-    pad: int,
-    last: bool,
-    left: bool,
-    out_ids: Array,
-    out_weights: Array,
-) -> None:
-    """Cut or pad rows to equal shares of the flat outputs. A single weight stands for all."""
-    room, bounds = len(out_ids) // (len(offsets) - 1), offsets[start : stop + 1]
-    _pad(bounds, ids, pad, last, left, room, out_ids[start * room : stop * room])
-    _pad(bounds, weights, wide(0), last, left, room, out_weights[start * room : stop * room])
-
-
-@inline
-def _pad(bounds: Array, items: Array, pad: int, last: bool, left: bool, room: int, out: Array) -> None:
-    """There must be an item. Each row overwrites the excess of the one before it."""
-    lanes, firsts = load_unchecked(_LANE_NUMBERS, 0, _LANES), load(items, 0, _LANES)
+def pad_rows(bounds: Array, items: Array, room: int, pad: int, last: bool, left: bool, out: Array) -> None:
+    """Cut or pad the rows between the offsets `bounds` to `room` cells each. A single item stands for all."""
+    out = out[: (len(bounds) - 1) * room]
+    if room == 1 and not last:  # as most rows of a table are, and these take no branch
+        for row in range(len(out)):
+            out[row] = items[np.uint64(min(bounds[row], len(items) - 1))] if len(items) > 1 else items[0]
+        for row in range(len(out)):
+            out[row] = out[row] if bounds[row] < bounds[row + 1] else out.dtype.type(pad)
+        return
+    lanes = load_unchecked(_LANE_NUMBERS, 0, _LANES)
+    firsts = load(items, 0, _LANES)
     pads = where(lanes < 0, firsts, pad)
-    for row in range(len(bounds) - 1):
-        count, at = min(bounds[row + 1] - bounds[row], room), row * room
+    for row in range(len(bounds) - 1):  # each overwrites the excess of the one before it
+        count = min(bounds[row + 1] - bounds[row], room)
         begin = bounds[row + 1] - count if last else bounds[row]
+        at = row * room
+        if left:
+            for done in range(0, room, _LANES):
+                store(out, at + done, pads)
+            at += room - count
         done = 0
-        while left and done < room:
-            store(out, at + done, pads)
-            done += _LANES
-        done, at = 0, at + (room - count if left else 0)
         while done < (count if left else room):
             place = min(begin + min(done, count), len(items) - 1)
             found = load(items, place, _LANES) if len(items) > 1 else firsts
@@ -144,31 +145,26 @@ def _find_owners(bounds: Array, begin: int, count: int, scale: int, owners: Arra
 
 
 @kernel
-def scatter_rows(
-    start: int,
-    stop: int,
-    offsets: Input,
-    indices: Input,
-    values: Input,
-    fill: Input,
-    blank: bool,
-    rule: int,
-    out: Array,
-) -> int:
-    """Write rows to equal shares of the flat `out`. A single value stands for all.
+def scatter_rows(start: int, stop: int, rows: Rows, fill: Array, blank: bool, rule: int, out: Array) -> int:
+    """Write rows to the flat `out`. A single value stands for all.
 
     `fill` holds the value of empty cells, and -0.0. `blank` says that the former's bits are all zero.
     Gives 0, or the state of the rows at which it gave up. Under the `rule` `ERROR` any disorder makes it.
     """
-    width, owners = len(out) // (len(offsets) - 1), scratch(_OWNERS, np.int16)
+    offsets, indices, values = rows
+    width = len(out) // (len(offsets) - 1)
+    owners = scratch(_OWNERS, np.int16)
     together = min(max(1, _BLOCK_CELLS // width), _BLOCK_ROWS)
     for first in range(start, stop, together):
         last = min(first + together, stop)
         state, longest = survey(first, last, offsets, indices, width)
-        if state > DISORDERED or (state and (rule == ERROR or longest > FLOAT32_COUNTS)):
+        needs_sorting = state == DISORDERED and (rule == ERROR or longest > FLOAT32_COUNTS)
+        if state > DISORDERED or needs_sorting:
             return state
-        bounds, merge = offsets[first : last + 1], rule if state else LAST
-        cells, filler = out[first * width : last * width], fill[0]
+        bounds = offsets[first : last + 1]
+        merge = rule if state else LAST
+        cells = out[first * width : last * width]
+        filler = fill[0]
         if blank:  # a constant makes this a `memset`, which is twice as fast
             for at in range(len(cells)):
                 cells[at] = 0
@@ -194,7 +190,8 @@ def _has_zero(values: Array) -> bool:
 def _scatter(
     bounds: Array, indices: Array, values: Array, rule: int, width: int, owners: Array, cells: Array
 ) -> None:
-    step, entries = wide(len(values) > 1), bounds[-1] - bounds[0]
+    step = wide(len(values) > 1)
+    entries = bounds[-1] - bounds[0]
     for done in range(0, entries, _BLOCK_ENTRIES):
         count = min(entries - done, _BLOCK_ENTRIES)
         begin = bounds[-1] - done - count if rule == FIRST else bounds[0] + done
@@ -211,33 +208,44 @@ def _scatter(
 
 @kernel
 def write_coordinates(
-    start: int, stop: int, offsets: Input, indices: Input, shape: Array, positions: bool, out: Array
+    start: int, stop: int, offsets: Array, indices: Array, shape: Array, positions: bool, out: Array
 ) -> int:
     """Fill the flat `out` with each entry's coordinates. The last is its index, or its place in the row.
 
     Gives the length of the longest row, or -1 if the rows are not sound.
     """
-    rank, owners, longest = len(shape), scratch(_OWNERS, np.int16), 0
+    rank = len(shape)
+    owners = scratch(_OWNERS, np.int16)
+    longest = 0
     for first in range(start, stop, _BLOCK_ROWS):
         end = min(first + _BLOCK_ROWS, stop)
         state, most = survey(first, end, offsets, indices, shape[-1])
         if state > DISORDERED:
             return -1
-        bounds, longest = offsets[first : end + 1], max(longest, most)
+        bounds = offsets[first : end + 1]
+        longest = max(longest, most)
+        if rank == 2 and most == 1:  # an empty row writes too, which saves a branch, and is overwritten
+            row = 0
+            while bounds[np.uint64(row)] < bounds[-1]:
+                entry = bounds[np.uint64(row)]
+                out[np.uint64(2 * entry)] = first + row
+                out[np.uint64(2 * entry + 1)] = 0 if positions else indices[np.uint64(entry)]
+                row += 1
+            continue
         for begin in range(bounds[0], bounds[-1], _BLOCK_ENTRIES):
             count = min(bounds[-1] - begin, _BLOCK_ENTRIES)
             _find_owners(bounds, begin, count, wide(1), owners)
-            columns, cells = indices[begin:], out[begin * rank :]
+            columns = indices[begin:]
+            cells = out[begin * rank :]
             if rank == 2:
                 for at in range(count):
-                    cells[2 * at] = first + owners[at]
-                    cells[2 * at + 1] = (
-                        begin + at - bounds[np.uint64(owners[at])] if positions else columns[at]
-                    )
+                    last = begin + at - bounds[np.uint64(owners[at])] if positions else columns[at]
+                    cells[2 * at], cells[2 * at + 1] = first + owners[at], last
                 continue
             for at in range(count):
-                rest, last = first + owners[at], np.uint64(at * rank + rank - 1)
-                cells[last] = begin + at - bounds[np.uint64(owners[at])] if positions else columns[at]
+                last = begin + at - bounds[np.uint64(owners[at])] if positions else columns[at]
+                cells[np.uint64(at * rank + rank - 1)] = last
+                rest = first + owners[at]
                 for axis in range(rank - 2, 0, -1):
                     rest, cells[np.uint64(at * rank + axis)] = divmod(rest, shape[axis])
                 if rank > 1:
@@ -246,9 +254,10 @@ def write_coordinates(
 
 
 @kernel
-def split_coordinates(coordinates: Input, shape: Array, rows: Array, indices: Array) -> tuple[int, bool]:
+def split_coordinates(coordinates: Array, shape: Array, rows: Array, indices: Array) -> tuple[int, bool]:
     """Split coordinates into rows and indices. Gives how many were sound, and whether rows never fell."""
-    previous, grouped = 0, True
+    previous = 0
+    grouped = True
     for at in range(len(coordinates)):
         row = 0
         for axis in range(len(shape)):
@@ -256,7 +265,8 @@ def split_coordinates(coordinates: Input, shape: Array, rows: Array, indices: Ar
                 return at, False
             if axis < len(shape) - 1:
                 row = row * shape[axis] + coordinates[at, axis]
-        rows[at], indices[at] = row, coordinates[at, len(shape) - 1]
+        rows[at] = row
+        indices[at] = coordinates[at, len(shape) - 1]
         grouped &= previous <= row
         previous = row
     return len(coordinates), grouped

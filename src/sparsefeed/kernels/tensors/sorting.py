@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from sparsefeed.runtime.compile import Array, Input, inline, kernel
+from sparsefeed.runtime.compile import Array, inline, kernel
 from sparsefeed.runtime.simd import convert, leading_zeros, load, load_unchecked, scratch, store
+
+Rows = tuple[Array, Array, Array]  # offsets, indices and values
 
 SUM, FIRST, LAST, ERROR = range(4)
 FLOAT32_COUNTS = 2**24  # float32 stops counting here
@@ -16,28 +18,23 @@ _LANE_NUMBERS = np.arange(_LANES, dtype=np.int32)
 
 @kernel
 def sort_rows(
-    start: int,
-    stop: int,
-    offsets: Input,
-    indices: Input,
-    values: Input,
-    rule: int,
-    limits: Array,
-    spare_keys: Array,
-    spare_items: Array,
-    out_offsets: Array,
-    out_indices: Array,
-    out_values: Array,
+    start: int, stop: int, rows: Rows, rule: int, limits: Array, spare: tuple[Array, Array], out: Rows
 ) -> tuple[int, int]:
-    """Write rows sorted and unique, from `offsets[start]` on. The spares can hold any long row.
+    """Write rows sorted and unique, from `offsets[start]` on. The `spare` room can hold any long row.
 
     A single value stands for all. Sums must stay within `limits`. Gives the first row that breaks the
     `rule` and its index at fault, or -1 twice.
     """
-    offsets, ends, step = offsets[start : stop + 1], out_offsets[start + 1 :], np.int64(len(values) > 1)
-    at, counts = np.int64(offsets[0]), scratch(_COUNTS, indices.dtype.type)
+    offsets, indices, values = rows
+    out_offsets, out_indices, out_values = out
+    offsets = offsets[start : stop + 1]
+    ends = out_offsets[start + 1 :]
+    step = np.int64(len(values) > 1)
+    at = np.int64(offsets[0])
+    counts = scratch(_COUNTS, indices.dtype.type)
     for row in range(len(offsets) - 1):
-        keys, items = indices[offsets[row] : offsets[row + 1]], values[offsets[row] * step :]
+        keys = indices[offsets[row] : offsets[row + 1]]
+        items = values[offsets[row] * step :]
         if len(keys) < 2:
             if offsets[row] < offsets[-1]:  # cheaper than asking if there is an entry
                 out_indices[at], out_values[at] = indices[offsets[row]], items[0]
@@ -53,7 +50,7 @@ def sort_rows(
         else:
             for old in range(len(keys)):
                 new_keys[old], new_items[old] = keys[old], items[np.uint64(old * step)]
-            _radix_sort(new_keys, new_items, counts, spare_keys, spare_items)
+            _radix_sort(new_keys, new_items, counts, *spare)
         kept, fault = _merge(new_keys, new_items, rule, limits)
         if fault >= 0:
             return start + row, fault
@@ -80,7 +77,7 @@ def _rank(keys: Array, onward: Array, ranks: Array) -> None:
 
 @inline
 def _radix_sort(keys: Array, items: Array, counts: Array, spare_keys: Array, spare_items: Array) -> None:
-    used, falls = 0, 0
+    used = falls = 0
     for at in range(len(keys) - 1):
         used |= keys[at] ^ keys[at + 1]
         falls += keys[at + 1] < keys[at]
@@ -90,7 +87,8 @@ def _radix_sort(keys: Array, items: Array, counts: Array, spare_keys: Array, spa
     most_bits = min(64 - leading_zeros(len(keys)), 11)  # no more counts than the row can pay for
     passes = (key_bits + most_bits - 1) // most_bits
     digit_bits = (key_bits + passes - 1) // passes
-    counts, mask = counts[: 1 << digit_bits], (1 << digit_bits) - 1
+    counts = counts[: 1 << digit_bits]
+    mask = (1 << digit_bits) - 1
     spare_keys, spare_items = spare_keys[: len(keys)], spare_items[: len(keys)]
     for shift in range(0, passes * digit_bits, digit_bits):
         counts[:] = 0
@@ -105,22 +103,26 @@ def _radix_sort(keys: Array, items: Array, counts: Array, spare_keys: Array, spa
             counts[digit] += 1
             spare_keys[new], spare_items[new] = keys[old], items[old]
         keys, items, spare_keys, spare_items = spare_keys, spare_items, keys, items
-    for at in range(len(keys) if passes & 1 else 0):
-        spare_keys[at], spare_items[at] = keys[at], items[at]
+    if passes & 1:  # the row ended in the spare room
+        for at in range(len(keys)):
+            spare_keys[at], spare_items[at] = keys[at], items[at]
 
 
 @inline
 def _merge(keys: Array, items: Array, rule: int, limits: Array) -> tuple[int, int]:
     """Merge equal neighbours in place. Gives how many are left, and the key at fault or -1."""
-    kept, previous = 0, -1
+    kept = 0
+    previous = -1
     for at in range(len(keys)):
         key, item = keys[at], items[at]
         if key != previous:
             keys[np.uint64(kept)], items[np.uint64(kept)] = key, item
-            kept, previous = kept + 1, key
+            kept += 1
+            previous = key
         elif rule == SUM:
             total = items[kept - 1]
-            if total > limits[1] - item if item > 0 else total < limits[0] - item:
+            overflows = total > limits[1] - item if item > 0 else total < limits[0] - item
+            if overflows:
                 return kept, key
             items[kept - 1] = total + item
         elif rule == LAST:

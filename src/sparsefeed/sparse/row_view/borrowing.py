@@ -5,27 +5,28 @@ function's arguments outlive its call, so borrowing is safe if no row can outliv
 the function's types, since a row's array is read-only. Any doubt means counting.
 """
 
-from typing import Any
+from numba import types
 
-from numba.core import types
+from sparsefeed.runtime.simd_type import NumbaObject
 
 _SCALARS = (types.Number, types.Boolean, types.NoneType, types.Omitted, types.UnicodeType, types.Literal)
 
 
-def may_borrow(function: Any, rows_type: type) -> bool:
+def may_borrow(function: NumbaObject, rows_type: type) -> bool:
     """`function` is Numba's description of it. `rows_type` is the class of the types of examples."""
     if function is None or _may_hold_rows(function.restype):
         return False
-    arguments = _unpacked(function.argtypes)
-    holders = [kind for kind in arguments if not isinstance(kind, (rows_type, types.Array))]
-    return not any(map(_may_hold_rows, holders)) and _stays_compiled(function, set())
+    return _only_lends(types.Tuple(function.argtypes), rows_type) and _stays_compiled(function, set())
 
 
-def _unpacked(kinds: Any) -> list[Any]:
-    return [k for kind in kinds for k in (_unpacked(kind) if isinstance(kind, types.BaseTuple) else [kind])]
+def _only_lends(argument: types.Type, rows_type: type) -> bool:
+    """Whether no row can be left in it."""
+    if isinstance(argument, types.BaseTuple):
+        return all(_only_lends(item, rows_type) for item in argument)
+    return isinstance(argument, (rows_type, types.Array)) or not _may_hold_rows(argument)
 
 
-def _may_hold_rows(kind: Any) -> bool:
+def _may_hold_rows(kind: types.Type) -> bool:
     if isinstance(kind, types.Array):
         return not kind.mutable
     if isinstance(kind, types.BaseTuple):
@@ -35,7 +36,7 @@ def _may_hold_rows(kind: Any) -> bool:
     return not isinstance(kind, _SCALARS)
 
 
-def _stays_compiled(function: Any, seen: set[int]) -> bool:
+def _stays_compiled(function: NumbaObject, seen: set[int]) -> bool:
     """Whether neither it nor its callees can hand a row to Python, by `objmode` or an exception."""
     if id(function) in seen:
         return True

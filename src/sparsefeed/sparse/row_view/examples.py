@@ -1,11 +1,11 @@
 """The row view of a columnar batch."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise, repeat
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.errors import BadType
@@ -13,7 +13,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import readonly
 from sparsefeed.sparse.checks import parts
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.sparse.row_view.lowering import NO_COLUMN, Directory
+from sparsefeed.sparse.row_view.lowering import NO_COLUMN, Directory, ExamplesType, ExampleType
 from sparsefeed.sparse.values import ONE, is_text, number_type
 
 
@@ -31,21 +31,20 @@ class Examples:
 
     def __init__(
         self,
-        dense: Iterable[Any] = (),
+        dense: Iterable[ArrayLike] = (),
         sparse_float: Iterable[Sparse] = (),
         sparse_int: Iterable[Sparse] = (),
         start: int = 0,
         stop: int | None = None,
     ) -> None:
         self._batch = batch = _Batch(
-            [_dense_column(name, column) for name, column in _named("dense", dense)],
-            [_float_column(name, column) for name, column in _named("sparse_float", sparse_float)],
-            [_int_column(name, column) for name, column in _named("sparse_int", sparse_int)],
+            _columns("dense", dense, _dense_column),
+            _columns("sparse_float", sparse_float, _float_column),
+            _columns("sparse_int", sparse_int, _int_column),
         )
         start = check_integer("start", start, 0, batch.rows)
-        self._rows = range(
-            start, batch.rows if stop is None else check_integer("stop", stop, start, batch.rows)
-        )
+        stop = batch.rows if stop is None else check_integer("stop", stop, start, batch.rows)
+        self._rows = range(start, stop)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -59,15 +58,15 @@ class Examples:
     def split(self, k: int) -> list["Examples"]:
         """`k` consecutive ranges, as even as can be, that share this batch.
 
-        >>> [len(part) for part in sf.Examples([np.zeros(5)]).split(2)]
+        >>> [len(block) for block in sf.Examples([np.zeros(5)]).split(2)]
         [3, 2]
         """
         size, larger = divmod(len(self), check_integer("k", k))
-        bounds = [self._rows.start + size * part + min(part, larger) for part in range(k + 1)]
+        bounds = [self._rows.start + size * block + min(block, larger) for block in range(k + 1)]
         return [self._batch.examples(start, stop) for start, stop in pairwise(bounds)]
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> ExamplesType:
         return self._batch.directory.examples_type
 
     def _unboxed(self) -> tuple["_Batch", int, int, int]:
@@ -132,7 +131,7 @@ class Example:
         return f"Example(index={self.index})"
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> ExampleType:
         return self._batch.directory.example_type
 
     def _unboxed(self) -> tuple["_Batch", int, int, int]:
@@ -143,23 +142,27 @@ class Example:
 class _Batch:
     """The columns that all ranges and examples of a batch share."""
 
-    def __init__(self, dense: list[Array], floats: list[Any], ints: list[Any]) -> None:
+    def __init__(
+        self, dense: list[Array], floats: list[tuple[Array, ...]], ints: list[tuple[Array, ...]]
+    ) -> None:
         counts = {
             "dense": [len(column) for column in dense],
             "sparse_float": [len(offsets) - 1 for offsets, *_ in floats],
             "sparse_int": [len(offsets) - 1 for offsets, _ in ints],
         }
-        if len(sizes := {count for kind in counts.values() for count in kind}) != 1:
+        sizes = {count for kind in counts.values() for count in kind}
+        if len(sizes) != 1:
             raise ValueError(
                 f"there must be at least one column, and all with as many rows; got rows {counts}"
             )
-        self.rows, self.columns = sizes.pop(), (dense, floats, ints)
+        self.rows = sizes.pop()
+        self.columns = dense, floats, ints
         # Memory views give Python numbers fastest, and dicts refuse negative column numbers.
-        self.dense: dict[int, Any] = {number: column.data for number, column in enumerate(dense)}
+        self.dense = {number: column.data for number, column in enumerate(dense)}
         self.floats = {number: [array.data for array in column] for number, column in enumerate(floats)}
         self.ints = {number: (offsets.data, items) for number, (offsets, items) in enumerate(ints)}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Batch, self.columns
 
     @functools.cached_property
@@ -169,17 +172,18 @@ class _Batch:
 
     def examples(self, start: int, stop: int) -> Examples:
         examples = object.__new__(Examples)
-        examples._batch, examples._rows = self, range(start, stop)
+        examples._batch = self
+        examples._rows = range(start, stop)
         return examples
 
     def example(self, index: int, _stop: int) -> Example:
         return Example(self, index)
 
 
-def _named(name: str, columns: Any) -> list[tuple[str, Any]]:
+def _columns(name: str, columns: Iterable, convert: Callable) -> list:
     if hasattr(columns, "shape") or not np.iterable(columns):
         raise BadType(f"{name} must be a list of columns, such as [column], or list(matrix.T) for a matrix")
-    return [(f"{name}[{number}]", column) for number, column in enumerate(columns)]
+    return [convert(f"{name}[{number}]", column) for number, column in enumerate(columns)]
 
 
 def _real(name: str, array: Array) -> Array:
@@ -191,7 +195,7 @@ def _real(name: str, array: Array) -> Array:
     return readonly(np.require(array, dtype, "A")).view(dtype)
 
 
-def _dense_column(name: str, column: Any) -> Array:
+def _dense_column(name: str, column: ArrayLike) -> Array:
     array = np.asarray(column)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise ValueError(f"{name} must have shape [n] or [n, 1], got {array.shape}")
@@ -200,7 +204,7 @@ def _dense_column(name: str, column: Any) -> Array:
     return _real(name, array[:, 0] if array.ndim == 2 else array)
 
 
-def _sparse_column(name: str, column: Any) -> tuple[Array, Array, Any]:
+def _sparse_column(name: str, column: Sparse) -> tuple[Array, Array, Array | None]:
     if not isinstance(column, Sparse):
         raise BadType(f"{name} must be a Sparse, got {type(column).__name__}; from_dense converts others")
     offsets, indices, values, shape = parts(column)
@@ -211,12 +215,12 @@ def _sparse_column(name: str, column: Any) -> tuple[Array, Array, Any]:
     return _real(name, offsets), _real(name, indices), values
 
 
-def _float_column(name: str, column: Any) -> tuple[Array, Array, Array]:
+def _float_column(name: str, column: Sparse) -> tuple[Array, Array, Array]:
     offsets, indices, values = _sparse_column(name, column)
     return offsets, indices, np.broadcast_to(ONE, len(indices)) if values is None else _real(name, values)
 
 
-def _int_column(name: str, column: Any) -> tuple[Array, Array]:
+def _int_column(name: str, column: Sparse) -> tuple[Array, Array]:
     offsets, indices, values = _sparse_column(name, column)
     if values is not None and values.dtype.kind not in "iu":
         raise BadType(f"{name} must hold integers or no values, got {values.dtype}; pass it as sparse_float")
