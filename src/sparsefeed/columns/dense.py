@@ -103,7 +103,9 @@ def _pattern(dtype: np.dtype, ignored: bytes | None) -> Array:
     if value != value:  # whatever the sign, all above infinity is NaN
         low = int(np.array(np.inf, dtype).view(bits)) + 1
         return np.array([mask >> 1, low, (mask >> 1) - low], bits)
-    return np.array([mask >> 1, 0, 0] if dtype.kind == "f" and value == 0 else [mask, low, 0], bits)
+    if dtype.kind == "f" and value == 0:  # of either sign
+        return np.array([mask >> 1, 0, 0], bits)
+    return np.array([mask, low, 0], bits)
 
 
 def _both(present: Array | None, kept: Array) -> Array:

@@ -43,8 +43,8 @@ def pack(batches: Batch, size: int, padded: bool) -> list[Array]:
     bounds = np.append(np.arange(0, len(batches), size), len(batches))
     columns, arrays = [], []
     for kind, numbered in _by_type(_parts(batches, bounds, padded)).items():
-        counts = np.array([*(part.counts for part in numbered.values()), 0 * bounds[1:]], INT64)
-        counts[-1] = _ALIGNED - counts.sum(axis=0) % _ALIGNED
+        used = np.array([part.counts for part in numbered.values()], INT64)
+        counts = np.vstack([used, _ALIGNED - used.sum(axis=0) % _ALIGNED])
         places = counts.T.cumsum().reshape(counts.T.shape).T - counts
         numbers = int(np.prod(kind.item))
         out = empty(int(counts.sum()) * numbers, kind.dtype)

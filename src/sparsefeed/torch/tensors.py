@@ -74,4 +74,6 @@ def _bag_weights(x: Checked, combiner: str) -> Array | None:
 
 def tensor(array: Array | None) -> Any:
     """A tensor that shares the array, unless that is read-only: PyTorch has no such tensors."""
-    return None if array is None else torch.from_numpy(array if array.flags.writeable else array.copy())
+    if array is None:
+        return None
+    return torch.from_numpy(array if array.flags.writeable else array.copy())
