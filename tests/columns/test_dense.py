@@ -59,7 +59,7 @@ def test_recorded(case):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_matches_numpy(dtype, monkeypatch):
-    monkeypatch.setattr(work, "SHARE_BYTES", 64)
+    monkeypatch.setattr(work, "THREAD_BYTES", 64)
     rng = np.random.default_rng(DTYPES.index(dtype))
     for shape in (1,), (64,), (9001,), (5000, 1), (700, 7), (3, 4096), (3, 5003), (9, 11, 65), (0, 3), (3, 0):
         for share in 0, 0.02, 0.3, 1:

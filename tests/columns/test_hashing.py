@@ -266,7 +266,7 @@ def test_every_mix_of_lengths_has_farmhashs_fingerprints(shortest, longest):
 @pytest.mark.parametrize("kind", [pa.string(), pa.string_view()])
 @pytest.mark.parametrize("missing", [0, 0.01, 0.9])
 def test_threads_that_share_a_column_of_ids_close_its_gaps(kind, missing, monkeypatch):
-    monkeypatch.setattr("sparsefeed.runtime.row_blocks.SHARE_BYTES", 20_000)
+    monkeypatch.setattr("sparsefeed.runtime.row_blocks.THREAD_BYTES", 20_000)
     draws = np.random.default_rng(0).random(9000)
     cells = [f"id{row}" if draw >= missing else [None, ""][row % 2] for row, draw in enumerate(draws)]
     column = pa.chunked_array([cells[:5003], cells[5003:]], kind)[3:]

@@ -17,7 +17,7 @@ MERGES = {"sum": lambda old, new: old + new, "first": lambda old, new: old, "las
 @pytest.fixture(params=["inline", "threaded"])
 def blocks(request, monkeypatch):
     if request.param == "threaded":
-        monkeypatch.setattr(work, "SHARE_BYTES", 16)
+        monkeypatch.setattr(work, "THREAD_BYTES", 16)
 
 
 def random_sparse(seed, shape=(40, 30), dtype="float32", longest=40):

@@ -214,7 +214,7 @@ def crossed(values, key=0xDECAFCAFFE):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_cross_of_long_and_empty_lists(threads, monkeypatch):
     monkeypatch.setattr("sparsefeed.columns.crossing._BLOCK_ENTRIES", 100)
-    monkeypatch.setattr("sparsefeed.runtime.row_blocks.SHARE_BYTES", 1000)
+    monkeypatch.setattr("sparsefeed.runtime.row_blocks.THREAD_BYTES", 1000)
     rng = np.random.default_rng(0)
     a, b, c = (
         [rng.integers(0, 50, rng.integers(0, most)).tolist() for _ in range(200)] for most in (4, 20, 3)

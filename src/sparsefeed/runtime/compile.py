@@ -29,7 +29,6 @@ if numba.config.DISABLE_JIT:
     raise ImportError("sparsefeed's kernels only run compiled; unset NUMBA_DISABLE_JIT, or set it to 0")
 
 Array = NDArray[Any]
-Input = Array  # no longer special: wrap the argument in `readonly`
 F = TypeVar("F", bound=Callable[..., object])
 
 # Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.

@@ -13,16 +13,16 @@ from sparsefeed.runtime.threads import in_order, thread_count
 
 Result = TypeVar("Result")
 
-SHARE_BYTES = 1 << 22  # moving less than this does not pay for a thread
+THREAD_BYTES = 1 << 22  # moving less than this does not pay for a thread
 _TRANSPOSED_BYTES = 1 << 18
 
 
 def cuts(count: int, cost: int, threads: int | None, offsets: Array | None = None) -> list[int]:
     """Where to cut `count` items that take as long as moving `cost` bytes. Rows go by their `offsets`."""
-    if cost < 2 * SHARE_BYTES and threads is None:
+    if cost < 2 * THREAD_BYTES and threads is None:
         return [0, count]
     workers = thread_count(threads)
-    blocks = min(cost // SHARE_BYTES, 2 * workers if workers > 1 else 1)
+    blocks = min(cost // THREAD_BYTES, 2 * workers if workers > 1 else 1)
     if blocks < 2:
         return [0, count]
     if offsets is None:
@@ -59,7 +59,7 @@ def close_gaps(offsets: Array, bounds: list[int], places: Sequence[int] | Array,
 
 def copied(array: Array, dtype: DTypeLike, threads: int | None = None) -> Array:
     """A C-ordered copy in another type."""
-    if array.nbytes < SHARE_BYTES // 16:
+    if array.nbytes < THREAD_BYTES // 16:
         return array.astype(dtype, order="C")
     out = empty(array.size, dtype).reshape(array.shape)
     # Column-major input is turned in blocks that stay in the cache.

@@ -5,6 +5,7 @@ a pack's tensors of one type in one array, batch after batch, and the graph cuts
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from sparsefeed.sparse.checks import check_size
 from sparsefeed.sparse.container import Sparse, canonical
 from sparsefeed.sparse.exports import padded_weights
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, WeightedIds
 
 _ALIGNED = 16  # TensorFlow copies a slice unless it starts and ends at a multiple of 64 bytes
 
@@ -46,7 +48,7 @@ def pack(batches: Batch, size: int, padded: bool) -> list[Array]:
         used = np.array([part.counts for part in numbered.values()], INT64)
         counts = np.vstack([used, _ALIGNED - used.sum(axis=0) % _ALIGNED])
         places = counts.T.cumsum().reshape(counts.T.shape).T - counts
-        numbers = int(np.prod(kind.item))
+        numbers = math.prod(kind.item)
         out = empty(int(counts.sum()) * numbers, kind.dtype)
         for part, own in zip(numbered.values(), np.ascontiguousarray(places), strict=False):
             part.write(own, out)
@@ -76,8 +78,8 @@ def unpack(packs: tf.data.Dataset, blank: Batch, padded: bool) -> tf.data.Datase
                 tensors[number] = tensor
         parts = map(tensors.get, sorted(tensors))
         features: dict[str, tf.Tensor] = {}
-        for name, x in blank.features.items():
-            features |= _feature(name, x, blank.outputs[name].length, padded, parts)
+        for name, output in blank.outputs.items():
+            features |= _feature(name, output, padded, parts)
         return features if blank.labels is None else (features, *parts)
 
     return packs.flat_map(each_row).map(batch)
@@ -97,13 +99,16 @@ def _by_type(parts: Iterator[_Part]) -> dict[_Type, dict[int, _Part]]:
 
 
 def _parts(batches: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
-    """A `Sparse` gives three: its shape, and its coordinates and values or its padded ids and weights."""
+    """Ids give three: their shape, and their coordinates and values or their padded ids and weights."""
     for name, x in batches.features.items():
-        if not isinstance(x, Sparse):
-            yield _items(x, bounds, _Type(FLOAT32, (1,)))
+        output = batches.outputs[name]
+        if not isinstance(output, Ids):
+            for grid in output.to_padded(x, None, 0, "right"):
+                if grid is not None:
+                    yield _items(grid, bounds, _Type(grid.dtype, grid.shape[1:]))
             continue
-        sparse_width = None if x.values is None else x.shape[1]
-        fixed_width = batches._layout.lengths[name] if padded else sparse_width
+        sparse_width = output.width if isinstance(output, WeightedIds) else None
+        fixed_width = output.length if padded else sparse_width
         shapes = np.empty((len(bounds) - 1, 2), INT64)
         shapes[:, 0] = np.diff(bounds)
         shapes[:, 1] = fixed_width or longest_rows(x, bounds)
@@ -115,9 +120,12 @@ def _parts(batches: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
 
 
 def _items(items: Array, bounds: Array, kind: _Type) -> _Part:
-    return _Part(
-        kind, bounds[1:] - bounds[:-1], functools.partial(kernels.place_items, readonly(items), bounds)
-    )
+    numbers = math.prod(kind.item)
+
+    def write(places: Array, out: Array) -> None:
+        kernels.place_items(readonly(items.ravel()), bounds * numbers, places * numbers, out)
+
+    return _Part(kind, bounds[1:] - bounds[:-1], write)
 
 
 def _sparse(x: Sparse, bounds: Array) -> list[_Part]:
@@ -145,13 +153,15 @@ def _padded(x: Sparse, bounds: Array, shapes: Array) -> Iterator[_Part]:
         yield _Part(_Type(items.dtype), counts, write)
 
 
-def _feature(name: str, blank: Sparse | Array, length: int | None, padded: bool, parts: Iterator) -> dict:
-    if not isinstance(blank, Sparse):
+def _feature(name: str, output: AnyOutput, padded: bool, parts: Iterator[tf.Tensor]) -> dict[str, tf.Tensor]:
+    if isinstance(output, Numbers):
         return {name: next(parts)}
+    if not isinstance(output, Ids):
+        return {name: next(parts), f"{name}_weights": next(parts)}
     shape, first, second = next(parts), next(parts), next(parts)
     shape.set_shape([2])
     if padded:
-        shape = [-1, length] if length else shape
+        shape = [-1, output.length] if output.length else shape
         return {name: tf.reshape(first, shape), f"{name}_weights": tf.reshape(second, shape)}
-    size = shape if blank.values is None else [shape[0], blank.shape[1]]  # a known width stays known
+    size = [shape[0], output.width] if isinstance(output, WeightedIds) else shape  # a known width stays known
     return {name: tf.SparseTensor(first, second, size)}
