@@ -2,11 +2,9 @@
 
 import io
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sparsefeed.cli.display import shortened
-
-_FORMATS = ("png", "svg", "pdf")
+from sparsefeed.cli.display import Facts, shortened
 
 
 class Chart(NamedTuple):
@@ -15,34 +13,44 @@ class Chart(NamedTuple):
     bars: list[tuple[str, int]]
 
 
-def charts_of(facts: dict[str, Any]) -> list[Chart]:
-    """Those that have something to show. Labels that all differ do not."""
-    labels = facts["labels"]["commonest"] if facts["labels"] else []
-    every = labels and facts["labels"]["distinct"] == len(labels)
-    shown = labels if every or (labels and labels[0]["rows"] > 1) else []
-    if every and facts["labels"]["kind"] != "text":
-        shown = sorted(shown, key=lambda item: item["label"])
-    bars = [(label_text(item["label"]), item["rows"]) for item in shown]
-    about = " (estimated)" * facts["frequencies_estimated"]
+def charts_of(facts: Facts) -> list[Chart]:
+    """Those that have something to show."""
+    features = "Features (estimated)" if facts["frequencies_estimated"] else "Features"
     charts = [
-        Chart("Label" if every else "Commonest labels", "Rows", bars),
         Chart("Row length", "Rows", _ranges(facts["row_length_histogram"])),
-        Chart("Feature frequency", f"Features{about}", _ranges(facts["feature_frequency_histogram"])),
+        Chart("Feature frequency", features, _ranges(facts["feature_frequency_histogram"])),
     ]
+    if facts["labels"]:
+        charts.insert(0, _label_chart(facts["labels"]))
     return [chart for chart in charts if chart.bars]
 
 
-def label_text(label: Any) -> str:
+def _label_chart(labels: Facts) -> Chart:
+    shown = labels["commonest"]
+    are_all = labels["distinct"] == len(shown)
+    if are_all and labels["kind"] != "text":
+        shown = sorted(shown, key=lambda item: item["label"])
+    elif not are_all and all(item["rows"] == 1 for item in shown):  # none is commoner than another
+        shown = []
+    bars = [(label_text(item["label"]), item["rows"]) for item in shown]
+    return Chart("Label" if are_all else "Commonest labels", "Rows", bars)
+
+
+def label_text(label: str | float) -> str:
     return shortened(label) if isinstance(label, str) else repr(label).removesuffix(".0")
 
 
 def _ranges(bins: list[dict[str, int]]) -> list[tuple[str, int]]:
-    return [(f"{b['from']:,}" + f"-{b['to']:,}" * (b["to"] > b["from"]), b["count"]) for b in bins]
+    bars = []
+    for bin in bins:
+        low, high = bin["from"], bin["to"]
+        bars.append((f"{low:,}-{high:,}" if high > low else f"{low:,}", bin["count"]))
+    return bars
 
 
 def check_plot(target: str) -> None:
     """Refuse now what would fail after the long work."""
-    if _format_of(target) not in _FORMATS:
+    if _format_of(target) not in ("png", "svg", "pdf"):
         raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, got {target!r}")
     try:
         import matplotlib  # noqa: F401
@@ -59,8 +67,7 @@ def draw(charts: list[Chart], title: str, target: str) -> bytes:
     with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         most = max([6, *(len(chart.bars) for chart in charts)])
-        height = 2 + 0.22 * most
-        figure = Figure((4.8 * max(len(charts), 1), height), layout="constrained")
+        figure = Figure((4.8 * max(len(charts), 1), 2 + 0.22 * most), layout="constrained")
         figure.suptitle(title)
         for number, chart in enumerate(charts):
             names, counts = zip(*chart.bars, strict=True)

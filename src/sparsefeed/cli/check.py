@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Context, Exit, Option
 
@@ -23,7 +23,7 @@ def check(
     ] = None,
     as_json: AsJson = False,
     form: From = None,
-    **reading: Any,
+    **reading: object,
 ) -> None:
     """List the bad lines of LIBSVM files.
 
@@ -34,53 +34,46 @@ def check(
       sparsefeed check train.svm test.svm --num-features 1000
       zcat ranks.gz | sparsefeed check - --limit 20 --json
     """
+    from sparsefeed.io.progress import reporting
     from sparsefeed.libsvm.bad_lines import Check
 
-    survey = Check(sources_of(files), form, limit, **reading)
+    bar = contextlib.ExitStack()
+    show_progress = None
+
+    def report(done: int, total: int | None) -> None:
+        nonlocal show_progress
+        show_progress = show_progress or bar.enter_context(reporting(sys.stderr.isatty(), "checking"))
+        show_progress(done, total)
+
+    survey = Check(sources_of(files), form, limit, reading)
     opening = '{\n  "errors": [\n'  # they are printed as they come, since there may be millions
-    before = opening
-    with contextlib.closing(_errors_beside_a_bar(survey)) as batches:
+    has_errors = False
+    with bar, contextlib.closing(survey.errors(report)) as batches:
         for errors in batches:
+            if sys.stdout.isatty():  # the bar makes way while errors are printed on its terminal
+                bar.close()
+                show_progress = None
             for error in errors:
                 error.reason = with_flags(error.reason, context)
             if as_json:
-                print(before + ",\n".join(map(_as_json, errors)), end="")
-                before = ",\n"
+                print(",\n" if has_errors else opening, ",\n".join(map(_as_json, errors)), sep="", end="")
             else:
                 show("\n".join(map(_as_line, errors)))
+            has_errors = True
 
     if as_json:
         counts = {name: getattr(survey, name) for name in ("bad_lines", "bad_files", "good_rows")}
         rest = json.dumps({"files": len(survey.sources), **counts}, indent=2).removeprefix("{")
-        print((opening.rstrip() if before is opening else "\n  ") + "]," + rest)
+        print("\n  " if has_errors else opening.rstrip(), "],", rest, sep="")
     else:
-        faults = counted(survey.bad_lines, "bad line") + f" ({limit} listed)" * (
-            survey.listed < survey.bad_lines
-        )
-        faults += f", {counted(survey.bad_files, 'bad file')}" * bool(survey.bad_files)
+        faults = counted(survey.bad_lines, "bad line")
+        if survey.listed < survey.bad_lines:
+            faults += f" ({limit} listed)"
+        if survey.bad_files:
+            faults += f", {counted(survey.bad_files, 'bad file')}"
         show(f"{faults}, {counted(survey.good_rows, 'good row')} in {counted(len(survey.sources), 'file')}")
     if survey.bad_lines or survey.bad_files:
         raise Exit(BAD_DATA)
-
-
-def _errors_beside_a_bar(survey: Any) -> Any:
-    """The bar makes way while errors are printed on its terminal."""
-    from sparsefeed.io.progress import reporting
-
-    with contextlib.ExitStack() as stack:
-        bars: list[Any] = []
-
-        def report(done: int, total: int | None) -> None:
-            if not bars:
-                bars.append(stack.enter_context(reporting(sys.stderr.isatty(), "checking")))
-            bars[0](done, total)
-
-        with contextlib.closing(survey.errors(report)) as batches:
-            for errors in batches:
-                if sys.stdout.isatty():
-                    stack.close()
-                    bars.clear()
-                yield errors
 
 
 def _as_line(error: ParseError) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 from sparsefeed.errors import printable
 
+Facts = dict[str, Any]  # a result as `--json` prints it
+
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 _BAR_WIDTH = 40
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -19,7 +21,7 @@ def show(text: str = "") -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def show_json(result: Any) -> None:
+def show_json(result: object) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
@@ -28,22 +30,22 @@ def may_show_progress(target: str = "") -> bool:
     return sys.stderr.isatty() and not (target in _STANDARD_OUTPUT and sys.stdout.isatty())
 
 
-def beside_output(target: str) -> contextlib.AbstractContextManager[Any]:
+def beside_output(target: str) -> contextlib.AbstractContextManager[object]:
     """Results go to standard error while the data takes standard output."""
     return contextlib.redirect_stdout(sys.stderr if target in _STANDARD_OUTPUT else sys.stdout)
 
 
-def show_written(target: str, counts: dict[str, Any], as_json: bool, remark: str = "") -> None:
+def show_written(target: str, facts: Facts, as_json: bool, summary: str) -> None:
+    """`summary` has `{}` for the target. It is left out after a pipe's data, unless rows were skipped."""
     from sparsefeed.io.locations import public_url
 
+    if facts["skipped"]:
+        summary += f"; skipped {counted(facts['skipped'], 'bad row')}"
     with beside_output(target):
         if as_json:
-            show_json({"output": public_url(target), **counts})
-        elif target not in _STANDARD_OUTPUT or counts["skipped"]:
-            skipped = f"; skipped {counted(counts['skipped'], 'bad row')}" * bool(counts["skipped"])
-            show(
-                f"Wrote {counted(counts['rows'], 'row')} to {printable(public_url(target))}{remark}{skipped}"
-            )
+            show_json({"output": public_url(target), **facts})
+        elif facts["skipped"] or target not in _STANDARD_OUTPUT:
+            show(summary.format(printable(public_url(target))))
 
 
 def show_table(rows: Iterable[Sequence[str]], align: str) -> None:
@@ -53,9 +55,11 @@ def show_table(rows: Iterable[Sequence[str]], align: str) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (c + pad if side == "<" else pad + c for c, pad, side in zip(row, pads, align, strict=True))
-        show("  ".join(padded).rstrip())
+        line = ""
+        for cell, width, side in zip(row, widths, align, strict=True):
+            pad = " " * (width - cell_len(cell))
+            line += f"{cell}{pad}  " if side == "<" else f"{pad}{cell}  "
+        show(line.rstrip())
 
 
 def show_bars(heading: str, unit: str, bars: list[tuple[str, int]]) -> None:
@@ -66,16 +70,21 @@ def show_bars(heading: str, unit: str, bars: list[tuple[str, int]]) -> None:
         show_table([(heading, unit, ""), *rows], ">><")
 
 
-def _bar(share: float) -> str:
+def _bar(fraction: float) -> str:
     """Anything above zero shows."""
-    eighths = max(round(share * _BAR_WIDTH * 8), share > 0)
+    eighths = max(round(fraction * _BAR_WIDTH * 8), fraction > 0)
     if (sys.stdout.encoding or "").lower() != "utf-8":
-        return "#" * -(-eighths // 8)
+        return "#" * ((eighths + 7) // 8)
     return "█" * (eighths // 8) + _EIGHTHS[eighths % 8]
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    plural = plural or noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def either(choices: Sequence[str]) -> str:
+    return f"{', '.join(choices[:-1])} or {choices[-1]}"
 
 
 def shortened(text: str, length: int = 30) -> str:

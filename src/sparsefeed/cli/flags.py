@@ -1,45 +1,36 @@
-"""The library's messages name Python's options. Here they come to name flags."""
+"""The library's messages name Python's options and calls. Here they come to name flags and commands."""
 
 import functools
-import re
-from typing import Any
 
-_PHRASES = {
-    "use the spec that fit returns": "run `sparsefeed fit`, and use the spec that it saves",
-    "with a Spec": "with `sparsefeed init` and `sparsefeed transform`",
-    "cells with parse_kv": "such cells from a table, with `sparsefeed init`",
+from typer import Context
+
+from sparsefeed.remedies import Remedy, spelled
+
+_CALLS = {
+    "fit": "run `sparsefeed fit`, and use the spec that it saves",
+    "Spec.fit": "`sparsefeed fit`",
+    "Spec": "with `sparsefeed init` and `sparsefeed transform`",
+    "parse_kv": "such cells from a table, with `sparsefeed init`",
 }
-_USERS_TEXT = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_VALUE = r""""(?P<word>[^"]*)"|'(?P<quoted>[^']*)'|(?P<plain>\w*)"""
-_OPTION = rf"\b(?P<name>[a-z]+(?:_[a-z]+)*)(?P<equals>=(?:{_VALUE}))?"
-_PARTS = re.compile("|".join([_USERS_TEXT, r"Csv\((?P<csv>[^)]*)\)", *_PHRASES, _OPTION]))
 
 
-def with_flags(message: str, context: Any) -> str:
-    """`labels="multi"` becomes `--labels multi`, if the command has that flag. Quoted text stays as it is."""
-    return _translated(message, context.command, bool(context.params.get("spec")))
+def with_flags(message: str, context: Context) -> str:
+    """`labels="multi"` becomes `--labels multi`, if the command has that flag."""
+    return spelled(message, functools.partial(_spell, context))
 
 
-@functools.lru_cache(maxsize=256)
-def _translated(message: str, command: Any, has_spec: bool) -> str:
-    options = {option.name: option for option in command.params if option.opts[0].startswith("--")}
-    if has_spec:  # other names are keys of the spec
-        options = {name: options[name] for name in ("on_error", "threads") if name in options}
-
-    def translate(match: re.Match[str]) -> str:
-        if match["csv"] is not None:
-            arguments = match["csv"].replace("=[...]", "=")
-            if has_spec:
-                keys = re.sub(r"=(?!')", "", arguments).replace("=", " = ")
-                return f"{keys} in the spec's [csv] table"
-            return _PARTS.sub(translate, arguments)
-        name, value = match["name"], match["word"] or match["quoted"] or match["plain"]
-        if name not in options:
-            return _PHRASES.get(match[0], match[0])
-        if not match["equals"] and "_" not in name and not message.startswith(f"{name} must"):
-            return name  # an ordinary word, such as "labels"
-        if value in ("True", "False"):
-            return [*options[name].opts, *options[name].secondary_opts][-(value == "False")]
-        return f"{options[name].opts[0]} {value or ''}".rstrip()
-
-    return _PARTS.sub(translate, message)
+def _spell(context: Context, remedy: Remedy) -> str:
+    name, value = remedy.option, remedy.value
+    if remedy.owner == "sparsefeed":
+        return _CALLS.get(name, remedy.python)
+    has_value = isinstance(value, str | int | float) and not isinstance(value, bool)
+    has_spec = bool(context.params.get("spec"))
+    if has_spec and remedy.owner == "Csv":
+        key = f"{name} = {value!r}" if has_value else name
+        return f"{key} in the spec's [csv] table"
+    # Beside a spec, other names are its keys. A draft advises `on_error` for the commands that follow.
+    is_flag = name in ("on_error", "threads") or (name in context.params and not has_spec)
+    if not is_flag:
+        return remedy.python
+    flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+    return f"{flag} {value}" if has_value else flag

@@ -3,14 +3,17 @@
 import sys
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from sparsefeed.cli.display import may_show_progress, show_json
-from sparsefeed.cli.options import AsJson, sources_of
+from sparsefeed.cli.flags import with_flags
+from sparsefeed.cli.options import TABLE_HELP, AsJson, sources_of
+from sparsefeed.errors import printable
 
 
 def init(
-    table: Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or JSON Lines; - is a pipe.")],
+    context: Context,
+    table: Annotated[str, Argument(metavar="TABLE", help=TABLE_HELP)],
     label: Annotated[str | None, Option(metavar="NAME", help="The column to predict.")] = None,
     weight: Annotated[str | None, Option(metavar="NAME", help="The column of each row's weight.")] = None,
     group: Annotated[str | None, Option(metavar="NAME", help="The column of each row's query.")] = None,
@@ -38,14 +41,15 @@ def init(
     """
     import tomllib
 
-    from sparsefeed.spec.draft.drafting import draft_toml
+    from sparsefeed.spec.draft.drafting import draft_spec
     from sparsefeed.tables.csv_layout import Csv
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
     csv = Csv("\t" if separator == r"\t" else separator, listed, decimal, encoding)
-    roles = {"label": label, "weight": weight, "group": group}
-    named = {role: name for role, name in roles.items() if name is not None}
-    text = draft_toml(sources_of([table]), named, keep or [], csv, rows, may_show_progress())
+    source = sources_of([table])
+    spec, remarks = draft_spec(source, label, weight, group, keep or (), csv, rows, may_show_progress())
     if as_json:
-        return show_json(tomllib.loads(text))
-    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale
+        return show_json(tomllib.loads(spec.to_toml()))
+    remarks.insert(0, "A draft: check each feature's kind, and remove those that you do not want.")
+    comments = "".join(f"# {printable(with_flags(remark, context))}\n" for remark in remarks)
+    sys.stdout.buffer.write(f"{comments}\n{spec.to_toml().lstrip()}".encode())  # TOML is UTF-8 in any locale

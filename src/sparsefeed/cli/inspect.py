@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from sparsefeed.cli import display
 from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
-from sparsefeed.cli.display import counted, may_show_progress, shortened, show_bars, show_json, show_table
+from sparsefeed.cli.display import Facts, counted, shortened
 from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_sources
 from sparsefeed.cli.spec_report import report_charts, report_of, show_report
 
@@ -41,77 +42,76 @@ def inspect(
     if spec is not None and (form or reading.keys() - {"threads"}):
         raise ValueError("with --spec, only the spec says how the files are read; leave out the LIBSVM flags")
     from sparsefeed.io.output import open_output
+    from sparsefeed.libsvm.statistics import describe
 
-    reading |= {"progress": may_show_progress()} | ({"on_error": on_error} if on_error == "skip" else {})
     loaded, sources = (None, sources_of(files)) if spec is None else spec_and_sources(spec, files)
+    if on_error == "skip":
+        reading["on_error"] = on_error
     with open_output(plot) if plot else contextlib.nullcontext() as picture:
-        facts = report_of(loaded, sources, **reading) if loaded else _statistics(sources, form, **reading)
-        charts = report_charts(facts) if loaded else charts_of(facts)
+        if loaded:
+            facts = report_of(loaded, sources, on_error, reading.get("threads"))
+            charts = report_charts(facts)
+        else:
+            facts = describe(sources, form, reading, display.may_show_progress())
+            charts = charts_of(facts)
         if plot and picture:
             name = shortened(sources[0].name, 60) if len(sources) == 1 else counted(len(sources), "file")
             picture.write(draw(charts, f"{name}: {counted(facts['rows'], 'row')}", plot))
+    facts = {"files": len(sources), **facts}
     if as_json:
-        show_json({"files": len(sources), **facts})
+        display.show_json(facts)
     elif loaded:
         show_report(facts)
     else:
-        show_table([("Files", f"{len(sources):,}")] * (len(sources) > 1) + list(_lines(facts)), "<<")
+        display.show_table(_lines(facts), "<<")
         for chart in charts:
-            show_bars(*chart)
+            display.show_bars(*chart)
 
 
-def _statistics(sources: list[Any], form: str | None, **reading: Any) -> dict[str, Any]:
-    from sparsefeed.libsvm.convert.any_form import read_rows
-    from sparsefeed.libsvm.statistics import describe
-
-    with contextlib.closing(read_rows(sources, form, **reading)) as batches:
-        return describe(batches)
-
-
-def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _lines(facts: Facts) -> Iterator[tuple[str, str]]:
+    if facts["files"] > 1:
+        yield "Files", f"{facts['files']:,}"
     yield "Rows", f"{facts['rows']:,}" + _if_any(facts["empty_rows"], "without entries")
     if facts["skipped_lines"]:
         yield "Skipped", counted(facts["skipped_lines"], "bad line")
     yield "Entries", f"{facts['entries']:,}" + _each(facts["row_length"], "per row")
     if facts["entries"]:
-        distinct = "about " * facts["frequencies_estimated"] + f"{facts['distinct_features']:,} distinct"
+        about = "about " if facts["frequencies_estimated"] else ""
+        distinct = f"{about}{facts['distinct_features']:,} distinct"
         yield "Indices", f"{facts['min_index']} to {facts['max_index']}, {distinct}"
     if fields := facts["fields"]:
-        yield "Fields", _span(fields)
+        yield "Fields", _range(fields)
     if values := facts["values"]:
-        yield "Values", _span(values) + _if_any(values["zeros"], "stored as 0")
+        yield "Values", _range(values) + _if_any(values["zeros"], "stored as 0")
     yield "Labels", _labels(facts["labels"]) if facts["labels"] else "none"
     if weights := facts["weights"]:
-        yield "Weights", _span(weights)
+        yield "Weights", _range(weights)
     disorder = [
-        f"{counted(facts['unsorted_rows'], 'row')} unsorted" * bool(facts["unsorted_rows"]),
-        f"{counted(facts['rows_with_duplicates'], 'row')} with a repeated index"
-        * bool(facts["rows_with_duplicates"]),
+        (facts["unsorted_rows"], "row", "unsorted"),
+        (facts["rows_with_duplicates"], "row", "with a repeated index"),
     ]
     if queries := facts["queries"]:
         yield "Queries", f"{queries['count']:,}" + _each(queries["rows"], "rows each")
-        disorder += [f"{counted(queries['scattered_qids'], 'qid')} in several places"] * bool(
-            queries["scattered_qids"]
-        )
-    yield "Disorder", ", ".join(filter(None, disorder)) or "none"
+        disorder.append((queries["scattered_qids"], "qid", "in several places"))
+    faults = [f"{counted(count, noun)} {fault}" for count, noun, fault in disorder if count]
+    yield "Disorder", ", ".join(faults) or "none"
 
 
-def _labels(labels: dict[str, Any]) -> str:
+def _labels(labels: Facts) -> str:
     from sparsefeed.libsvm.statistics import MAX_LABELS
 
     distinct = f"over {MAX_LABELS:,}" if labels["distinct"] is None else f"{labels['distinct']:,}"
-    kind = {"number": _span(labels), "multi": f"lists of ids, {_span(labels)}", "text": "text"}
+    kind = {"number": _range(labels), "multi": f"lists of ids, {_range(labels)}", "text": "text"}
     return f"{kind[labels['kind']]}, {distinct} distinct"
 
 
-def _span(numbers: dict[str, Any]) -> str:
+def _range(numbers: Facts) -> str:
     ends = [label_text(numbers[end]) for end in ("min", "max") if numbers[end] is not None]
-    return (" to ".join(dict.fromkeys(ends)) or "none finite") + _if_any(
-        numbers["not_finite"], "NaN or infinite"
-    )
+    finite = " to ".join(dict.fromkeys(ends)) or "none finite"
+    return finite + _if_any(numbers["not_finite"], "NaN or infinite")
 
 
-def _each(spread: dict[str, Any] | None, unit: str) -> str:
+def _each(spread: Facts | None, unit: str) -> str:
     if not spread:
         return ""
     if spread["min"] == spread["max"]:

@@ -12,7 +12,8 @@ import typer
 from typer.core import TyperCommand
 
 from sparsefeed.cli.flags import with_flags
-from sparsefeed.errors import ParseError, printable
+from sparsefeed.errors import BadType, ParseError, printable
+from sparsefeed.remedies import Message
 
 BAD_DATA, BAD_USAGE, CLOSED_PIPE = 1, 2, 141
 
@@ -40,8 +41,9 @@ class Command(TyperCommand):
             _fail(f"{place}{error.strerror or error}", status)
         except MemoryError:
             _fail("out of memory", BAD_DATA)
-        except (ValueError, TypeError, ImportError) as error:  # the library's word for a bad argument
-            _fail(with_flags(str(error), ctx), BAD_USAGE)
+        except (ValueError, BadType, ImportError) as error:  # the library's words for a bad argument
+            has_remedies = error.args and isinstance(error.args[0], Message)
+            _fail(with_flags(error.args[0], ctx) if has_remedies else str(error), BAD_USAGE)
 
 
 def _fail(message: str, status: int) -> NoReturn:
@@ -66,7 +68,7 @@ def _stopping_on_signals() -> Iterator[None]:
     """
     received: list[int] = []
 
-    def interrupt(number: int, _: Any) -> None:
+    def interrupt(number: int, _: object) -> None:
         received.append(number)
         if hasattr(signal, "setitimer"):
             sys.unraisablehook = lambda _: None
@@ -97,12 +99,12 @@ def _telling_of_compiles() -> Iterator[None]:
     class Listener(event.Listener):
         told = False
 
-        def on_start(self, _: Any) -> None:
+        def on_start(self, _: object) -> None:
             if not self.told:
                 self.told = True
                 print("Compiling for this machine; later runs reuse the result.", file=sys.stderr)
 
-        def on_end(self, _: Any) -> None:
+        def on_end(self, _: object) -> None:
             pass
 
     with event.install_listener("numba:compile", Listener()):

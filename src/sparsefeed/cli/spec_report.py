@@ -1,11 +1,13 @@
 """What `inspect --spec` shows."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sparsefeed.cli.charts import Chart
-from sparsefeed.cli.display import counted, shortened, show, show_table
+from sparsefeed.cli.display import Facts, counted, may_show_progress, shortened, show, show_table
+
+if TYPE_CHECKING:
+    from sparsefeed.spec.spec import Spec
 
 _COLUMNS = {
     "missing": ("Missing", ".1%"),
@@ -19,36 +21,38 @@ _COLUMNS = {
 _PLOTTED = 40
 
 
-def report_of(spec: Any, sources: list[Any], **options: Any) -> dict[str, Any]:
-    features = {name: dataclasses.asdict(report) for name, report in spec.report(sources, **options).items()}
+def report_of(spec: "Spec", source: object, on_error: str, threads: int | None) -> Facts:
+    reports = spec.report(source, on_error=on_error, threads=threads, progress=may_show_progress())
+    features = {name: dataclasses.asdict(report) for name, report in reports.items()}
     for name, feature in spec.features.items():
         if getattr(feature, "tokens", ()) is None:  # not learned yet
             features[name]["unknown"] = None
     return {"rows": next(iter(features.values()))["rows"], "features": features}
 
 
-def show_report(facts: dict[str, Any]) -> None:
-    features = facts["features"]
-    shown = {
-        key: column for key, column in _COLUMNS.items() if any(f[key] is not None for f in features.values())
-    }
-
-    def cells(feature: dict[str, Any]) -> Iterator[str]:
-        for key, (_, style) in shown.items():
-            text = "" if feature[key] is None else format(feature[key], style)
-            yield "<0.1%" if text == "0.0%" and feature[key] else text
-
-    rows = [(shortened(name), feature["kind"], *cells(feature)) for name, feature in features.items()]
-    show_table(
-        [("Feature", "Kind", *(heading for heading, _ in shown.values())), *rows], "<<" + ">" * len(shown)
-    )
+def show_report(facts: Facts) -> None:
+    features = facts["features"].values()
+    columns = [["Feature", *map(shortened, facts["features"])], ["Kind", *(one["kind"] for one in features)]]
+    for key, (heading, style) in _COLUMNS.items():
+        cells = [_cell(feature[key], style) for feature in features]
+        if any(cells):
+            columns.append([heading, *cells])
+    show_table(zip(*columns, strict=True), "<<".ljust(len(columns), ">"))
     show(f"\n{counted(facts['rows'], 'row')}")
 
 
-def report_charts(facts: dict[str, Any]) -> list[Chart]:
+def _cell(number: float | None, style: str) -> str:
+    text = "" if number is None else format(number, style)
+    return "<0.1%" if text == "0.0%" and number else text
+
+
+def report_charts(facts: Facts) -> list[Chart]:
     features = [(shortened(name), feature) for name, feature in facts["features"].items()]
-    charts = [
-        Chart("Missing", "Rows", [(name, round(f["missing"] * f["rows"])) for name, f in features]),
-        Chart("Distinct", "Tokens", [(name, f["distinct"]) for name, f in features if f["distinct"]]),
-    ]
-    return [c._replace(bars=sorted(c.bars, key=lambda bar: -bar[1])[:_PLOTTED]) for c in charts if c.bars]
+    missing = [(name, round(feature["missing"] * feature["rows"])) for name, feature in features]
+    distinct = [(name, feature["distinct"]) for name, feature in features if feature["distinct"]]
+    charts = [Chart("Missing", "Rows", _highest(missing)), Chart("Distinct", "Tokens", _highest(distinct))]
+    return [chart for chart in charts if chart.bars]
+
+
+def _highest(bars: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    return sorted(bars, key=lambda bar: -bar[1])[:_PLOTTED]

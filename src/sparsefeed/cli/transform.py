@@ -1,45 +1,30 @@
 """`sparsefeed transform`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
-from sparsefeed.cli.display import may_show_progress, show_written
-from sparsefeed.cli.options import (
-    AsJson,
-    OnError,
-    SpecFile,
-    Tables,
-    Threads,
-    ToIndexBase,
-    spec_and_sources,
-    target_of,
-)
-from sparsefeed.io.locations import PARQUET_SUFFIXES
+from sparsefeed.cli import options
+from sparsefeed.cli.display import counted, either, may_show_progress, show_written
+from sparsefeed.formats import FORMATS, by_suffix
+from sparsefeed.libsvm.dialects import TEXT, is_text
 
-_FORMS = {
-    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
-    **dict.fromkeys((".svm", ".libsvm", ".svmlight", ".txt"), "libsvm"),
-    **dict.fromkeys((".ffm", ".libffm"), "ffm"),
-    ".npz": "npz",
-}
+_SUFFIXES = either([format.suffixes[0] for format in options.WRITTEN])
 
 
 def transform(
-    spec: SpecFile,
-    tables: Tables,
+    spec: options.SpecFile,
+    tables: options.Tables,
     output: Annotated[
-        str,
-        Option("--output", "-o", metavar="OUT", help="Ends in .parquet, .svm, .ffm or .npz; - is a pipe."),
+        str, Option("--output", "-o", metavar="OUT", help=f"Ends in {_SUFFIXES}; - is a pipe.")
     ],
     to: Annotated[
-        Literal["parquet", "libsvm", "ffm", "npz"] | None,
-        Option(help="The output's form.  [default: by extension; libsvm for a pipe]"),
+        options.Written | None, Option(help="The output's form.  [default: by extension; libsvm for a pipe]")
     ] = None,
-    to_index_base: ToIndexBase = 0,
-    on_error: OnError = "raise",
-    threads: Threads = None,
-    as_json: AsJson = False,
+    to_index_base: options.ToIndexBase = 0,
+    on_error: options.OnError = "raise",
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Turn a table into model input, as a spec says.
 
@@ -54,15 +39,18 @@ def transform(
     from sparsefeed.io.compression import split_extension
     from sparsefeed.spec.export import export
 
-    form = to or ("libsvm" if output == "-" else _FORMS.get(split_extension(output)[0]))
-    if form is None:
-        raise ValueError(f"let {output!r} end in .parquet, .svm, .ffm or .npz, or pass --to")
-    if to_index_base and form not in ("libsvm", "ffm"):
-        raise ValueError(f"--to-index-base tells how to write text, but the output is {form}")
-    fitted, sources = spec_and_sources(spec, tables)
-    target = target_of(output, form, sources)
-    scanning = {"on_error": on_error, "threads": threads, "progress": may_show_progress(output)}
-    counts = export(fitted, sources, target, form, to_index_base, **scanning)
-    show_written(
-        output, counts, as_json, f", with num_features={counts['num_features']}" * (form != "parquet")
-    )
+    format = TEXT if output == "-" else by_suffix(split_extension(output)[0])
+    if to:
+        format = FORMATS[to]
+    if format is None or not format.writer:
+        raise ValueError(f"let {output!r} end in {_SUFFIXES}, or pass --to")
+    if to_index_base and not is_text(format):
+        raise ValueError(f"--to-index-base tells how to write text, but the output is {format.name}")
+    fitted, sources = options.spec_and_sources(spec, tables)
+    target = options.target_of(output, is_text(format), sources)
+    progress = may_show_progress(output)
+    counts = export(fitted, sources, target, format.name, to_index_base, on_error, threads, progress)
+    summary = f"Wrote {counted(counts.rows, 'row')} to {{}}"
+    if not format.reader:  # a table has a column for each feature, and no common width
+        summary += f", with num_features={counts.num_features}"
+    show_written(output, vars(counts), as_json, summary)

@@ -1,7 +1,6 @@
 """A column of LIBSVM lines."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,7 +23,7 @@ _LINE_ENDS = delimiters(b"\n", b"\r")
 
 
 def decode_libsvm(
-    lines: Any,
+    lines: object,
     num_features: int,
     *,
     dtype: DTypeLike = "float32",
@@ -56,17 +55,17 @@ def decode_libsvm(
 def _decode(block: Block, dialect: Dialect) -> tuple[Sparse, Array]:
     lines = cell_spans(block, "decode_libsvm")
     parsed = ParsedLines(lines, dialect)
-    numbers, commented = parsed.parts.numbers, parsed.rows_with(HAS_COMMENT).nonzero()[0]
+    numbers = parsed.parts.numbers
+    commented = parsed.rows_with(HAS_COMMENT).nonzero()[0]
     if len(commented):  # a comment must not swallow a further line
         comments = parsed.parts.comments.take(commented)
         offsets, _ = split(comments._replace(starts=comments.starts - 1).trimmed(), _LINE_ENDS)
-        parsed.faults.add(
-            commented[np.diff(offsets) > 1], parsed.parts.comments, None, lambda _: SEVERAL_LINES
-        )
+        several = commented[np.diff(offsets) > 1]
+        parsed.faults.add(several, parsed.parts.comments, None, lambda _: SEVERAL_LINES)
     if len(numbers) < lines.size:
         blank = int(np.count_nonzero(numbers == np.arange(len(numbers))))
         if not parsed.faults or blank <= parsed.faults.rows()[0]:
             reason = "the line is missing or blank, so it has no label; filter such lines out first"
             raise ParseError(reason, row=blank, token=lines.text_at(blank))
     parsed.faults.raise_first()
-    return parsed.features, parsed.labels
+    return parsed.features, np.asarray(parsed.labels)

@@ -16,7 +16,8 @@ class Frequencies:
     """
 
     def __init__(self, table_ids: int = TABLE_IDS) -> None:
-        self.table, self.used = np.zeros(table_ids, np.int64), 0
+        self.table = np.zeros(table_ids, np.int64)
+        self.used = 0
         self.ids, self.counts = np.empty(0, np.int64), np.empty(0, np.int64)
         self.waiting: list[Array] = []
         self.waiting_size = self.level = 0
@@ -24,7 +25,8 @@ class Frequencies:
     def add(self, ids: Array) -> None:
         if len(ids) and (ids.min() < 0 or ids.max() >= len(self.table)):
             inside = (ids >= 0) & (ids < len(self.table))
-            others, ids = ids[~inside].astype(np.int64, copy=False), ids[inside]
+            others = ids[~inside].astype(np.int64, copy=False)
+            ids = ids[inside]
             self.waiting.append(others[self._sampled(others)] if self.level else others)
             self.waiting_size += len(self.waiting[-1])
             if self.waiting_size >= MAX_OTHER_IDS:
@@ -38,7 +40,7 @@ class Frequencies:
         self._merge()
         bins = count_by_power(self.counts) << self.level
         for start in range(0, self.used, 1 << 18):
-            bins += count_by_power(self.table[start : min(start + (1 << 18), self.used)])
+            bins += count_by_power(self.table[start : start + (1 << 18)])
         bins[0] = 0
         return bins
 
@@ -52,7 +54,8 @@ class Frequencies:
         if not self.waiting:
             return
         ids, counts = np.unique(np.concatenate(self.waiting), return_counts=True)
-        self.waiting, self.waiting_size = [], 0
+        self.waiting.clear()
+        self.waiting_size = 0
         places = self.ids.searchsorted(ids)
         known = self.ids.take(places, mode="clip") == ids if len(self.ids) else np.zeros(len(ids), bool)
         self.counts[places[known]] += counts[known]

@@ -1,8 +1,8 @@
 """Parses a block of lines in any LIBSVM dialect. Files and columns both come here."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +16,25 @@ from sparsefeed.kernels.text.pairs import cut_pairs
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.tokenizer import BLANKS, Marked, delimiters, mark, split
 from sparsefeed.libsvm.hints import entry_hint, label_hint, other_format
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, INT32, INT32_MAX, INT64, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
 
+_LABEL_LISTS = ("multi", "numbers")
 _BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
-_UNDECODABLE = 'this is not text in the encoding given; name the right one, such as encoding="latin-1"'
+_UNDECODABLE = "this is not text in the encoding given; name the right one, such as " + option(
+    "encoding", "latin-1"
+)
 _TOUCHED = "a # touches the label, as in formats with # between fields; put a blank before a comment"
-_LIKE_ENTRY = 'the label reads as an entry; pass labels="none" if lines have none, or labels="weighted"'
+_LIKE_ENTRY = "the label reads as an entry; pass " + option("labels", "none") + " if lines have none, or "
+_LIKE_ENTRY += option("labels", "weighted")
+_BAD_QID = "a qid must be an integer of up to 64 bits; correct it, or pass " + option("qid", False)
+_UNORDERED = "indices must be sorted and unique; sort each line, or use read_libsvm, which takes any order"
+
+_Explain = Callable[[int], str]  # from a token's number to what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class Dialect:
 
     @property
     def label_form(self) -> int:
-        if self.labels in ("multi", "numbers"):
+        if self.labels in _LABEL_LISTS:
             return cutting.LABEL_LIST if self.entries == "index" else cutting.OPTIONAL_LABEL_LIST
         return cutting.NO_LABEL if self.labels == "none" else cutting.ONE_LABEL
 
@@ -55,7 +64,8 @@ class ParsedLines:
     """One row for each line that holds data. The parts mean something only if there are no `faults`."""
 
     def __init__(self, lines: Spans, dialect: Dialect) -> None:
-        self.lines, self.dialect = lines, dialect
+        self.lines = lines
+        self.dialect = dialect
         self.parts = cutting.cut_lines(lines, dialect.label_form)
         self.faults = Faults()
         self.weights: Array | None = None
@@ -71,16 +81,9 @@ class ParsedLines:
     def _line(self, row: int) -> str:
         return self.lines.text_at(self.parts.numbers[row])
 
-    def _refuse_labels(self, bad: Array, explain: Any, tokens: Spans, offsets: Array | None = None) -> None:
-        def explain_label(number: int) -> str:
-            row = number if offsets is None else row_of(offsets, number)
-            label = self.parts.labels.text_at(row)
-            return label_hint(label, self._line(row), self.dialect.labels) or explain(number)
-
-        self.faults.add(bad, tokens, offsets, explain_label)
-
-    def _read_labels(self) -> Any:
-        dialect, tokens = self.dialect, self.parts.labels
+    def _read_labels(self) -> "Array | Sparse | pa.Array | None":
+        dialect = self.dialect
+        tokens = self.parts.labels
         touched = (self.parts.flags >= cutting.COMMENT_TOUCHES_LABEL).nonzero()[0]
         if len(touched):
             whole = tokens._replace(ends=self.parts.comments.ends)
@@ -90,49 +93,47 @@ class ParsedLines:
         if dialect.labels == "text":
             self.faults.add(_like_entries(tokens), tokens, None, lambda _: _LIKE_ENTRY)
             return self._read_text(tokens, None)
-        if dialect.labels == "multi":
-            offsets, ids = split(tokens, _BETWEEN_LABELS)
-            labels, bad, width = _read_indices(ids, dialect.num_labels, 0, only_digits=False)
-            limit, name = dialect.num_labels, dialect.width_names[1]
-            self._refuse_labels(
-                bad, lambda i: index_fault(ids.text_at(i), limit, 0, "label", name), ids, offsets
-            )
-            return matrix(offsets, labels, None, width)
-        if dialect.labels == "numbers":
-            offsets, items = split(tokens, _BETWEEN_LABELS)
-            labels, bad = read_numbers(items, FLOAT64)
-            self._refuse_labels(
-                bad, lambda i: number_fault(items.text_at(i), FLOAT64, "label"), items, offsets
-            )
-            return matrix(offsets, np.zeros(items.size, INT32), labels, 1)
+        offsets, items = split(tokens, _BETWEEN_LABELS) if dialect.labels in _LABEL_LISTS else (None, tokens)
 
-        texts, weights = cut_pairs(tokens) if dialect.labels == "weighted" else (tokens, None)
-        labels, bad = read_numbers(texts, dialect.label_dtype)
-        self._refuse_labels(
-            bad, lambda i: number_fault(texts.text_at(i), dialect.label_dtype, "label", "label_dtype"), tokens
-        )
-        if weights is not None:
-            self.weights, bad = read_numbers(weights, FLOAT64)
-            self._refuse_labels(bad, lambda i: number_fault(weights.text_at(i), FLOAT64, "weight"), tokens)
-        return labels
+        def refuse(bad: Array, explain: _Explain) -> None:
+            def explain_label(number: int) -> str:
+                row = number if offsets is None else row_of(offsets, number)
+                return label_hint(tokens.text_at(row), self._line(row), dialect.labels) or explain(number)
+
+            self.faults.add(bad, items, offsets, explain_label)
+
+        def numbers(texts: Spans, dtype: np.dtype, what: str, name: str = "dtype") -> Array:
+            values, bad = read_numbers(texts, dtype)
+            refuse(bad, lambda i: number_fault(texts.text_at(i), dtype, what, name))
+            return values
+
+        if dialect.labels == "weighted":
+            texts, weights = cut_pairs(tokens)
+            labels = numbers(texts, dialect.label_dtype, "label", "label_dtype")
+            self.weights = numbers(weights, FLOAT64, "weight")
+            return labels
+        if offsets is None:
+            return numbers(tokens, dialect.label_dtype, "label", "label_dtype")
+        if dialect.labels == "numbers":
+            return matrix(offsets, np.zeros(items.size, INT32), numbers(items, FLOAT64, "label"), 1)
+        ids, bad, width = _read_indices(items, dialect.num_labels, 0, only_digits=False)
+        _, name = dialect.width_names
+        refuse(bad, lambda i: index_fault(items.text_at(i), dialect.num_labels, 0, "label", name))
+        return matrix(offsets, ids, None, width)
 
     def _read_qids(self) -> Array | None:
-        present, texts = self.rows_with(cutting.HAS_QID), self.parts.qids
+        present = self.rows_with(cutting.HAS_QID)
         if not np.count_nonzero(present):
             return None
-        qids, bad = read_numbers(texts, INT64)
+        qids, bad = read_numbers(self.parts.qids, INT64)
         if len(bad):
-            self.faults.add(
-                bad[present[bad]],
-                self.qid_tokens(),
-                None,
-                lambda _: "a qid must be an integer of up to 64 bits; correct it, or pass qid=False",
-            )
+            self.faults.add(bad[present[bad]], self.qid_tokens(), None, lambda _: _BAD_QID)
         return qids
 
     def qid_tokens(self) -> Spans:
         """Each row's `qid:7`, or its label if it has none."""
-        present, qids, labels = self.rows_with(cutting.HAS_QID), self.parts.qids, self.parts.labels
+        present = self.rows_with(cutting.HAS_QID)
+        qids, labels = self.parts.qids, self.parts.labels
         starts = np.where(present, qids.starts - len("qid:"), labels.starts)
         return Spans(qids.text, starts, np.where(present, qids.ends, labels.ends))
 
@@ -142,41 +143,42 @@ class ParsedLines:
         return self._read_in_stages(offsets, entries.spans()) if x is None else x
 
     def _read_plain_pairs(self, offsets: Array, entries: Marked) -> Sparse | None:
-        dialect, width = self.dialect, self.dialect.num_features
-        found = plain_pairs(
-            entries, ord(":"), INT32_MAX if width is None else width, dialect.index_base, dialect.dtype
-        )
-        if not found or (dialect.ordered and len(_out_of_order(offsets, found[0]))):
+        dialect = self.dialect
+        width = dialect.num_features
+        limit = INT32_MAX if width is None else width
+        found = plain_pairs(entries, ord(":"), limit, dialect.index_base, dialect.dtype)
+        if not found:
             return None
-        return matrix(offsets, *found, _just_enough(found[0]) if width is None else width)
+        indices, values = found
+        if dialect.ordered and len(_out_of_order(offsets, indices)):
+            return None
+        return matrix(offsets, indices, values, _just_enough(indices) if width is None else width)
 
     def _read_in_stages(self, offsets: Array, entries: Spans) -> Sparse:
         dialect = self.dialect
 
-        def refuse(bad: Array, explain: Any) -> None:
+        def refuse(bad: Array, explain: _Explain) -> None:
             def explain_entry(number: int) -> str:
                 line = self._line(row_of(offsets, number))
-                return entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels) or explain(
-                    number
-                )
+                hint = entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels)
+                return hint or explain(number)
 
             self.faults.add(bad, entries, offsets, explain_entry)
 
-        keys, values = entries, None
+        keys = entries
+        values = None
         if dialect.entries == "ffm":
             fields, keys = cut_pairs(entries)
             self.fields, bad = read_indices(fields, INT32, INT32_MAX)
             refuse(bad, lambda _: f"the field must be a whole number from 0 to {INT32_MAX - 1}")
         if dialect.entries != "index":
             keys, texts = cut_pairs(keys)
-        indices, bad, width = _read_indices(keys, dialect.num_features, dialect.index_base)
-        limit, name = dialect.num_features, dialect.width_names[0]
-        refuse(bad, lambda i: index_fault(keys.text_at(i), limit, dialect.index_base, "index", name))
+        base = dialect.index_base
+        indices, bad, width = _read_indices(keys, dialect.num_features, base)
+        name, _ = dialect.width_names
+        refuse(bad, lambda i: index_fault(keys.text_at(i), dialect.num_features, base, "index", name))
         if dialect.ordered:
-            reason = (
-                "indices must be sorted and unique; sort each line, or use read_libsvm, which takes any order"
-            )
-            self.faults.add(_out_of_order(offsets, indices), entries, offsets, lambda _: reason)
+            self.faults.add(_out_of_order(offsets, indices), entries, offsets, lambda _: _UNORDERED)
         if dialect.entries != "index":
             values, bad = read_numbers(texts, dialect.dtype)
             refuse(bad, lambda i: number_fault(texts.text_at(i), dialect.dtype))
@@ -203,9 +205,10 @@ def _read_indices(
     read = functools.partial(read_indices, keys, base=base, only_digits=only_digits)
     if width is not None:
         return *read(index_dtype(width), width), width
-    long = keys.size and keys.ends[-1] - keys.starts[-1] > 9
-    indices, bad = (None, None) if long else read(INT32, INT32_MAX)
-    if indices is None or bad is None or len(bad):
+    seem_long = keys.size and keys.ends[-1] - keys.starts[-1] > 9
+    if not seem_long:
+        indices, bad = read(INT32, INT32_MAX)
+    if seem_long or len(bad):
         indices, bad = read(INT64, INT64_MAX)
     return indices, bad, _just_enough(indices)
 
@@ -229,11 +232,10 @@ def _like_entries(labels: Spans) -> Array:
     if not len(rows):
         return rows
     heads = heads.take(rows)
-    alike = np.ones(len(rows), bool)
-    alike[read_indices(heads, INT64, INT64_MAX)[1]] = False
+    _, not_indices = read_indices(heads, INT64, INT64_MAX)
+    _, tails = cut_pairs(labels.take(rows), last=True)
+    _, not_numbers = read_numbers(tails, FLOAT64)
     is_qid = heads.ends - heads.starts == 3
     for place, byte in enumerate(b"qid"):
         is_qid &= heads.text[heads.starts + place] | 0x20 == byte
-    alike |= is_qid
-    alike[read_numbers(cut_pairs(labels.take(rows), last=True)[1], FLOAT64)[1]] = False
-    return rows[alike]
+    return np.delete(rows, np.union1d(not_indices[~is_qid[not_indices]], not_numbers))

@@ -3,10 +3,8 @@
 import codecs
 import contextlib
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,34 +12,36 @@ import pyarrow as pa
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.arrow.buffers import stored_text, validity
 from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.formats import by_suffix
+from sparsefeed.io.compression import split_extension
 from sparsefeed.io.lines import check_encoding
-from sparsefeed.io.locations import PARQUET_SUFFIXES
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress, reporting
 from sparsefeed.kernels.numbers.printf import spell_printf
 from sparsefeed.kernels.numbers.spelling import spell
 from sparsefeed.kernels.text.line_builder import Lines
-from sparsefeed.libsvm import writable as parts
-from sparsefeed.libsvm.dialects import ENTRIES
+from sparsefeed.libsvm import writable
+from sparsefeed.libsvm.dialects import ENTRIES, is_text
+from sparsefeed.libsvm.writable import Given, refuse
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.row_blocks import block_end
 from sparsefeed.runtime.threads import in_order, thread_count
 from sparsefeed.sparse.container import Sparse
 
-_CHUNK_ENTRIES = 1 << 17
-_OTHER_FORMATS = (".zip", ".7z", ".lz4", ".tar", ".tgz", ".tar.gz", ".npz", *PARQUET_SUFFIXES)
-_CHUNK_ROWS = 1 << 16
+_BLOCK_ENTRIES = 1 << 17
+_BLOCK_ROWS = 1 << 16
 
 
 def write_libsvm(
-    target: Any,
-    features: Any,
-    labels: Any = None,
+    target: object,
+    features: Given,
+    labels: Given = None,
     *,
-    qid: Any = None,
-    weights: Any = None,
-    fields: Any = None,
-    comments: Any = None,
+    qid: Given = None,
+    weights: Given = None,
+    fields: Given = None,
+    comments: Given = None,
     index_base: int = 0,
     entries: str | None = None,
     duplicates: str = "sum",
@@ -68,12 +68,11 @@ def write_libsvm(
     """
     if hasattr(target, "shape"):
         raise BadType("the target comes first: write_libsvm(target, features, labels)")
-    if isinstance(target, str | os.PathLike) and os.fsdecode(target).lower().endswith(_OTHER_FORMATS):
-        raise ValueError(
-            f"{target} names a format other than text; use .svm, perhaps with .gz, .bz2, .xz or .zst"
-        )
-    encode = _encoder(encoding)
-    chunks = format_libsvm(
+    if isinstance(target, str | os.PathLike) and _names_other_format(os.fsdecode(target)):
+        remedy = "use .svm, perhaps with .gz, .bz2, .xz or .zst"
+        raise ValueError(f"{target} names a format other than text; {remedy}")
+    check_encoding(encoding)
+    blocks = format_libsvm(
         features,
         labels,
         qid=qid,
@@ -87,19 +86,24 @@ def write_libsvm(
         threads=threads,
         progress=progress,
     )
-    with contextlib.closing(chunks), open_output(target) as output:
-        for chunk in encode(chunks):
-            output.write(chunk)
+    with contextlib.closing(blocks), open_output(target) as output:
+        output.writelines(_encoded(blocks, encoding))
+
+
+def _names_other_format(name: str) -> bool:
+    """The suffix of a table of text, such as `.csv`, is taken for the user's own choice of name."""
+    format = by_suffix(split_extension(name)[0])
+    return format is not None and not is_text(format) and bool(format.libsvm or not format.reader)
 
 
 def format_libsvm(
-    features: Any,
-    labels: Any = None,
+    features: Given,
+    labels: Given = None,
     *,
-    qid: Any = None,
-    weights: Any = None,
-    fields: Any = None,
-    comments: Any = None,
+    qid: Given = None,
+    weights: Given = None,
+    fields: Given = None,
+    comments: Given = None,
     index_base: int = 0,
     entries: str | None = None,
     duplicates: str = "sum",
@@ -109,7 +113,7 @@ def format_libsvm(
     threads: int | None = None,
     progress: Progress = False,
 ) -> Generator[memoryview, None, None]:
-    """One batch as chunks of whole lines in UTF-8. All is checked at the call, before the first chunk.
+    """One batch as blocks of whole lines in UTF-8. All is checked at the call, before the first block.
 
     The options are those of `write_libsvm`. `first_row` is the number of rows written before this batch.
     The first batch of several may pass the whole file's rows, features and labels as its `header`.
@@ -118,17 +122,19 @@ def format_libsvm(
     check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
     entries = check_choice("entries", entries or ("pair" if fields is None else "ffm"), ENTRIES)
     if (entries == "ffm") != (fields is not None):
-        raise ValueError('entries="ffm" needs fields, and no other form of entries can hold them')
+        raise ValueError(
+            option("entries", "ffm") + " needs fields, and no other form of entries can hold them"
+        )
     try:
-        x = parts.as_matrix("features", features, threads)
-        x, fields = parts.as_entries(x, fields, duplicates, threads)
+        x = writable.as_matrix("features", features, threads)
+        x, fields = writable.as_entries(x, fields, duplicates, threads)
         batch = _Batch(
             x,
             fields,
-            None if labels is None else parts.as_labels(labels, len(x), threads),
-            None if weights is None else parts.as_numbers("weights", weights, len(x)),
-            None if qid is None else parts.as_integers("qid", qid, len(x)),
-            None if comments is None else parts.as_comments(comments, len(x)),
+            None if labels is None else writable.as_labels(labels, len(x), threads),
+            None if weights is None else writable.as_numbers("weights", weights, len(x)),
+            None if qid is None else writable.as_integers("qid", qid, len(x)),
+            None if comments is None else writable.as_comments(comments, len(x)),
             check_integer("index_base", index_base, 0, 1),
             entries == "index",
             printf,
@@ -139,15 +145,16 @@ def format_libsvm(
         raise
     if header and (batch.bare or not isinstance(batch.labels, Sparse)):
         raise ValueError("a header is for multi-label files with values; pass a list of label ids a row")
-    sizes = header if isinstance(header, tuple) else header and (*x.shape, batch.labels.shape[1])
-    return batch.chunks(b"%d %d %d\n" % sizes if sizes else b"", thread_count(threads), progress)
+    if header and not isinstance(header, tuple):
+        header = len(x), x.shape[1], batch.labels.shape[1]
+    return batch.blocks(b"%d %d %d\n" % header if header else b"", thread_count(threads), progress)
 
 
 @dataclass
 class _Batch:
     features: Sparse
     fields: Array | None
-    labels: Any
+    labels: Given
     weights: Array | None
     qid: Array | None
     comments: pa.ChunkedArray | None
@@ -157,44 +164,48 @@ class _Batch:
 
     def check(self) -> None:
         """Refuse what the parts cannot say together."""
-        x, several = self.features, isinstance(self.labels, Sparse)
+        x = self.features
+        several = isinstance(self.labels, Sparse)
+        remedy = "; use " + option("entries", "pair")
         if self.weights is not None and not isinstance(self.labels, np.ndarray):
             raise ValueError("weights are written as label:weight, so they need one number a row as labels")
         if self.bare and x.values is not None:
-            reason = 'entries="index" can only say 1, even once duplicates are summed; use entries="pair"'
-            parts.refuse(x.values != 1, reason, x.offsets, x.values)
+            reason: str = (
+                option("entries", "index") + " can only say 1, even once duplicates are summed" + remedy
+            )
+            refuse(x.values != 1, reason, x.offsets, x.values)
         unlabelled = np.diff(self.labels.offsets) == 0 if several else np.array(self.labels is None)
         if self.qid is None and unlabelled.any():
             reason = (
                 "a row with no label and no entry would be a blank line, which readers skip; "
                 "give the rows labels (zeros will do), or write .npz or Parquet"
             )
-            parts.refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
+            refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
         if self.bare and several:
-            parts.refuse(unlabelled, 'without a label, a bare index would read as one; use entries="pair"')
+            refuse(unlabelled, "without a label, a bare index would read as one" + remedy)
 
-    def chunks(self, header: bytes, threads: int, progress: Progress) -> Generator[memoryview, None, None]:
-        stretches = list(pairwise(self._cuts()))
-        texts = in_order(lambda rows: self._format(*rows), stretches, threads)
+    def blocks(self, header: bytes, threads: int, progress: Progress) -> Generator[memoryview, None, None]:
+        blocks = list(self._block_rows())
+        texts = in_order(self._format, blocks, threads)
         with contextlib.closing(texts), reporting(progress, "writing") as report:
             if header:
                 yield memoryview(header)
-            for (_, stop), text in zip(stretches, texts, strict=True):
+            for rows, text in zip(blocks, texts, strict=True):
                 yield text
-                report(stop, len(self.features))
+                report(rows.stop, len(self.features))
 
-    def _cuts(self) -> Iterator[int]:
-        offsets, row = self.features.offsets, 0
-        yield row
-        while row < len(offsets) - 1:
-            row = min(block_end(offsets, row, _CHUNK_ENTRIES), row + _CHUNK_ROWS)
-            yield row
+    def _block_rows(self) -> Iterator[slice]:
+        start = 0
+        while start < len(self.features):
+            stop = min(block_end(self.features.offsets, start, _BLOCK_ENTRIES), start + _BLOCK_ROWS)
+            yield slice(start, stop)
+            start = stop
 
-    def _format(self, start: int, stop: int) -> memoryview:
-        rows, lines = slice(start, stop), Lines(stop - start)
+    def _format(self, rows: slice) -> memoryview:
+        lines = Lines(rows.stop - rows.start)
         spell_floats = spell_printf if self.printf else spell
         if isinstance(self.labels, Sparse):
-            offsets, entries = _entries(self.labels, start, stop)
+            offsets, entries = _entries(self.labels, rows)
             lines.add_entries(b"", b",", offsets, spell(self.labels.indices[entries]))
         elif isinstance(self.labels, np.ndarray):
             lines.add_numbers(b"", spell_floats(self.labels[rows]))
@@ -207,7 +218,7 @@ class _Batch:
             lines.add_numbers(blank + b"qid:", spell(self.qid[rows]))
             blank = b" "
 
-        offsets, entries = _entries(self.features, start, stop)
+        offsets, entries = _entries(self.features, rows)
         indices = spell(self.features.indices[entries], self.index_base)
         fields = None if self.fields is None else spell(self.fields[entries])
         values = None if self.features.values is None else self.features.values[entries]
@@ -215,7 +226,8 @@ class _Batch:
             lines.add_entries(blank, b" ", offsets, indices, None, fields, ones=not self.bare)
         else:
             lines.add_entries(blank, b" ", offsets, indices, spell_floats(values), fields)
-        if self.printf and (empty := offsets[1:] == offsets[:-1]).any():
+        empty = offsets[1:] == offsets[:-1]
+        if self.printf and empty.any():
             lines.add_texts(blank, empty.view(np.uint8), np.zeros_like(offsets), np.empty(0, np.uint8))
 
         if self.comments is not None:
@@ -223,9 +235,9 @@ class _Batch:
         return lines.finished()
 
 
-def _entries(x: Sparse, start: int, stop: int) -> tuple[Array, slice]:
+def _entries(x: Sparse, rows: slice) -> tuple[Array, slice]:
     """The offsets of some rows, from 0, and where their entries are."""
-    offsets = x.offsets[start : stop + 1].astype(np.int64)
+    offsets = x.offsets[rows.start : rows.stop + 1].astype(np.int64)
     return offsets - offsets[0], slice(offsets[0], offsets[-1])
 
 
@@ -234,15 +246,13 @@ def _add_texts(lines: Lines, prefix: bytes, texts: pa.ChunkedArray) -> None:
     lines.add_texts(prefix, validity(array).view(np.uint8), *stored_text(array))
 
 
-def _encoder(encoding: str) -> Callable[[Iterable[memoryview]], Iterable[Any]]:
-    """Turns chunks of UTF-8 into another encoding."""
-    check_encoding(encoding)
-
-    def encode(chunks: Iterable[memoryview]) -> Iterator[bytes]:
-        try:
-            yield from codecs.iterencode((str(chunk, "utf-8") for chunk in chunks), encoding)
-        except UnicodeEncodeError as error:
-            character = quoted(error.object[error.start : error.end])
-            raise ValueError(f'encoding={encoding!r} cannot write {character}; use "utf-8"') from None
-
-    return iter if codecs.lookup(encoding).name == "utf-8" else encode
+def _encoded(blocks: Iterator[memoryview], encoding: str) -> Iterator[bytes | memoryview]:
+    """Blocks of UTF-8 in another encoding."""
+    if codecs.lookup(encoding).name == "utf-8":
+        yield from blocks
+        return
+    try:
+        yield from codecs.iterencode((str(block, "utf-8") for block in blocks), encoding)
+    except UnicodeEncodeError as error:
+        character = quoted(error.object[error.start : error.end])
+        raise ValueError(f'encoding={encoding!r} cannot write {character}; use "utf-8"') from None

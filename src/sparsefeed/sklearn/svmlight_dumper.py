@@ -1,7 +1,6 @@
 """scikit-learn's svmlight dumper, on our writer."""
 
 import contextlib
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -11,17 +10,19 @@ from sklearn.utils import check_array
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType
 from sparsefeed.io.output import open_output
+from sparsefeed.libsvm.writable import Given
 from sparsefeed.libsvm.writer import format_libsvm
+from sparsefeed.remedies import option
 
 
 def dump_svmlight_file(
-    X: Any,
-    y: Any,
-    f: Any,
+    X: Given,
+    y: Given,
+    f: object,
     *,
     zero_based: bool = True,
     comment: str | bytes | None = None,
-    query_id: Any = None,
+    query_id: Given = None,
     multilabel: bool = False,
 ) -> None:
     """As in `sklearn.datasets`, byte for byte, so floats get 16 digits. A file appears whole or not at all.
@@ -31,20 +32,19 @@ def dump_svmlight_file(
     '1 1:0.5 3:2e-07\\n'
     """
     header = _header(comment, check_choice("zero_based", zero_based, (True, False)))
-    chunks = format_libsvm(
+    blocks = format_libsvm(
         check_array(X, accept_sparse="csr", input_name="X"),
         _labels(y, check_choice("multilabel", multilabel, (True, False))),
         qid=query_id,
         index_base=0 if zero_based else 1,
         printf=True,
     )
-    with contextlib.closing(chunks), open_output(f) as output:
+    with contextlib.closing(blocks), open_output(f) as output:
         output.write(header)
-        for chunk in chunks:
-            output.write(chunk)
+        output.writelines(blocks)
 
 
-def _labels(y: Any, multilabel: bool) -> Any:
+def _labels(y: Given, multilabel: bool) -> Given:
     y = check_array(y, accept_sparse="csr", ensure_2d=False, input_name="y")
     is_sparse = scipy.sparse.issparse(y)
     if multilabel:
@@ -52,9 +52,8 @@ def _labels(y: Any, multilabel: bool) -> Any:
             raise ValueError(f"with multilabel, y must have a column for each label, got shape {y.shape}")
         return scipy.sparse.csr_matrix(y, copy=True) != 0  # comparing sorts the matrix in place
     if y.shape[1:] != ((1,) if is_sparse else ()):
-        raise ValueError(
-            f"y must hold one label a row, got shape {y.shape}; for several, pass multilabel=True"
-        )
+        reason = f"y must hold one label a row, got shape {y.shape}; for several, pass "
+        raise ValueError(reason + option("multilabel", True))
     return np.ravel(y.toarray()) if is_sparse else y
 
 

@@ -1,63 +1,98 @@
-"""Writes a spec's batches as Parquet, LIBSVM, libffm or `.npz`."""
+"""Writes a table's features to a file, in any format that names a `writer`.
+
+That module has `write(batches, output, job)`. This one is the writer of Parquet and the forms of LIBSVM data.
+"""
 
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
 from types import NoneType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError
-from sparsefeed.io.output import open_output
+from sparsefeed.formats import FORMATS, Format
+from sparsefeed.io.output import Output, open_output
 from sparsefeed.io.parquet_output import parquet_output
+from sparsefeed.io.progress import Progress
 from sparsefeed.io.spool import Spool
-from sparsefeed.libsvm.convert.any_form import form_module
 from sparsefeed.libsvm.convert.file_rows import FileRows, Totals
 from sparsefeed.libsvm.data import LibsvmData
+from sparsefeed.libsvm.dialects import is_text
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.spec import Spec
 
 _BATCH_ROWS = 16384
 
 
-def export(spec: Spec, source: Any, target: Any, to: str, index_base: int, **scanning: Any) -> dict[str, int]:
-    """Parquet has a column for each feature. The other forms have the features side by side."""
-    widths = [spec.width(name) for name in spec.features]
-    totals, counts = Totals(), {"rows": 0, "skipped": 0, "num_features": sum(widths)}
+class Job(NamedTuple):
+    """What a writer may need beside the batches, of which there is at least one."""
 
-    def batches(scan: Iterator[Batch]) -> Iterator[Batch]:
+    spec: Spec
+    format: Format
+    spool: Spool
+    index_base: int
+    threads: int | None
+
+
+@dataclass
+class Counts:
+    rows: int
+    skipped: int
+    num_features: int  # of all features side by side
+
+
+def export(
+    spec: Spec,
+    source: object,
+    target: object,
+    format: str,
+    index_base: int = 0,
+    on_error: str = "raise",
+    threads: int | None = None,
+    progress: Progress = False,
+) -> Counts:
+    """Transform `source`, and write it to `target` in the format of this name. `index_base` is for text."""
+    written = FORMATS[check_choice("format", format, [name for name in FORMATS if FORMATS[name].writer])]
+    counts = Counts(rows=0, skipped=0, num_features=sum(map(spec.width, spec.features)))
+    scan = spec.scan(source, _BATCH_ROWS, on_error=on_error, threads=threads, progress=progress)
+
+    def batches() -> Iterator[Batch]:
         for batch in scan:
-            counts["rows"] += len(batch)
-            counts["skipped"] += batch.skipped.count
+            counts.rows += len(batch)
+            counts.skipped += batch.skipped.count
             yield batch
-        if not counts["rows"]:
+        if not counts.rows:
             yield _no_rows(spec)
 
-    def side_by_side(batch: Batch) -> FileRows:
-        x = batch.to_sparse(threads=scanning.get("threads"))
-        fields = np.cumsum(widths).searchsorted(x.indices, "right") if to == "ffm" else None
-        rows = FileRows(
-            LibsvmData(x, batch.labels, batch.qid, batch.weights, fields, _kept(batch)), totals.rows
-        )
-        totals.add(rows)
-        return rows
-
-    with (
-        contextlib.closing(spec.scan(source, _BATCH_ROWS, **scanning)) as scan,
-        open_output(target) as output,
-        Spool(target) as spool,
-    ):
-        if to == "parquet":
-            with parquet_output(output) as file:
-                for table in _alike(batch.to_arrow() for batch in batches(scan)):
-                    file.add(table)
-        else:
-            options = {} if to == "npz" else {"index_base": index_base, "threads": scanning.get("threads")}
-            form = form_module("npz" if to == "npz" else "libsvm")
-            form.write(map(side_by_side, batches(scan)), output, totals, spool, **options)
+    with contextlib.closing(scan), open_output(target) as output, Spool(target) as spool:
+        import_module(written.writer).write(batches(), output, Job(spec, written, spool, index_base, threads))
     return counts
+
+
+def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
+    """Parquet has a column for each feature. The forms of LIBSVM data have the features side by side."""
+    if job.format.name == "parquet":
+        with parquet_output(output) as file:
+            for table in _alike(batch.to_arrow() for batch in batches):
+                file.add(table)
+        return
+    totals = Totals()
+    feature_ends = np.cumsum([job.spec.width(name) for name in job.spec.features])
+
+    def side_by_side(batch: Batch) -> FileRows:
+        x = batch.to_sparse(threads=job.threads)
+        fields = feature_ends.searchsorted(x.indices, "right") if job.format.name == "ffm" else None
+        data = LibsvmData(x, batch.labels, batch.qid, batch.weights, fields, _kept(batch))
+        return totals.add(FileRows(data))
+
+    options = {"index_base": job.index_base, "threads": job.threads} if is_text(job.format) else {}
+    import_module(job.format.libsvm).write(map(side_by_side, batches), output, totals, job.spool, **options)
 
 
 def _no_rows(spec: Spec) -> Batch:
@@ -73,7 +108,7 @@ def _kept(batch: Batch) -> pa.Array | None:
         return None
     template = "{" + ", ".join(json.dumps(name).replace("%", "%%") + ": %s" for name in batch.kept) + "}"
     rows = zip(*map(_json_cells, batch.kept.values()), strict=True)
-    return pa.array(list(map(template.__mod__, rows)), pa.large_string())
+    return pa.array([template % row for row in rows], pa.large_string())
 
 
 def _json_cells(column: pa.Array) -> list[str]:
@@ -88,12 +123,10 @@ def _alike(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     schema = None
     for table in tables:
         if schema is None:
-            schema = pa.schema(
-                f.with_type(pa.large_string()) if f.type == pa.null() else f for f in table.schema
-            )
+            fields = [f.with_type(pa.large_string()) if f.type == pa.null() else f for f in table.schema]
+            schema = pa.schema(fields)
         try:
             yield table if table.schema == schema else table.cast(schema)
         except pa.ArrowException as error:
-            raise ParseError(
-                f"a kept column changes its type ({error}); give it one type throughout"
-            ) from None
+            reason = f"a kept column changes its type ({error}); give it one type throughout"
+            raise ParseError(reason) from None

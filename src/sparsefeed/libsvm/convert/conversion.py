@@ -3,30 +3,48 @@
 import contextlib
 import itertools
 from collections.abc import Collection, Iterator
-from typing import Any
+from importlib import import_module
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError, quoted
+from sparsefeed.formats import Format, by_suffix
+from sparsefeed.io.compression import split_extension
 from sparsefeed.io.output import open_output
+from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
 from sparsefeed.io.spool import Spool
-from sparsefeed.libsvm.convert.any_form import form_module, read_rows
+from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.libsvm.convert.any_form import Reading, read_rows
 from sparsefeed.libsvm.convert.file_rows import PARTS, FileRows, Totals
 from sparsefeed.libsvm.convert.numerals import first_rounded
-from sparsefeed.libsvm.writable import as_entries
+from sparsefeed.libsvm.convert.text_form import entries_of
+from sparsefeed.libsvm.data import LibsvmData
+from sparsefeed.libsvm.dialects import FORMS, TEXT, is_text
+from sparsefeed.libsvm.writable import as_entries, without_values
+from sparsefeed.remedies import option
 from sparsefeed.sparse.checks import row_of
-from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.container import Sparse
 
 _TYPE_OPTIONS = {"values": "dtype", "labels": "label_dtype"}
 
 
+def target_format(name: str) -> Format:
+    """By its suffix. One that names no format stands for text."""
+    suffix = split_extension(name)[0]
+    format = by_suffix(suffix) or TEXT
+    if not format.libsvm:
+        raise ValueError(f"convert writes the forms {', '.join(FORMS)}, not {suffix}")
+    return format
+
+
 def convert(
-    source: Any,
-    target: Any,
-    to: str,
+    source: object,
+    target: object,
+    to: Format,
+    reading: Reading,
     *,
     form: str | None = None,
     to_index_base: int = 0,
@@ -34,52 +52,61 @@ def convert(
     header: bool | None = None,
     duplicates: str = "keep",
     drop: Collection[str] = (),
-    **reading: Any,
+    progress: Progress = False,
 ) -> Totals:
-    """Write `source` to `target` in the form `to`. `reading` has options of `read_libsvm`.
+    """Write `source` to `target` in the form `to`.
 
     Entries stay as they are stored, unless `duplicates` names a rule to sort and merge them by. Numbers go
     from text to text as they are spelled. Where they pass through float64, one that it would round is
     refused, unless `dtype` or `label_dtype` asks for that. `header=None` keeps the input's header.
     """
-    if to != "libsvm" and (to_index_base or to_entries or header):
-        option = "to_index_base" if to_index_base else "to_entries" if to_entries else "header"
-        raise ValueError(f"{option}= tells how to write LIBSVM text, but the output is {to}")
-    drop = {*drop, *(["fields"] if to_entries in ("pair", "index") else [])}
-    reading |= {"comments": "comments" not in drop} | ({"qid": False} if "qid" in drop else {})
-    rounded = {name for name, option in _TYPE_OPTIONS.items() if option in reading}
-    changed = rounded | drop | ({"values"} if duplicates != "keep" else set())
-    totals, sources = Totals(), find_sources(source)
+    for name, value in ("to_index_base", to_index_base), ("to_entries", to_entries), ("header", header):
+        if value and not is_text(to):
+            raise ValueError(
+                option(name, ...) + f" tells how to write LIBSVM text, but the output is {to.name}"
+            )
+    if to.name == "ffm":
+        to_entries = to_entries or "ffm"
+    drop = {*drop, "fields"} if to_entries in ("pair", "index") else set(drop)
+    reading = {**reading, "comments": "comments" not in drop}
+    if "qid" in drop:
+        reading["qid"] = False
+    may_change = drop | {part for part, name in _TYPE_OPTIONS.items() if name in reading}
+    exact = {"labels", "weights", "values"} - may_change
+    copied = exact if is_text(to) else set()
+    if duplicates != "keep":
+        copied = copied - {"values"}
+    sources = find_sources(source)
+    totals = Totals()
 
     def prepare(rows: FileRows) -> FileRows:
         _drop(rows, drop, needs_comments=len(sources) > 1)
         try:
             if rows.text:
-                rows.text.copied = rows.text.copied - changed if to == "libsvm" else set()
-                _refuse_rounding(rows, {"labels", "weights", "values"} - rows.text.copied - rounded - drop)
+                rows.text.copied = copied
+                _refuse_rounding(rows.data, rows.text.numerals(exact - copied))
             if duplicates != "keep":
-                _sort(rows, duplicates)
+                _sort(rows.data, duplicates)
         except ParseError as error:
             raise rows.locate(error) from None
-        totals.add(rows)
-        return rows
+        return totals.add(rows)
 
     with (
-        contextlib.closing(read_rows(sources, form, original=True, **reading)) as read,
+        contextlib.closing(read_rows(sources, form, reading, progress, original=True)) as read,
         open_output(target) as output,
         Spool(target) as spool,
     ):
         first, batches = _from_first_row(map(prepare, read))
         for name in drop:
             check_choice("drop", name, ("values", *PARTS, *first.unknown))
-        options = {}
-        if to == "libsvm":
+        write = import_module(to.libsvm).write
+        if is_text(to):
             if header is None:
-                header = bool(first.text and first.text.has_header and "labels" not in drop)
-            _check_dialect(first, to_entries, header)
-            options = {"index_base": to_index_base, "entries": to_entries}
-            options |= {"header": header, "threads": reading.get("threads")}
-        form_module(to).write(batches, output, totals, spool, **options)
+                header = bool(first.text and first.text.block.has_header and "labels" not in drop)
+            _check_dialect(first.data, to_entries, header)
+            write(batches, output, totals, spool, to_index_base, to_entries, header, reading.get("threads"))
+        else:
+            write(batches, output, totals, spool)
     return totals
 
 
@@ -98,50 +125,52 @@ def _drop(rows: FileRows, drop: set[str], needs_comments: bool) -> None:
     data = rows.data
     if others := [name for name in rows.unknown if name not in drop]:
         reason = f"the input also holds {quoted(others[0])}, which LIBSVM data has no place for"
-        raise ParseError(f"{reason}; to go on without it, pass drop= with its name")
+        raise ParseError(f"{reason}; to go on without it, pass " + option("drop", ...) + " with its name")
     if data.comments is None and needs_comments:  # another file may have some
         data.comments = pa.nulls(len(data), pa.large_string())
     for name in drop & set(PARTS):
         setattr(data, name, None)
     if "values" in drop:
-        data.features = assemble(data.features.offsets, data.features.indices, None, data.features.shape)
+        data.features = without_values(data.features)
     if "comments" in drop:
         rows.comment_lines = []
 
 
-def _refuse_rounding(rows: FileRows, names: set[str]) -> None:
+def _refuse_rounding(data: LibsvmData, spelled: dict[str, Spans]) -> None:
     faults = []
-    for name, numerals in (rows.text.numerals() if names else {}).items():
-        numbers = rows.data.features.values if name == "values" else getattr(rows.data, name)
-        if name in names and (at := first_rounded(numerals, numbers)) is not None:
-            option = _TYPE_OPTIONS.get(name)
-            remedy = (
-                f'pass {option}="int64" if all {name} are whole, or {option}="float64" to allow that'
-                if option
-                else 'shorten it, or pass drop="weights"'
-            )
-            row = row_of(rows.data.features.offsets, at) if name == "values" else at
-            reason = f"float64 would round this to {float(numbers[at])!r}; {remedy}"
-            faults.append(ParseError(reason, row=row, token=numerals.text_at(at)))
+    for part, numerals in spelled.items():
+        numbers = getattr(data.features if part == "values" else data, part)
+        at = first_rounded(numerals, numbers)
+        if at is None:
+            continue
+        reason = f"float64 would round this to {float(numbers[at])!r}; "
+        if name := _TYPE_OPTIONS.get(part):
+            reason += "pass " + option(name, "int64") + f" if all {part} are whole, "
+            reason += "or " + option(name, "float64") + " to allow that"
+        else:
+            reason += "shorten it, or pass " + option("drop", part)
+        row = row_of(data.features.offsets, at) if part == "values" else at
+        faults.append(ParseError(reason, row=row, token=numerals.text_at(at)))
     if faults:
         raise min(faults, key=lambda fault: fault.row or 0)
 
 
-def _sort(rows: FileRows, duplicates: str) -> None:
-    old = rows.data.features
-    new, fields = as_entries(old, rows.data.fields, "first" if duplicates == "error" else duplicates, 1)
+def _sort(data: LibsvmData, duplicates: str) -> None:
+    old = data.features
+    new, data.fields = as_entries(old, data.fields, "first" if duplicates == "error" else duplicates, 1)
     if duplicates == "error" and new.nnz < old.nnz:
-        reason = 'an index comes twice; merge them with duplicates="sum", or keep the "first" or the "last"'
-        raise ParseError(reason, row=int(np.argmax(new.offsets != old.offsets)) - 1)
+        remedy = "merge them with " + option("duplicates", "sum") + ', or keep the "first" or the "last"'
+        raise ParseError(
+            "an index comes twice; " + remedy, row=int(np.argmax(new.offsets != old.offsets)) - 1
+        )
     if duplicates == "sum" and old.values is None:  # all batches must have values if one needs them
         new = new.astype("float32")
-    rows.data.features, rows.data.fields = new, fields
+    data.features = new
 
 
-def _check_dialect(first: FileRows, entries: str | None, header: bool) -> None:
-    data = first.data
+def _check_dialect(data: LibsvmData, entries: str | None, header: bool) -> None:
     if entries == "ffm" and data.fields is None and len(data):
-        raise ValueError('to_entries="ffm" needs fields, and the input has none')
-    bare = entries == "index" or (not entries and data.features.values is None and data.fields is None)
-    if header and (bare or not isinstance(data.labels, Sparse)):
-        raise ValueError("header= is for multi-label data with index:value entries; pass header=False")
+        raise ValueError(option("to_entries", "ffm") + " needs fields, and the input has none")
+    if header and ((entries or entries_of(data)) == "index" or not isinstance(data.labels, Sparse)):
+        reason = " is for multi-label data with index:value entries; pass "
+        raise ValueError(option("header", ...) + reason + option("header", False))

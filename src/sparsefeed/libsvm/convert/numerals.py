@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
-from sparsefeed.arrow.buffers import stored_numbers
+from sparsefeed.arrow.buffers import stored_numbers, stored_text
 from sparsefeed.kernels.formats.libsvm_parser import LineParts
 from sparsefeed.kernels.text.pairs import cut_pairs
 from sparsefeed.kernels.text.spans import Spans
@@ -35,10 +35,11 @@ def find_numerals(parts: LineParts, dialect: Dialect) -> dict[str, Spans]:
 def replace_spans(old: Spans, new: Spans, start: int, end: int) -> Array:
     """`old.text[start:end]`, with each of the rising spans `old` replaced by the one of `new`."""
     starts, ends = np.empty((2, 2 * old.size + 1), np.int32)
-    starts[0], starts[2::2], starts[1::2] = start, old.ends, new.starts + len(old.text)
-    ends[-1], ends[:-1:2], ends[1::2] = end, old.starts, new.ends + len(old.text)
-    pieces = Spans(readonly(np.concatenate([old.text, new.text])), starts, ends)
-    return np.frombuffer(pieces.to_arrow().buffers()[2], np.uint8)
+    starts[0], ends[-1] = start, end
+    starts[2::2], ends[:-1:2] = old.ends, old.starts
+    starts[1::2], ends[1::2] = new.starts + len(old.text), new.ends + len(old.text)
+    spans = Spans(readonly(np.concatenate([old.text, new.text])), starts, ends)
+    return stored_text(spans.to_arrow())[1]
 
 
 def first_rounded(numerals: Spans, numbers: Array) -> int | None:
@@ -46,7 +47,8 @@ def first_rounded(numerals: Spans, numbers: Array) -> int | None:
 
     Seventeen digits are how programs print a float64, so in its range they count as that number.
     """
-    lengths, sizes = numerals.ends - numerals.starts, np.abs(numbers)
+    lengths = numerals.ends - numerals.starts
+    sizes = np.abs(numbers)
     signed = np.signbit(numbers)
     long = lengths > 18
     if long.any():
@@ -79,6 +81,5 @@ def _spells(numeral: str, number: float) -> bool:
     if written == number or numeral.lstrip("+-").isdigit():
         return written == number
     digits = len(written.as_tuple().digits)
-    return (digits <= 17 and _TINY <= abs(number) < math.inf) or written == Decimal(
-        f"{number:.{digits - 1}e}"
-    )
+    is_normal = _TINY <= abs(number) < math.inf
+    return (digits <= 17 and is_normal) or written == Decimal(f"{number:.{digits - 1}e}")

@@ -4,22 +4,18 @@ import contextlib
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
-from typing import Any
+import sys
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
-from sparsefeed.errors import ParseError, printable, quoted
+from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.errors import ParseError, quoted
 from sparsefeed.io.progress import Progress
-from sparsefeed.spec.draft.guessing import (
-    BLANKS,
-    NO_NUMBER,
-    NO_TEXT,
-    as_text,
-    guess_feature,
-    not_numbers,
-    with_thousands,
-)
+from sparsefeed.remedies import call, option
+from sparsefeed.spec.draft import guessing
+from sparsefeed.spec.draft.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, not_numbers
 from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.cell_reader import is_float32
 from sparsefeed.spec.kinds.base import Feature
@@ -28,51 +24,72 @@ from sparsefeed.spec.kinds.numeric import Numeric
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
-from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.csv_layout import Csv, CsvLayout
 from sparsefeed.tables.table_block import TableBlock, missing_columns
 
-SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1_000_000
+SAMPLE_ROWS = 20_000
+SAMPLE_CELLS = 1_000_000
 MAX_LABEL_VALUES = 10_000
 
+_FURTHER_CELLS = 1000  # that join a column's sample for each new guess
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)?|__index_level_0__")
 
 
-def draft_toml(
-    source: Any, roles: dict[str, str], keep: list[str], csv: Csv, max_rows: int, progress: Progress
-) -> str:
-    """`roles` names the columns of the label, the weight and the group. Remarks come as comments."""
+def draft_spec(
+    source: object,
+    label: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    keep: Sequence[str] = (),
+    csv: Csv | None = None,
+    rows: int = 5_000_000,
+    progress: Progress = False,
+) -> tuple[Spec, list[str]]:
+    """A spec for any table that holds for about so many `rows`, and remarks on it for the user."""
+    roles = {"label": label, "weight": weight, "group": group}
     with contextlib.closing(read_table(source, None, csv=csv, progress=progress)) as blocks:
-        draft, rows = _Draft(blocks, roles, keep, csv), 0
+        draft = _Draft(blocks, roles, keep, csv or Csv())
+        done = 0
         for block in itertools.chain(draft.sampled, blocks):
-            if rows >= max_rows:
-                draft.remarks.append(f"Only the first {rows:,} rows were read; --rows reads more.")
+            if done >= rows:
+                draft.remarks.append(
+                    f"Only the first {done:,} rows were read; " + option("rows") + " reads more."
+                )
                 break
             draft.mend(block)
-            rows += len(block)
-    spec = draft.spec()
-    return "".join(f"# {printable(remark)}\n" for remark in draft.remarks) + "\n" + spec.to_toml().lstrip()
+            done += len(block)
+    return draft.spec(), draft.remarks
 
 
 class _Draft:
     def __init__(
-        self, blocks: Iterator[TableBlock], roles: dict[str, str], keep: list[str], csv: Csv
+        self, blocks: Iterator[TableBlock], roles: dict[str, str | None], keep: Sequence[str], csv: Csv
     ) -> None:
-        self.remarks = ["A draft: check each feature's kind, and remove those that you do not want."]
+        self.remarks: list[str] = []
         self.sampled, self.cells = _sample(blocks)
         self.source = self.sampled[0].source
+        layout = self.sampled[0].layout
         if not any(self.cells.values()):
             raise ParseError("the table has no rows to draft a spec from", source=self.source)
-        self.csv = _completed(csv, self.sampled[0].layout, self.cells)
-        self.roles = {role: self._column(name) for role, name in roles.items()}
+        self.csv = _completed(csv, layout, self.cells) if layout else csv
+        self.roles = {role: self._column(name) for role, name in roles.items() if name is not None}
         self.keep = [self._column(name) for name in keep]
-        others = [name for name in self.cells if name not in (*self.roles.values(), *self.keep)]
-        for name in [name for name in others if _is_index(name, self.sampled[0].layout)]:
-            self.remarks.append(f"Left out {quoted(name)}: it has no name of its own, like pandas' index.")
-            others.remove(name)
-        self.features = {name: guess_feature(name, self.cells[name], self.csv.decimal) for name in others}
+        self.features: dict[str, Feature | None] = {}
+        for name, cells in self.cells.items():
+            if name in self.keep or name in self.roles.values():
+                continue
+            is_unnamed = name == "column_1" and layout and not layout.names[0]
+            if is_unnamed or _PANDAS_INDEX.fullmatch(name):
+                self._leave_out(name, "it has no name of its own, like pandas' index.")
+            else:
+                self.features[name] = guessing.guess_feature(name, cells, self.csv.decimal)
         self.label_texts: set[str] = set()  # those that are numbers too, as long as they are few
         self.label_strays: set[str] = set()
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        self.remarks.append(f"Left out {quoted(name)}: " + reason)
+        self.features.pop(name, None)
 
     def _column(self, name: str) -> str:
         alike = [other for other in self.cells if other.casefold() == name.casefold()]
@@ -86,32 +103,35 @@ class _Draft:
             if name == self.roles.get("label"):
                 self._add_labels(cells)
             elif name in self.features and self.features[name] is None and not any(self.cells[name]):
-                self._guess_again(name, _listed(cells))
-            while (feature := self.features.get(name)) and (error := self._refusal(name, feature, block)):
+                self._guess_again(name, cells)
+            while feature := self.features.get(name):
+                error = self._refusal(name, feature, block)
+                if error is None:
+                    break
                 row = error.row or 0
-                self._guess_again(name, _listed(cells[row : row + 1000]))
+                self._guess_again(name, cells[row : row + _FURTHER_CELLS])
                 if self.features[name] == feature:
-                    self.remarks.append(f"Left out {quoted(name)}: {error.detail}")
-                    del self.features[name]
+                    self._leave_out(name, error.detail)
 
-    def _guess_again(self, name: str, cells: list[Any]) -> None:
-        self.cells[name] += itertools.islice((cell for cell in cells if cell not in (None, "")), 1000)
-        self.features[name] = guess_feature(name, self.cells[name], self.csv.decimal)
+    def _guess_again(self, name: str, cells: Cells) -> None:
+        filled = (cell for cell in _listed(cells) if cell not in (None, ""))
+        self.cells[name] += itertools.islice(filled, _FURTHER_CELLS)
+        self.features[name] = guessing.guess_feature(name, self.cells[name], self.csv.decimal)
 
     def _refusal(self, name: str, feature: Feature, block: TableBlock) -> ParseError | None:
         if isinstance(feature, Vocabulary):  # this reads alike, and needs no fit
             feature = Hashed(1, dtype=feature.dtype, missing=feature.missing)
         compute = Spec({name: feature}).features[name].compute
         column = TableBlock({name: block.columns[name]}, len(block))
-        column.layout = block.layout
+        column.layout = block.layout  # `transform` would not read a decimal comma from columns in memory
         try:
-            list(passes.run(compute, (one for one in [column]), self.csv.decimal, "raise", None))
+            list(passes.run(compute, [column], self.csv.decimal, "raise", None))
         except ParseError as error:
             return error
         return None
 
-    def _add_labels(self, cells: Any) -> None:
-        distinct = cells.unique().to_pylist() if isinstance(cells, pa.Array | pa.ChunkedArray) else cells
+    def _add_labels(self, cells: Cells) -> None:
+        distinct = cells if isinstance(cells, list) else cells.unique().to_pylist()
         texts = {"" if cell is None else as_text(cell).strip(BLANKS) for cell in distinct}
         spelled = (as_text(cell) for cell in distinct if isinstance(cell, str | bytes))
         self.label_strays |= not_numbers(spelled, self.csv.decimal)
@@ -129,7 +149,9 @@ class _Draft:
             raise self._too_many_labels()
         markers = {"", *(NO_TEXT if is_text else NO_NUMBER)}
         if absent := {text for text in self.label_texts | self.label_strays if text.lower() in markers}:
-            self.remarks.append("Some rows have no label; pass --on-error skip to leave them out.")
+            self.remarks.append(
+                "Some rows have no label; pass " + option("on_error", "skip") + " to leave them out."
+            )
         return sorted(self.label_texts - absent) if is_text else None
 
     def _mind_commas(self) -> None:
@@ -140,42 +162,46 @@ class _Draft:
                 continue
             texts = {cell.strip(BLANKS) for cell in cells}
             texts = {text for text in texts if text and text.lower() not in NO_NUMBER}
-            if example := with_thousands(texts):
-                reason = f"numbers such as {quoted(example)} have separators of thousands; save them without"
-                self.remarks.append(f"Left out {quoted(name)}: {reason}.")
-                del self.features[name]
+            if example := guessing.with_thousands(texts):
+                reason = f"numbers such as {quoted(example)} have separators of thousands; save them without."
+                self._leave_out(name, reason)
             elif getattr(feature, "delimiter", None) == "," and not not_numbers(texts, ","):
-                self.remarks.append(f"If {quoted(name)} holds numbers and not lists, pass --decimal ,")
+                comma = option("decimal", ",", of="Csv")
+                self.remarks.append(f"If {quoted(name)} holds numbers and not lists, pass " + comma)
+
+    def _remark_on(self, names: list[str], remark: str) -> None:
+        if names:
+            self.remarks.append(f"{remark}: {', '.join(map(quoted, names))}")
 
     def spec(self) -> Spec:
         self._mind_commas()
         features = {name: feature for name, feature in self.features.items() if feature}
         if not features:
-            reason = ". ".join(["no column is left to make a feature of", *self.remarks[1:]])
+            reason = "no column is left to make a feature of"
+            for remark in self.remarks:
+                reason += ". " + remark
             raise ParseError(reason, source=self.source)
-        if unread := [quoted(name) for name in self.features if name not in features]:
-            self.remarks.append(f"Left out, as empty or of a type that no kind reads: {', '.join(unread)}")
-        gaps = [
-            quoted(name)
-            for name, feature in features.items()
-            if isinstance(feature, Numeric) and (feature.missing or {None, ""} & set(self.cells[name]))
-        ]
-        if gaps:
-            self.remarks.append(f"Missing numbers are NaN, unless you add fill_missing: {', '.join(gaps)}")
-        if narrow := [quoted(name) for name in features if is_float32(self.sampled[0].columns.get(name, []))]:
-            self.remarks.append(f'If you make these bucketized, add dtype = "float32": {", ".join(narrow)}')
+        unread = [name for name in self.features if name not in features]
+        self._remark_on(unread, "Left out, as empty or of a type that no kind reads")
+        has_empty = {name for name, cells in self.cells.items() if None in cells or "" in cells}
+        numeric = {name: feature for name, feature in features.items() if isinstance(feature, Numeric)}
+        gaps = [name for name in numeric if numeric[name].missing or name in has_empty]
+        self._remark_on(gaps, "Missing numbers are NaN, unless you add fill_missing")
+        narrow = [name for name in features if is_float32(self.sampled[0].columns.get(name, []))]
+        self._remark_on(narrow, 'If you make these bucketized, add dtype = "float32"')
         if any(isinstance(feature, Vocabulary) for feature in features.values()):
-            self.remarks.append("`sparsefeed fit` learns the vocabularies.")
+            self.remarks.append(call("Spec.fit", "Spec.fit") + " learns the vocabularies.")
         if "label" not in self.roles:
-            self.remarks.append("There is no label; name its column with --label.")
+            self.remarks.append("There is no label; name its column with " + option("label", ...) + ".")
         csv = None if self.csv == Csv() else self.csv
         return Spec(features, **self.roles, keep=self.keep, label_values=self._label_values(), csv=csv)
 
 
-def _sample(blocks: Iterator[TableBlock]) -> tuple[list[TableBlock], dict[str, list[Any]]]:
+def _sample(blocks: Iterator[TableBlock]) -> tuple[list[TableBlock], dict[str, list[object]]]:
     """The first blocks, and each column's cells among their first rows."""
-    sampled, rows = [], 0
-    cells: dict[str, list[Any]] = {}
+    sampled = []
+    rows = 0
+    cells: dict[str, list[object]] = {}
     for block in blocks:
         wanted = min(SAMPLE_ROWS, max(100, SAMPLE_CELLS // max(len(block.names), 1))) - rows
         for name, column in block.columns.items():
@@ -187,14 +213,9 @@ def _sample(blocks: Iterator[TableBlock]) -> tuple[list[TableBlock], dict[str, l
     return sampled, cells
 
 
-def _is_index(name: str, layout: Any) -> bool:
-    is_unnamed = name == "column_1" and layout is not None and not layout.names[0]
-    return is_unnamed or bool(_PANDAS_INDEX.fullmatch(name))
-
-
-def _listed(cells: Any) -> list[Any]:
+def _listed(cells: Cells) -> list[object]:
     if isinstance(cells, list):
-        return cells
+        return list(map(_plain_cell, cells))
     if cells.null_count == len(cells):
         return [None] * len(cells)
     if pa.types.is_temporal(cells.type):  # no kind reads them, and not all have a Python value
@@ -202,23 +223,29 @@ def _listed(cells: Any) -> list[Any]:
     return cells.to_pylist()
 
 
-def _completed(csv: Csv, layout: Any, cells: dict[str, list[Any]]) -> Csv:
+def _plain_cell(cell: object) -> object:
+    """A Python object as Arrow would give it."""
+    if isinstance(cell, np.ndarray | np.generic):
+        return cell.tolist()
+    if cell is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
+    return list(cell) if isinstance(cell, tuple | set | frozenset) else cell
+
+
+def _completed(csv: Csv, layout: CsvLayout, cells: dict[str, list[object]]) -> Csv:
     """With what a later reader could not see: the names if there is no header, and a decimal comma."""
-    if layout is None:
-        return csv
     if layout.header_line is None:
         csv = dataclasses.replace(csv, separator=layout.separator, names=list(cells))
     if layout.separator != ";":
         return csv
     columns = [{as_text(cell).strip(BLANKS) for cell in column if cell} for column in cells.values()]
 
-    def numbers(decimal: str) -> list[set[str]]:
-        return [
-            texts
-            for texts in columns
-            if all(text.lower() in NO_NUMBER for text in not_numbers(texts, decimal))
-        ]
+    def numbers(decimal: str) -> Iterator[str]:
+        """The cells of the columns that hold only numbers with this mark."""
+        for texts in columns:
+            if all(text.lower() in NO_NUMBER for text in not_numbers(texts, decimal)):
+                yield from texts
 
-    has_commas = any(_DECIMAL_COMMA.fullmatch(text) for texts in numbers(",") for text in texts)
-    has_points = any(re.search(r"\.[0-9]", text) for texts in numbers(".") for text in texts)
+    has_commas = any(map(_DECIMAL_COMMA.fullmatch, numbers(",")))
+    has_points = any(re.search(r"\.[0-9]", text) for text in numbers("."))
     return dataclasses.replace(csv, decimal=",") if has_commas and not has_points else csv

@@ -35,34 +35,33 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
     cells = [cell for cell in cells if cell not in (None, "", b"", [], {}) and cell == cell]
     if not cells:
         return None
-    if all(
-        isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], tuple)) for cell in cells
-    ):
+    if all(map(_is_map, cells)):
         return _key_value({as_text(key) for cell in cells for key in dict(cell)})
     if any(isinstance(cell, list) for cell in cells):
-        items = [item for cell in cells for item in (cell if isinstance(cell, list) else [cell])]
-        return _tokens(name, Counter(as_text(item) for item in items if item is not None))
+        lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
+        return _tokens(name, Counter(as_text(item) for items in lists for item in items if item is not None))
     if not all(isinstance(cell, str | bytes | int | float | Decimal) for cell in cells):
         return None
-    texts = Counter(
-        as_text(cell)
-        for cell in cells
-        if isinstance(cell, str | bytes) or type(cell) is int or is_whole_decimal(cell)
-    )
+    texts = Counter(as_text(cell) for cell in cells if _has_spelling(cell))
     if texts.total() < len(cells):  # floats and booleans have no spelling to hash
         return Numeric(missing=sorted(not_numbers(texts, decimal)))
     return _from_texts(name, texts, decimal)
 
 
+def _is_map(cell: object) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], tuple))
+
+
+def _has_spelling(cell: object) -> bool:
+    return isinstance(cell, str | bytes) or type(cell) is int or is_whole_decimal(cell)
+
+
 def _from_texts(name: str, texts: Counter[str], decimal: str) -> Feature:
-    return (
-        _numbers(name, texts, decimal)
-        or _pairs(texts)
-        or _tokens(name, texts, _list_marks(texts) or _delimiter(name, texts))
-    )
+    feature = _numbers(name, texts, decimal) or _pairs(texts)
+    return feature or _tokens(name, texts, _list_marks(texts) or _delimiter(name, texts))
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: object) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
@@ -90,20 +89,14 @@ def _numbers(name: str, texts: Counter[str], decimal: str) -> Feature | None:
     numbers = {text.strip(BLANKS) for text in texts} - others - {""}
     strays = {text for text in others if text.lower() not in NO_NUMBER}
     stray_cells = sum(count for text, count in texts.items() if text.strip(BLANKS) in strays)
-    if not numbers or (
-        strays and (len(strays) > 3 or len(numbers) <= 20 or stray_cells > texts.total() / 100)
-    ):
+    strays_are_rare = len(strays) <= 3 and len(numbers) > 20 and stray_cells <= texts.total() / 100
+    if not numbers or (strays and not strays_are_rare):
         return None
-    if all(map(_WHOLE.fullmatch, numbers)) and (
-        _ID_NAME.search(name) or any(map(_LIKE_AN_ID.fullmatch, numbers))
-    ):
-        dtype = "int64" if any(text.endswith(".0") for text in numbers) else "text"
-        return _tokens(
-            name,
-            texts,
-            markers=NO_NUMBER | {text.lower() for text in strays if dtype == "int64"},
-            dtype=dtype,
-        )
+    like_ids = _ID_NAME.search(name) or any(map(_LIKE_AN_ID.fullmatch, numbers))
+    if like_ids and all(map(_WHOLE.fullmatch, numbers)):
+        if any(text.endswith(".0") for text in numbers):
+            return _tokens(name, texts, markers=NO_NUMBER | set(map(str.lower, strays)), dtype="int64")
+        return _tokens(name, texts, markers=NO_NUMBER)
     return Numeric(missing=sorted(others))
 
 
@@ -154,7 +147,8 @@ def _delimiter(name: str, texts: Counter[str]) -> str | None:
         if delimiter not in everything:
             continue
         rows = [[token for token in map(str.strip, text.split(delimiter)) if token] for text in texts]
-        lengths, tokens = [len(row) for row in rows if row], {token for row in rows for token in row}
+        lengths = [len(row) for row in rows if row]
+        tokens = {token for row in rows for token in row}
         several = sum(length > 1 for length in lengths) / max(len(lengths), 1)
         recombined = len(set(lengths)) > 1 and len(tokens) < len(lengths)
         signs = {
@@ -176,15 +170,11 @@ def _tokens(
     between = re.compile("|".join(map(re.escape, delimiter or ())))  # each is one character
     spelled = {token for text in texts for token in (between.split(text) if delimiter else [text])}
     tokens = {token.strip(BLANKS) for token in spelled}
-    options: dict[str, Any] = {
-        "delimiter": delimiter,
-        "strip": tokens != spelled,
-        "dtype": dtype,
-        "missing": sorted(token for token in tokens if token.lower() in markers),
-    }
+    missing = sorted(token for token in tokens if token.lower() in markers)
+    is_padded = tokens != spelled
     if len(tokens) > _MAX_VOCABULARY or _ID_NAME.search(name):
-        return Hashed(_buckets(len(tokens)), **options)
-    return Vocabulary(**options)
+        return Hashed(_buckets(len(tokens)), delimiter, strip=is_padded, dtype=dtype, missing=missing)
+    return Vocabulary(delimiter=delimiter, strip=is_padded, dtype=dtype, missing=missing)
 
 
 def _buckets(distinct: int) -> int:
