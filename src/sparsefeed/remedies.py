@@ -24,16 +24,16 @@ class Message(str):
     parts: tuple[str | Remedy, ...]
 
     def __new__(cls, *parts: str | Remedy) -> Self:
-        text = "".join(part.python if isinstance(part, Remedy) else part for part in parts)
-        message = super().__new__(cls, text)
+        text = "".join([part.python if isinstance(part, Remedy) else part for part in parts])
+        message = str.__new__(cls, text)
         message.parts = parts
         return message
 
     def __add__(self, other: str) -> "Message":
-        return Message(*self.parts, *_parts(other))
+        return _joined(self, other)
 
     def __radd__(self, other: str) -> "Message":
-        return Message(*_parts(other), *self.parts)
+        return _joined(other, self)
 
 
 def option(name: str, value: object = None, of: str = "") -> Message:
@@ -59,10 +59,17 @@ def remedies(message: str) -> list[Remedy]:
 
 def spelled(message: str, spell: Callable[[Remedy], str]) -> str:
     """The message in a front's words. Users' text is never among the remedies, so it stays as it is."""
-    words = Message()
+    parts: list[str | Remedy] = []
     for part in _parts(message):
-        words += spell(part) if isinstance(part, Remedy) else part
-    return words
+        parts += _parts(spell(part)) if isinstance(part, Remedy) else [part]
+    return Message(*parts)
+
+
+def _joined(first: str, second: str) -> Message:
+    """The text is not made anew from the parts, since a check may give millions of messages."""
+    message = str.__new__(Message, str.__add__(first, second))
+    message.parts = _parts(first) + _parts(second)
+    return message
 
 
 def _parts(message: str) -> tuple[str | Remedy, ...]:

@@ -1,6 +1,7 @@
 """`sparsefeed check`."""
 
 import contextlib
+import functools
 import json
 import sys
 from typing import Annotated
@@ -46,6 +47,7 @@ def check(
         show_progress(done, total)
 
     survey = Check(sources_of(files), form, limit, reading)
+    spell = functools.lru_cache(256)(lambda reason: with_flags(reason, context))  # most faults repeat
     opening = '{\n  "errors": [\n'  # they are printed as they come, since there may be millions
     has_errors = False
     with bar, contextlib.closing(survey.errors(report)) as batches:
@@ -54,7 +56,7 @@ def check(
                 bar.close()
                 show_progress = None
             for error in errors:
-                error.reason = with_flags(error.reason, context)
+                error.reason = spell(error.reason)
             if as_json:
                 print(",\n" if has_errors else opening, ",\n".join(map(_as_json, errors)), sep="", end="")
             else:

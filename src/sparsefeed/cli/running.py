@@ -76,9 +76,11 @@ def _stopping_on_signals() -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, 0.25)
         raise KeyboardInterrupt
 
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not signal.SIG_IGN]
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, interrupt) for number in heeded if is_main}
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.SIGINT, signal.SIGTERM:
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                before[number] = signal.signal(number, interrupt)
     try:
         yield
     finally:

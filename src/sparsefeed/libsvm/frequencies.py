@@ -40,7 +40,7 @@ class Frequencies:
         self._merge()
         bins = count_by_power(self.counts) << self.level
         for start in range(0, self.used, 1 << 18):
-            bins += count_by_power(self.table[start : start + (1 << 18)])
+            bins += count_by_power(self.table[start : min(start + (1 << 18), self.used)])
         bins[0] = 0
         return bins
 

@@ -4,13 +4,14 @@ import codecs
 import re
 
 from sparsefeed.columns.cells.faults import INTEGER, NUMBER
-from sparsefeed.formats import COMPRESSIONS, FORMATS, Format
+from sparsefeed.formats import COMPRESSIONS, Format, by_first_bytes
 from sparsefeed.remedies import call, option
 
 _SEEN_CHARACTERS = 1000
 _HEADER = re.compile(r"[0-9]{1,19}([ \t]+[0-9]{1,19}){2}")  # rows, features, labels
 _WHOLE = re.compile(r"[+-]?[0-9]+(\.0*)?")
 _ENTRY = re.compile(r"[0-9]+|\w+:\S+|#.*")
+_ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
 _WITH_A_SPEC = call("Spec", "with a Spec")
 _READ_WITH = "; read such files with "
 
@@ -64,9 +65,8 @@ def entry_hint(entry: str, line: str, entries: str, labels: str) -> str | None:
             return "this looks like index:value" + remedy
         if ":" not in line and all(map(INTEGER.fullmatch, line.split()[1:-1] + parts)):
             if _HEADER.fullmatch(line.strip()):
-                remedy += (
-                    ", or with " + option("labels", "multi") + ' if this first line is "rows features labels"'
-                )
+                remedy += ", or with " + option("labels", "multi")
+                remedy += ' if this first line is "rows features labels"'
             return "this looks like a bare index" + remedy
     if ":" not in line and (_is_table(line) or (NUMBER.fullmatch(entry) and not INTEGER.fullmatch(entry))):
         return TABLE
@@ -80,12 +80,12 @@ def entry_hint(entry: str, line: str, entries: str, labels: str) -> str | None:
 
 def other_format(line: str) -> str | None:
     """`line` has the bytes that are not UTF-8 as escapes."""
-    for format in FORMATS.values():
-        if _starts_with(line, format.first_bytes):
-            return f"this looks like {format.title}" + _way_in(format)
-    if _starts_with(line, (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+    start = _ESCAPED_BYTE.sub(lambda escape: bytes.fromhex(escape[1].decode()), line[:64].encode())
+    if format := by_first_bytes(start):
+        return f"this looks like {format.title}" + _way_in(format)
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "this looks like UTF-32; pass " + option("encoding", "utf-32")
-    if _starts_with(line, (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "this looks like UTF-16; pass " + option("encoding", "utf-16")
     if line.startswith("\ufeff"):
         return "a byte-order mark stands inside the data, as when files are joined; remove it"
@@ -100,10 +100,6 @@ def other_format(line: str) -> str | None:
     if "\xa0" in line or r"\xa0" in line:
         return "the line has a no-break space; replace it with a plain one"
     return None
-
-
-def _starts_with(line: str, marks: tuple[bytes, ...]) -> bool:
-    return any(line.startswith(mark.decode(errors="backslashreplace")) for mark in marks)
 
 
 def _way_in(format: Format) -> str:

@@ -25,9 +25,8 @@ from sparsefeed.sparse.container import Sparse
 
 _LABEL_LISTS = ("multi", "numbers")
 _BETWEEN_LABELS = delimiters(*(bytes([byte]) for byte in b", \t\v\f"))
-_UNDECODABLE = "this is not text in the encoding given; name the right one, such as " + option(
-    "encoding", "latin-1"
-)
+_UNDECODABLE = "this is not text in the encoding given; name the right one, such as "
+_UNDECODABLE += option("encoding", "latin-1")
 _TOUCHED = "a # touches the label, as in formats with # between fields; put a blank before a comment"
 _LIKE_ENTRY = "the label reads as an entry; pass " + option("labels", "none") + " if lines have none, or "
 _LIKE_ENTRY += option("labels", "weighted")

@@ -69,10 +69,10 @@ class _Range:
             self.add(finite)
 
     def summary(self) -> Summary | None:
+        if not (self.ends or self.not_finite):
+            return None
         low, high = self.ends or (None, None)
-        return (
-            {"min": low, "max": high, "not_finite": self.not_finite} if self.ends or self.not_finite else None
-        )
+        return {"min": low, "max": high, "not_finite": self.not_finite}
 
 
 class _Entries:

@@ -104,7 +104,8 @@ def as_entries(x: Sparse, fields: Given, duplicates: str, threads: int | None) -
 
 def as_labels(labels: Given, rows: int, threads: int | None) -> Array | Sparse | pa.ChunkedArray:
     """Numbers, a `Sparse` of label ids, or text."""
-    if isinstance(labels, Sparse) or is_scipy(labels) or getattr(labels, "shape", ())[1:] not in [(), (1,)]:
+    has_columns = getattr(labels, "shape", ())[1:] not in [(), (1,)]
+    if isinstance(labels, Sparse) or is_scipy(labels) or has_columns:
         return _marked_labels(as_matrix("labels", labels, threads), rows, threads)
     if _holds_numbers(labels):
         return as_numbers("labels", labels, rows)
@@ -175,7 +176,7 @@ def _cells(name: str, column: Given, rows: int) -> pa.ChunkedArray:
     if len(cells) != rows:
         raise ValueError(f"{name} must hold one item for each of the {rows} rows, got {len(cells)}")
     cells.validate(full=True)  # Arrow and the kernels trust its offsets
-    return pa.chunked_array([plain(chunk) for chunk in cells.chunks or [cells.combine_chunks()]])
+    return pa.chunked_array([plain(chunk) for chunk in cells.chunks or [pa.nulls(0, cells.type)]])
 
 
 def _texts(name: str, cells: pa.ChunkedArray, bad: str, reason: str) -> pa.ChunkedArray:

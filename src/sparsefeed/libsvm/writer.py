@@ -2,9 +2,9 @@
 
 import codecs
 import contextlib
+import functools
 import os
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from sparsefeed.kernels.numbers.printf import spell_printf
 from sparsefeed.kernels.numbers.spelling import spell
 from sparsefeed.kernels.text.line_builder import Lines
 from sparsefeed.libsvm import writable
+from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.libsvm.dialects import ENTRIES, is_text
 from sparsefeed.libsvm.writable import Given, refuse
 from sparsefeed.remedies import option
@@ -31,6 +32,7 @@ from sparsefeed.sparse.container import Sparse
 
 _BLOCK_ENTRIES = 1 << 17
 _BLOCK_ROWS = 1 << 16
+_USE_PAIRS = "; use " + option("entries", "pair")
 
 
 def write_libsvm(
@@ -122,117 +124,100 @@ def format_libsvm(
     check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
     entries = check_choice("entries", entries or ("pair" if fields is None else "ffm"), ENTRIES)
     if (entries == "ffm") != (fields is not None):
-        raise ValueError(
-            option("entries", "ffm") + " needs fields, and no other form of entries can hold them"
-        )
+        raise ValueError(option("entries", "ffm") + " needs fields, and no other entries can hold them")
+    index_base = check_integer("index_base", index_base, 0, 1)
+    bare = entries == "index"
     try:
         x = writable.as_matrix("features", features, threads)
         x, fields = writable.as_entries(x, fields, duplicates, threads)
-        batch = _Batch(
-            x,
-            fields,
-            None if labels is None else writable.as_labels(labels, len(x), threads),
-            None if weights is None else writable.as_numbers("weights", weights, len(x)),
-            None if qid is None else writable.as_integers("qid", qid, len(x)),
-            None if comments is None else writable.as_comments(comments, len(x)),
-            check_integer("index_base", index_base, 0, 1),
-            entries == "index",
-            printf,
-        )
-        batch.check()
+        data = LibsvmData(x, fields=fields)
+        data.labels = None if labels is None else writable.as_labels(labels, len(x), threads)
+        data.weights = None if weights is None else writable.as_numbers("weights", weights, len(x))
+        data.qid = None if qid is None else writable.as_integers("qid", qid, len(x))
+        data.comments = None if comments is None else writable.as_comments(comments, len(x))
+        _check_together(data, bare)
     except ParseError as error:
         error.row = None if error.row is None else error.row + first_row
         raise
-    if header and (batch.bare or not isinstance(batch.labels, Sparse)):
+    if header and (bare or not isinstance(data.labels, Sparse)):
         raise ValueError("a header is for multi-label files with values; pass a list of label ids a row")
     if header and not isinstance(header, tuple):
-        header = len(x), x.shape[1], batch.labels.shape[1]
-    return batch.blocks(b"%d %d %d\n" % header if header else b"", thread_count(threads), progress)
+        header = len(x), x.shape[1], data.labels.shape[1]
+    threads = thread_count(threads)
 
-
-@dataclass
-class _Batch:
-    features: Sparse
-    fields: Array | None
-    labels: Given
-    weights: Array | None
-    qid: Array | None
-    comments: pa.ChunkedArray | None
-    index_base: int
-    bare: bool
-    printf: bool
-
-    def check(self) -> None:
-        """Refuse what the parts cannot say together."""
-        x = self.features
-        several = isinstance(self.labels, Sparse)
-        remedy = "; use " + option("entries", "pair")
-        if self.weights is not None and not isinstance(self.labels, np.ndarray):
-            raise ValueError("weights are written as label:weight, so they need one number a row as labels")
-        if self.bare and x.values is not None:
-            reason: str = (
-                option("entries", "index") + " can only say 1, even once duplicates are summed" + remedy
-            )
-            refuse(x.values != 1, reason, x.offsets, x.values)
-        unlabelled = np.diff(self.labels.offsets) == 0 if several else np.array(self.labels is None)
-        if self.qid is None and unlabelled.any():
-            reason = (
-                "a row with no label and no entry would be a blank line, which readers skip; "
-                "give the rows labels (zeros will do), or write .npz or Parquet"
-            )
-            refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
-        if self.bare and several:
-            refuse(unlabelled, "without a label, a bare index would read as one" + remedy)
-
-    def blocks(self, header: bytes, threads: int, progress: Progress) -> Generator[memoryview, None, None]:
-        blocks = list(self._block_rows())
-        texts = in_order(self._format, blocks, threads)
+    def blocks() -> Generator[memoryview, None, None]:
+        slices = list(_block_rows(x))
+        texts = in_order(functools.partial(_format, data, index_base, bare, printf), slices, threads)
         with contextlib.closing(texts), reporting(progress, "writing") as report:
-            if header:
-                yield memoryview(header)
-            for rows, text in zip(blocks, texts, strict=True):
+            if isinstance(header, tuple):
+                yield memoryview(b"%d %d %d\n" % header)
+            for rows, text in zip(slices, texts, strict=True):
                 yield text
-                report(rows.stop, len(self.features))
+                report(rows.stop, len(x))
 
-    def _block_rows(self) -> Iterator[slice]:
-        start = 0
-        while start < len(self.features):
-            stop = min(block_end(self.features.offsets, start, _BLOCK_ENTRIES), start + _BLOCK_ROWS)
-            yield slice(start, stop)
-            start = stop
+    return blocks()
 
-    def _format(self, rows: slice) -> memoryview:
-        lines = Lines(rows.stop - rows.start)
-        spell_floats = spell_printf if self.printf else spell
-        if isinstance(self.labels, Sparse):
-            offsets, entries = _entries(self.labels, rows)
-            lines.add_entries(b"", b",", offsets, spell(self.labels.indices[entries]))
-        elif isinstance(self.labels, np.ndarray):
-            lines.add_numbers(b"", spell_floats(self.labels[rows]))
-        elif self.labels is not None:
-            _add_texts(lines, b"", self.labels[rows])
-        if self.weights is not None:
-            lines.add_numbers(b":", spell(self.weights[rows]))
-        blank = b"" if self.labels is None else b" "
-        if self.qid is not None:
-            lines.add_numbers(blank + b"qid:", spell(self.qid[rows]))
-            blank = b" "
 
-        offsets, entries = _entries(self.features, rows)
-        indices = spell(self.features.indices[entries], self.index_base)
-        fields = None if self.fields is None else spell(self.fields[entries])
-        values = None if self.features.values is None else self.features.values[entries]
-        if values is None or self.bare or ((values[:8] == 1).all() and (values == 1).all()):
-            lines.add_entries(blank, b" ", offsets, indices, None, fields, ones=not self.bare)
-        else:
-            lines.add_entries(blank, b" ", offsets, indices, spell_floats(values), fields)
-        empty = offsets[1:] == offsets[:-1]
-        if self.printf and empty.any():
-            lines.add_texts(blank, empty.view(np.uint8), np.zeros_like(offsets), np.empty(0, np.uint8))
+def _check_together(data: LibsvmData, bare: bool) -> None:
+    """Refuse what the parts cannot say together."""
+    x = data.features
+    several = isinstance(data.labels, Sparse)
+    if data.weights is not None and not isinstance(data.labels, np.ndarray):
+        raise ValueError("weights are written as label:weight, so they need one number a row as labels")
+    if bare and x.values is not None:
+        reason = " can only say 1, even once duplicates are summed"
+        refuse(x.values != 1, option("entries", "index") + reason + _USE_PAIRS, x.offsets, x.values)
+    unlabelled = np.diff(data.labels.offsets) == 0 if several else np.array(data.labels is None)
+    if data.qid is None and unlabelled.any():
+        reason = (
+            "a row with no label and no entry would be a blank line, which readers skip; "
+            "give the rows labels (zeros will do), or write .npz or Parquet"
+        )
+        refuse(unlabelled & (np.diff(x.offsets) == 0), reason)
+    if bare and several:
+        refuse(unlabelled, "without a label, a bare index would read as one" + _USE_PAIRS)
 
-        if self.comments is not None:
-            _add_texts(lines, b" # ", self.comments[rows])
-        return lines.finished()
+
+def _block_rows(x: Sparse) -> Iterator[slice]:
+    start = 0
+    while start < len(x):
+        stop = min(block_end(x.offsets, start, _BLOCK_ENTRIES), start + _BLOCK_ROWS)
+        yield slice(start, stop)
+        start = stop
+
+
+def _format(data: LibsvmData, index_base: int, bare: bool, printf: bool, rows: slice) -> memoryview:
+    lines = Lines(rows.stop - rows.start)
+    spell_floats = spell_printf if printf else spell
+    if isinstance(data.labels, Sparse):
+        offsets, entries = _entries(data.labels, rows)
+        lines.add_entries(b"", b",", offsets, spell(data.labels.indices[entries]))
+    elif isinstance(data.labels, np.ndarray):
+        lines.add_numbers(b"", spell_floats(data.labels[rows]))
+    elif data.labels is not None:
+        _add_texts(lines, b"", data.labels[rows])
+    if data.weights is not None:
+        lines.add_numbers(b":", spell(data.weights[rows]))
+    blank = b"" if data.labels is None else b" "
+    if data.qid is not None:
+        lines.add_numbers(blank + b"qid:", spell(data.qid[rows]))
+        blank = b" "
+
+    offsets, entries = _entries(data.features, rows)
+    indices = spell(data.features.indices[entries], index_base)
+    fields = None if data.fields is None else spell(data.fields[entries])
+    values = None if data.features.values is None else data.features.values[entries]
+    if values is None or bare or ((values[:8] == 1).all() and (values == 1).all()):  # most fail early
+        lines.add_entries(blank, b" ", offsets, indices, None, fields, ones=not bare)
+    else:
+        lines.add_entries(blank, b" ", offsets, indices, spell_floats(values), fields)
+    empty = offsets[1:] == offsets[:-1]
+    if printf and empty.any():
+        lines.add_texts(blank, empty.view(np.uint8), np.zeros_like(offsets), np.empty(0, np.uint8))
+
+    if data.comments is not None:
+        _add_texts(lines, b" # ", data.comments[rows])
+    return lines.finished()
 
 
 def _entries(x: Sparse, rows: slice) -> tuple[Array, slice]:

@@ -97,9 +97,8 @@ def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
 
 def _no_rows(spec: Spec) -> Batch:
     used = [column for feature in spec.features.values() for column in feature.columns()]
-    return spec.transform(
-        {name: [] for name in (*used, *spec.keep, spec.label, spec.weight, spec.group) if name}
-    )
+    used += [*spec.keep, spec.label, spec.weight, spec.group]
+    return spec.transform({name: [] for name in used if name})
 
 
 def _kept(batch: Batch) -> pa.Array | None:

@@ -142,10 +142,8 @@ def _adapt(data: LibsvmData, source: Source, reading: Reading) -> None:
     x = data.features
     width = reading.get("num_features", x.shape[1])
     if width < x.shape[1] and x.nnz and x.indices.max() >= width:
-        reason = (
-            "the index is too high for " + option("num_features", width) + "; raise " + option("num_features")
-        )
-        raise ParseError(reason, source=source.name, token=str(x.indices.max()))
+        reason = "the index is too high for " + option("num_features", width) + "; raise "
+        raise ParseError(reason + option("num_features"), source=source.name, token=str(x.indices.max()))
     data.features = assemble(*fitted(x.offsets, x.indices, cast(x.values, "dtype"), (len(x), width)))
     data.labels = cast(data.labels, "label_dtype")
     if reading.get("qid") is False:

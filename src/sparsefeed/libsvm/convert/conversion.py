@@ -14,7 +14,7 @@ from sparsefeed.formats import Format, by_suffix
 from sparsefeed.io.compression import split_extension
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
-from sparsefeed.io.sources import find_sources
+from sparsefeed.io.sources import Source
 from sparsefeed.io.spool import Spool
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.libsvm.convert.any_form import Reading, read_rows
@@ -41,7 +41,7 @@ def target_format(name: str) -> Format:
 
 
 def convert(
-    source: object,
+    sources: list[Source],
     target: object,
     to: Format,
     reading: Reading,
@@ -54,7 +54,7 @@ def convert(
     drop: Collection[str] = (),
     progress: Progress = False,
 ) -> Totals:
-    """Write `source` to `target` in the form `to`.
+    """Write `sources` to `target` in the form `to`.
 
     Entries stay as they are stored, unless `duplicates` names a rule to sort and merge them by. Numbers go
     from text to text as they are spelled. Where they pass through float64, one that it would round is
@@ -62,9 +62,8 @@ def convert(
     """
     for name, value in ("to_index_base", to_index_base), ("to_entries", to_entries), ("header", header):
         if value and not is_text(to):
-            raise ValueError(
-                option(name, ...) + f" tells how to write LIBSVM text, but the output is {to.name}"
-            )
+            reason = f" tells how to write LIBSVM text, but the output is {to.name}"
+            raise ValueError(option(name, ...) + reason)
     if to.name == "ffm":
         to_entries = to_entries or "ffm"
     drop = {*drop, "fields"} if to_entries in ("pair", "index") else set(drop)
@@ -73,10 +72,9 @@ def convert(
         reading["qid"] = False
     may_change = drop | {part for part, name in _TYPE_OPTIONS.items() if name in reading}
     exact = {"labels", "weights", "values"} - may_change
-    copied = exact if is_text(to) else set()
+    copied = exact if is_text(to) else set()  # as they are spelled; the others pass through float64
     if duplicates != "keep":
         copied = copied - {"values"}
-    sources = find_sources(source)
     totals = Totals()
 
     def prepare(rows: FileRows) -> FileRows:

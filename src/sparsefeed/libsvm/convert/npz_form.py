@@ -155,7 +155,7 @@ class _Archive:
         file.seek(0)
         try:
             matrix = load_npz(file)
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError, NotImplementedError) as error:  # SciPy checks little
             raise ValueError(error) from None
         x = Sparse.from_scipy(matrix)
         self.loaded = {"indptr": x.offsets, "indices": x.indices, "data": np.asarray(x.values)}

@@ -35,9 +35,7 @@ def write(
 ) -> None:
     """Entries are written as they are stored."""
     body = spool.file() if header else None  # a header's numbers are known only at the end
-    texts = in_order(
-        lambda rows: _format(rows, index_base, entries or entries_of(rows.data)), batches, threads
-    )
+    texts = in_order(lambda rows: _format(rows, index_base, entries), batches, threads)
     with contextlib.closing(texts):
         for text in texts:
             (body or output).write(text.data)
@@ -53,8 +51,9 @@ def entries_of(data: LibsvmData) -> str:
     return "index" if data.features.values is None else "pair"
 
 
-def _format(rows: FileRows, index_base: int, entries: str) -> Array:
+def _format(rows: FileRows, index_base: int, entries: str | None) -> Array:
     x = rows.data.features
+    entries = entries or entries_of(rows.data)
     if not len(x):
         return _with_comment_lines(_padded([]), rows.comment_lines)
     parts = rows.parts()

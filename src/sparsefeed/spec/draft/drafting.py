@@ -53,9 +53,8 @@ def draft_spec(
         done = 0
         for block in itertools.chain(draft.sampled, blocks):
             if done >= rows:
-                draft.remarks.append(
-                    f"Only the first {done:,} rows were read; " + option("rows") + " reads more."
-                )
+                remedy = option("rows") + " reads more."
+                draft.remarks.append(f"Only the first {done:,} rows were read; " + remedy)
                 break
             draft.mend(block)
             done += len(block)
@@ -149,9 +148,8 @@ class _Draft:
             raise self._too_many_labels()
         markers = {"", *(NO_TEXT if is_text else NO_NUMBER)}
         if absent := {text for text in self.label_texts | self.label_strays if text.lower() in markers}:
-            self.remarks.append(
-                "Some rows have no label; pass " + option("on_error", "skip") + " to leave them out."
-            )
+            remedy = "pass " + option("on_error", "skip") + " to leave them out."
+            self.remarks.append("Some rows have no label; " + remedy)
         return sorted(self.label_texts - absent) if is_text else None
 
     def _mind_commas(self) -> None:

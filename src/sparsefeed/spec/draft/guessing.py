@@ -151,11 +151,14 @@ def _delimiter(name: str, texts: Counter[str]) -> str | None:
         tokens = {token for row in rows for token in row}
         several = sum(length > 1 for length in lengths) / max(len(lengths), 1)
         recombined = len(set(lengths)) > 1 and len(tokens) < len(lengths)
-        signs = {
-            " ": (recombined and several > 0.5) or sum(lengths) >= 5 * len(lengths),
-            ",": recombined or (several > 0.2 and (max(lengths) > 2 or not any(", " in t for t in texts))),
-        }
-        if _LIST_NAME.search(name) or signs.get(delimiter, several > 0.01):
+        if delimiter == " ":
+            is_list = (recombined and several > 0.5) or sum(lengths) >= 5 * len(lengths)
+        elif delimiter == ",":
+            like_names = max(lengths, default=0) <= 2 and any(", " in text for text in texts)  # "Reno, NV"
+            is_list = recombined or (several > 0.2 and not like_names)
+        else:
+            is_list = several > 0.01
+        if is_list or _LIST_NAME.search(name):
             return delimiter
     return None
 
