@@ -35,10 +35,11 @@ def fit(
             file.write(fitted.to_toml().encode())
         else:
             fitted.save(file)
-    sizes = {name: len(fitted.features[name].tokens) for name in fitted.learnable}
+    learned = {name: fitted.features[name] for name in fitted.learnable}
     if not as_json:
         with beside_output(output):
-            show_table([(name, counted(size, "token")) for name, size in sizes.items()], "<>")
+            show_table([(name, feature.summary()) for name, feature in learned.items()], "<>")
+    sizes = {name: len(feature.names()) for name, feature in learned.items() if "tokens" in feature.learns}
     widths = {name: fitted.width(name) for name in fitted.features}
     facts = {"vocabularies": sizes, "widths": widths, "skipped": fitted.skipped.count}
     show_written(output, facts, as_json, "Wrote {} with " + counted(len(sizes), "vocabulary", "vocabularies"))

@@ -92,22 +92,11 @@ def _stopping_on_signals() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _telling_of_compiles() -> Iterator[None]:
-    """Numba announces a compile only when the kernel is not in the cache."""
     if not sys.stderr.isatty():
         yield
         return
-    from numba.core import event
+    from sparsefeed.runtime.compile import on_first_compile
 
-    class Listener(event.Listener):
-        told = False
-
-        def on_start(self, _: object) -> None:
-            if not self.told:
-                self.told = True
-                print("Compiling for this machine; later runs reuse the result.", file=sys.stderr)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    notice = "Compiling for this machine; later runs reuse the result."
+    with on_first_compile(lambda: print(notice, file=sys.stderr)):
         yield

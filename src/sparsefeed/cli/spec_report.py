@@ -25,7 +25,7 @@ def report_of(spec: "Spec", source: object, on_error: str, threads: int | None) 
     reports = spec.report(source, on_error=on_error, threads=threads, progress=may_show_progress())
     features = {name: dataclasses.asdict(report) for name, report in reports.items()}
     for name, feature in spec.features.items():
-        if getattr(feature, "tokens", ()) is None:  # not learned yet
+        if not feature.is_fitted:
             features[name]["unknown"] = None
     return {"rows": next(iter(features.values()))["rows"], "features": features}
 

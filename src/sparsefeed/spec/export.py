@@ -69,7 +69,7 @@ def export(
             counts.skipped += batch.skipped.count
             yield batch
         if not counts.rows:
-            yield _no_rows(spec)
+            yield Plan.of(spec).no_rows()
 
     with contextlib.closing(scan), open_output(target) as output, Spool(target) as spool:
         import_module(written.writer).write(batches(), output, Job(spec, written, spool, index_base, threads))
@@ -94,12 +94,6 @@ def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
 
     options = {"index_base": job.index_base, "threads": job.threads} if is_text(job.format) else {}
     import_module(job.format.libsvm).write(map(side_by_side, batches), output, totals, job.spool, **options)
-
-
-def _no_rows(spec: Spec) -> Batch:
-    used = [column for feature in spec.features.values() for column in feature.columns()]
-    used += [*spec.keep, spec.label, spec.weight, spec.group]
-    return spec.transform({name: [] for name in used if name})
 
 
 def _kept(batch: Batch) -> pa.Array | None:

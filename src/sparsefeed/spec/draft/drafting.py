@@ -16,7 +16,6 @@ from sparsefeed.io.progress import Progress
 from sparsefeed.remedies import call, option
 from sparsefeed.spec.draft import guessing
 from sparsefeed.spec.draft.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, not_numbers
-from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.cell_reader import is_float32
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.kinds.feature import Feature
@@ -125,7 +124,7 @@ class _Draft:
         column = TableBlock({name: block.columns[name]}, len(block))
         column.layout = block.layout  # `transform` would not read a decimal comma from columns in memory
         try:
-            list(passes.run(compute, [column], self.csv.decimal, "raise", None))
+            list(plan.run(plan.batch, [column], "raise", None))
         except ParseError as error:
             return error
         return None

@@ -85,8 +85,8 @@ class Vocabulary(IdFeature):
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self, self._reader(self.delimiter, self.strip, self.dtype))
 
-    def names(self) -> list[str | bytes]:
-        return list(Tokens.of("tokens", self.tokens))
+    def names(self) -> Tokens:
+        return Tokens.of("tokens", self.tokens)
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         bound = super().bind(name, resolve)
