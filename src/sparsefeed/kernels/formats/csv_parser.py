@@ -57,7 +57,8 @@ class CsvRows(NamedTuple):
 
     def columns(self, firsts: Array, numbers: list[int]) -> list[pa.Array]:
         """These columns of the rows that begin with the cells `firsts`, as strings that share a buffer."""
-        chosen, count = np.array(numbers, INT32), len(firsts)
+        chosen = np.array(numbers, INT32)
+        count = len(firsts)
         offsets = empty(len(chosen) * (count + 1), INT32).reshape(len(chosen), count + 1)
         sizes = np.zeros(max(numbers, default=-1) + 1, INT32)
         packed = empty(_place_columns(self.cells.ravel(), firsts, chosen, sizes, offsets), np.uint8)
@@ -66,20 +67,27 @@ class CsvRows(NamedTuple):
         return [pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(own), data]) for own in offsets]
 
 
+class _Dialect(NamedTuple):
+    separator: Array
+    padded: bool
+    strict: bool  # a quote at a cell's start always opens it
+    width: int
+
+
 def split_rows(text: Array, separator: bytes, *, padded: bool, width: int, is_last: bool) -> CsvRows:
     """The rows of whole lines between margins. `padded` drops the spaces around cells.
 
     Only files with commas or semicolons are sure to quote their cells. With other separators a quote is
     text unless it is properly closed, and also if the lines that it would join each have `width` cells.
     """
-    text, literal = readonly(text), readonly(np.frombuffer(separator, np.uint8))
+    text = readonly(text)
     separators, line_ends = _count(text, separator[0])
     bounds = empty(2 * (separators + line_ends + _TURN), INT32)
-    cells = bounds.reshape(-1, 2)
     table = empty(6 * line_ends, INT32).reshape(6, line_ends)
     strict = separator.strip() in (b",", b";")
-    count, stop, line_count = _split(text, literal, padded, strict, width, is_last, cells, bounds, table)
-    return CsvRows(text, cells, stop, line_count, *table[:, :count])
+    dialect = _Dialect(readonly(np.frombuffer(separator, np.uint8)), padded, strict, width)
+    count, stop, line_count = _split(text, dialect, is_last, bounds, table)
+    return CsvRows(text, bounds.reshape(-1, 2), stop, line_count, *table[:, :count])
 
 
 @kernel
@@ -87,26 +95,32 @@ def _count(text: Array, separator: int) -> tuple[int, int]:
     """At least as many separators and line ends as there are."""
     separators = line_ends = 0
     for at in range(MARGIN, len(text) - MARGIN, 64):
-        chunk = load_unchecked(text, at, 64)
-        separators += count_ones(bits(chunk == separator))
-        line_ends += count_ones(bits((chunk == LF) | (chunk == CR)))
+        window = load_unchecked(text, at, 64)
+        separators += count_ones(bits(window == separator))
+        line_ends += count_ones(bits((window == LF) | (window == CR)))
     return separators, line_ends
 
 
 @inline
 def _marks(text: Array, at: int, byte: int) -> np.uint64:
     """A bit for each line end or `byte` among the next 64."""
-    chunk = load_unchecked(text, at, 64)
-    return bits((chunk == byte) | (chunk == LF) | (chunk == CR))
+    window = load_unchecked(text, at, 64)
+    return bits((window == byte) | (window == LF) | (window == CR))
+
+
+@inline
+def _take_mark(text: Array, base: int, marks: np.uint64, byte: int) -> tuple[int, int, np.uint64]:
+    """The next mark, given the `marks` from `base` on that are still ahead. Gives those two anew."""
+    while marks == 0:
+        base += 64
+        marks = _marks(text, base, byte)
+    return base + trailing_zeros(marks), base, marks & marks - ONE
 
 
 @inline
 def _next_mark(text: Array, at: int, byte: int) -> int:
-    marks = _marks(text, at, byte)
-    while marks == 0:
-        at += 64
-        marks = _marks(text, at, byte)
-    return at + trailing_zeros(marks)
+    mark, _, _ = _take_mark(text, at, _marks(text, at, byte), byte)
+    return mark
 
 
 @inline
@@ -124,13 +138,16 @@ def _skip_spaces(text: Array, at: int) -> int:
 @inline
 def _closing_quote(text: Array, at: int, stop: int) -> tuple[int, int, bool]:
     """Where it is (`stop` if nowhere), the line ends before it, and whether doubled quotes are."""
-    breaks, doubled = 0, False
+    breaks = 0
+    doubled = False
     while at < stop:
         at = _next_mark(text, at, wide(QUOTE))
         if text[at] != QUOTE:
-            at, breaks = _after_line_end(text, at), breaks + 1
+            at = _after_line_end(text, at)
+            breaks += 1
         elif text[at + 1] == QUOTE:
-            at, doubled = at + 2, True
+            at += 2
+            doubled = True
         else:
             break
     return at, breaks, doubled
@@ -139,23 +156,26 @@ def _closing_quote(text: Array, at: int, stop: int) -> tuple[int, int, bool]:
 @inline
 def _are_whole_rows(text: Array, at: int, last: int, separator: Array, width: int) -> bool:
     """Whether each line from `at` to the one that holds `last` is empty or has `width` cells."""
-    start, cells = at, 1
+    start = at
+    cells = 1
     while start <= last:
         at = _next_mark(text, at, wide(separator[0]))
         if text[at] != separator[0]:
             if cells != width and at > start:
                 return False
-            start, at, cells = at + 1, at + 1, 1
+            start = at = at + 1
+            cells = 1
         elif stands_at(text, at, separator):
-            at, cells = at + len(separator), cells + 1
+            at += len(separator)
+            cells += 1
         else:
             at += 1
     return width > 1
 
 
 @inline
-def _is_blank(text: Array, cells: Array, cell: int) -> bool:
-    start, end = wide(cells[np.uint64(cell), 0]), wide(cells[np.uint64(cell), 1])
+def _is_blank(text: Array, bounds: Array, cell: int) -> bool:
+    start, end = wide(bounds[np.uint64(2 * cell)]), wide(bounds[np.uint64(2 * cell + 1)])
     return start >= 0 and skip_blanks(text, start, end) >= end
 
 
@@ -164,10 +184,11 @@ def _plain_cells(text: Array, at: int, byte: int, bounds: Array, cell: int) -> t
     """Note the cells up to the line's end or a quote. Gives where the last of them starts, and its number."""
     bounds[np.uint64(2 * cell)] = at
     while True:
-        chunk = load_unchecked(text, at, 64)
-        stops = bits((chunk == LF) | (chunk == CR) | (chunk == QUOTE))
-        marks = bits(chunk == byte) & (stops - ONE) & ~stops
-        place, cell = 2 * cell + 1, cell + count_ones(marks)
+        window = load_unchecked(text, at, 64)
+        stops = bits((window == LF) | (window == CR) | (window == QUOTE))
+        marks = bits(window == byte) & (stops - ONE) & ~stops  # those before the first stop
+        place = 2 * cell + 1
+        cell += count_ones(marks)
         while marks:
             for i in range(_TURN):  # what follows overwrites the excess
                 end = at + trailing_zeros(marks)
@@ -179,74 +200,85 @@ def _plain_cells(text: Array, at: int, byte: int, bounds: Array, cell: int) -> t
         at += 64
 
 
+@inline
+def _after_quote(text: Array, opening: int, closing: int, stop: int, separator: Array) -> tuple[int, int]:
+    """Where the separator or line end behind a quoted cell is due, and the cell's fault or 0."""
+    if closing == stop or closing - opening > MAX_QUOTED_BYTES:
+        return closing, UNCLOSED_QUOTE
+    at = closing + 1 if separator[0] == SPACE else _skip_spaces(text, closing + 1)
+    ends_cell = text[at] in (LF, CR) or stands_at(text, at, separator)
+    return at, 0 if ends_cell else TEXT_AFTER_QUOTE
+
+
 @kernel
 def _split(
-    text: Array,
-    separator: Array,
-    padded: bool,
-    strict: bool,
-    width: int,
-    is_last: bool,
-    cells: Array,
-    bounds: Array,
-    table: Array,
+    text: Array, dialect: _Dialect, is_last: bool, bounds: Array, table: Array
 ) -> tuple[int, int, int]:
-    at, stop, byte, size = wide(MARGIN), len(text) - MARGIN, wide(separator[0]), len(separator)
+    """Fill the `bounds` of cells and the `table` of rows. Gives the rows' count, end and count of lines.
+
+    Each turn of the inner loop starts with `at` behind a separator, and finds the next or the line's end:
+
+        7,  "a, and b"  ,9
+             ^start  ^end
+                        ^at
+    """
+    separator, padded, strict, width = dialect
+    byte = wide(separator[0])
+    is_simple = len(separator) == 1 and not padded
+    at, stop = wide(MARGIN), len(text) - MARGIN
     count = cell = line = 0
-    is_simple = size == 1 and not padded
     while at < stop:
-        row_start, first, fault, row_breaks = at, cell, 0, 0
+        row_start = at
+        first = cell
+        fault = row_breaks = 0
         if is_simple:
             at, cell = _plain_cells(text, at, byte, bounds, cell)
-        base, marks = at, _marks(text, at, byte)  # the marks from `base` on that are still ahead
+        base, marks = at, _marks(text, at, byte)
         while True:
             start = _skip_spaces(text, at) if padded else at
-            is_quoted = doubled = False
+            is_quoted = False
             if text[np.uint64(start)] == QUOTE:
                 end, breaks, doubled = _closing_quote(text, start + 1, stop)
-                if end == stop and not is_last and stop - start <= MAX_QUOTED_BYTES:
+                may_close_later = end == stop and not is_last and stop - start <= MAX_QUOTED_BYTES
+                if may_close_later:
                     return count, row_start, line
-                at = end + 1 if byte == SPACE or end == stop else _skip_spaces(text, end + 1)
-                if end == stop or end - start > MAX_QUOTED_BYTES:
-                    fault = UNCLOSED_QUOTE
-                elif not (text[at] in (LF, CR) or stands_at(text, at, separator)):
-                    fault = TEXT_AFTER_QUOTE
-                elif strict or not breaks or not _are_whole_rows(text, row_start, end, separator, width):
-                    is_quoted, row_breaks, start = True, row_breaks + breaks, start + 1
-                if fault and strict:  # give up only this line: the next may well be a row
+                at, flaw = _after_quote(text, start, end, stop, separator)
+                if flaw and strict:  # give up only this line: the next may well be a row
+                    fault = flaw
                     at = _next_mark(text, start, wide(LF))
                     break
-                fault, doubled = 0, doubled and is_quoted
+                in_doubt = breaks > 0 and not strict
+                if not flaw and not (in_doubt and _are_whole_rows(text, row_start, end, separator, width)):
+                    is_quoted = True
+                    row_breaks += breaks
+                    start = ~(start + 1) if doubled else start + 1
                 base = at + 1 if is_quoted else start
                 marks = _marks(text, base, byte)
 
             if not is_quoted:
                 while True:
-                    while marks == 0:
-                        base += 64
-                        marks = _marks(text, base, byte)
-                    at = end = base + trailing_zeros(marks)
-                    marks &= marks - ONE
-                    if is_simple:
+                    at, base, marks = _take_mark(text, base, marks, byte)
+                    if is_simple or (at >= start and (text[at] != byte or stands_at(text, at, separator))):
                         break
-                    if at >= start and (text[at] != byte or stands_at(text, at, separator)):
-                        while padded and end > start and text[end - 1] == SPACE:
-                            end -= 1
-                        break
+                end = at
+                while padded and end > start and text[end - 1] == SPACE:
+                    end -= 1
 
-            cells[np.uint64(cell), 0], cells[np.uint64(cell), 1] = ~start if doubled else start, end
+            bounds[np.uint64(2 * cell)], bounds[np.uint64(2 * cell + 1)] = start, end
             cell += 1
             if text[np.uint64(at)] != byte:
                 break
-            at += size
+            at += len(separator)
 
         filled = cell
-        while filled > first and _is_blank(text, cells, filled - 1):
+        while filled > first and _is_blank(text, bounds, filled - 1):
             filled -= 1
-        row = first, fault if fault else cell - first, filled - first, line, row_start, at
+        row = first, fault if fault else cell - first, filled - first, line, row_start, at  # as in `CsvRows`
         for part in range(len(row)):
             table[part, count] = row[part]
-        at, count, line = _after_line_end(text, at), count + 1, line + 1 + row_breaks
+        at = _after_line_end(text, at)
+        count += 1
+        line += 1 + row_breaks
     return count, stop, line
 
 
@@ -259,7 +291,8 @@ def _place_columns(cells: Array, firsts: Array, columns: Array, sizes: Array, of
             sizes[column] += row[2 * column + 1] - max(row[2 * column], ~row[2 * column])
     total = MARGIN
     for column in range(len(columns)):
-        offsets[column, 0], total = total, total + sizes[columns[column]] + MARGIN
+        offsets[column, 0] = total
+        total += sizes[columns[column]] + MARGIN
     return total
 
 
@@ -269,7 +302,8 @@ def _pack_columns(
 ) -> None:
     for tile in range(0, len(firsts), _TILE_ROWS):
         for column in range(len(columns)):
-            number, at = columns[column], wide(offsets[column, tile])
+            number = columns[column]
+            at = wide(offsets[column, tile])
             for row in range(tile, min(tile + _TILE_ROWS, len(firsts))):
                 cell = np.uint64(firsts[np.uint64(row)] + number)
                 start, end = wide(cells[cell, 0]), wide(cells[cell, 1])
@@ -284,5 +318,6 @@ def _pack_columns(
                     start = ~start
                     while start < end:
                         packed[at] = text[start]
-                        at, start = at + 1, start + 1 + (text[start] == QUOTE)
+                        at += 1
+                        start += 1 + (text[start] == QUOTE)
                 offsets[column, np.uint64(row + 1)] = at

@@ -9,24 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsefeed.kernels.formats.json_values import (
-    LIST,
-    OTHER,
-    QUOTE,
-    STRING,
-    scalar_end,
-    string_end,
-    unescape,
-)
+from sparsefeed.kernels.formats import json_values
+from sparsefeed.kernels.formats.json_values import LIST, OTHER, QUOTE, STRING
 from sparsefeed.kernels.text.spans import CR, LF, SPACE, TAB, Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty, readonly
 from sparsefeed.runtime.simd import bits, load_unchecked, load_word, scratch, trailing_zeros
 
+_Room = tuple[Array, Array]  # for a name without its escapes: to write it, and read-only as text is
+
 COLON, COMMA, OPEN_OBJECT, OPEN_LIST, CLOSE_LIST = b":,{[]"
 
+_TO_CLOSING = CLOSE_LIST - OPEN_LIST  # in ASCII, for both kinds of bracket
 _DEEPEST = 62  # a word holds a bit for each open bracket
 _RECALLED = 1024  # names of the line before
+_COMPARED = 32  # bytes of each of them, at most
 _ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -38,13 +35,21 @@ class Values(NamedTuple):
     seen: int  # the bits of all kinds among them
 
 
+class _Names(NamedTuple):
+    """A hash table of the wanted names. The number of one is its *field*."""
+
+    text: Array  # end to end
+    offsets: Array
+    slots: Array  # a field, or -1
+
+
 def members(lines: Spans, names: tuple[str, ...]) -> list[Values] | None:
     """For each name its value in each line, or `None` unless every line is one object."""
     if not lines.bytes_at(0).rstrip().endswith(b"}"):  # as in pretty-printed JSON, whose many lines are short
         return None
     table = empty(3 * len(names) * lines.size, INT32).reshape(len(names), 3, lines.size)
     table.fill(0)
-    if not _walk(*lines, *_name_table(names), *_room(lines), table, np.empty(0, INT32)):
+    if not _walk(lines, _name_table(names), _room(lines), table, np.empty(0, INT32)):
         return None
     return _as_values(lines.text, table)
 
@@ -52,36 +57,38 @@ def members(lines: Spans, names: tuple[str, ...]) -> list[Values] | None:
 def items(lists: Spans) -> tuple[Array, Values]:
     """The offsets of each list's items, and the items. A span that is no list has none."""
     most = int((lists.ends - lists.starts).sum()) // len("0,")
-    table, offsets = empty(3 * most, INT32).reshape(1, 3, most), empty(lists.size + 1, INT32)
-    _walk(*lists, *_name_table(()), *_room(lists), table, offsets)
+    table = empty(3 * most, INT32).reshape(1, 3, most)
+    offsets = empty(lists.size + 1, INT32)
+    _walk(lists, _name_table(()), _room(lists), table, offsets)
     return offsets, _as_values(lists.text, table[:, :, : offsets[-1]])[0]
 
 
 def _as_values(text: Array, table: Array) -> list[Values]:
-    seen = np.bitwise_or.reduce(table[:, 2], axis=1).tolist()
-    return [Values(Spans(text, *own[:2]), own[2], bits) for own, bits in zip(table, seen, strict=True)]
+    starts, ends, kinds = table.swapaxes(0, 1)
+    seen = np.bitwise_or.reduce(kinds, axis=1).tolist()
+    return [Values(Spans(text, starts[i], ends[i]), kinds[i], seen[i]) for i in range(len(table))]
 
 
-def _room(spans: Spans) -> tuple[Array, Array]:
-    """For a name without its escapes: to write it, and to read it as the kind of array that text is."""
+def _room(spans: Spans) -> _Room:
     room = empty(int((spans.ends - spans.starts).max(initial=0)) + 8, np.uint8)
     return room, readonly(room)
 
 
 @functools.lru_cache(maxsize=16)
-def _name_table(names: tuple[str, ...]) -> tuple[Array, Array, Array]:
-    """The names end to end, their offsets, and a hash table of their numbers."""
+def _name_table(names: tuple[str, ...]) -> _Names:
     encoded = [name.encode(errors="surrogatepass") for name in names]
-    known, bounds = np.frombuffer(b"".join(encoded) + bytes(8), np.uint8), np.cumsum([0, *map(len, encoded)])
+    text = np.frombuffer(b"".join(encoded) + bytes(8), np.uint8)
     slots = np.full(64 << len(names).bit_length(), -1, INT32)  # so sparse that a second try is rare
-    _enter_names(known, bounds, slots)
-    return known, bounds, slots
+    table = _Names(text, np.cumsum([0, *map(len, encoded)]), slots)
+    _enter_names(table)
+    return table
 
 
 @kernel
-def _enter_names(known: Array, bounds: Array, slots: Array) -> None:
-    for name in range(len(bounds) - 1):
-        slots[_slot(known, bounds[name], bounds[name + 1] - bounds[name], known, bounds, slots)] = name
+def _enter_names(names: _Names) -> None:
+    text, offsets, slots = names
+    for field in range(len(offsets) - 1):
+        slots[_slot(text, offsets[field], offsets[field + 1] - offsets[field], names)] = field
 
 
 @inline
@@ -91,22 +98,23 @@ def _word(text: Array, at: int, left: int) -> np.uint64:
 
 
 @inline
-def _slot(text: Array, start: int, size: int, known: Array, bounds: Array, slots: Array) -> np.uint64:
-    """The slot that holds this name's number, or else a free one."""
-    mixed, done = np.uint64(0), 0
+def _slot(text: Array, start: int, size: int, names: _Names) -> np.uint64:
+    """The slot that holds this name's field, or else a free one."""
+    known, offsets, slots = names
+    mixed = np.uint64(0)
+    done = 0
     while done < size:
         mixed = (mixed ^ mixed >> np.uint64(32) ^ _word(text, start + done, size - done)) * _ODD_FACTOR
         done += 8
     slot = (mixed >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
     while slots[slot] >= 0:
-        name = np.uint64(slots[slot])
-        other, done = bounds[name], 0
-        if bounds[name + np.uint64(1)] - other == size:
-            while done < size and _word(text, start + done, size - done) == _word(
-                known, other + done, size - done
-            ):
-                done += 8
-            if done >= size:
+        field = np.uint64(slots[slot])
+        other_end = offsets[field + np.uint64(1)]
+        if other_end - offsets[field] == size:
+            left = size
+            while left > 0 and _word(text, start + size - left, left) == _word(known, other_end - left, left):
+                left -= 8
+            if left <= 0:
                 break
         slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
     return slot
@@ -121,33 +129,54 @@ def _skip_blanks(text: Array, at: int) -> int:
 
 @inline
 def _common_bytes(text: Array, at: int, other: int) -> int:
-    """How many of the next 32 are the same in both places."""
-    return trailing_zeros(~bits(load_unchecked(text, at, 32) == load_unchecked(text, other, 32)))
+    """How many are the same in both places, up to `_COMPARED`."""
+    same = load_unchecked(text, at, _COMPARED) == load_unchecked(text, other, _COMPARED)
+    return trailing_zeros(~bits(same))
+
+
+@inline
+def _read_name(text: Array, at: int) -> tuple[int, int, int]:
+    """Of `"name": value`: where the name ends, its kind (0 if this is no member), and the value's start."""
+    if text[np.uint64(at)] != QUOTE:
+        return at, 0, at
+    end, kind = json_values.string_end(text, at)
+    colon = _skip_blanks(text, end) if kind else at
+    if text[np.uint64(colon)] != COLON:
+        return at, 0, at
+    return end, kind, _skip_blanks(text, colon + 1)
+
+
+@inline
+def _field(text: Array, at: int, end: int, kind: int, names: _Names, room: _Room) -> int:
+    """Of the name with these quotes and this kind, or -1 if it is not wanted."""
+    start, size = at + 1, end - at - 2
+    if kind != STRING:
+        writable, readable = room
+        start, size = 0, json_values.unescape(text, at, writable, wide(0))
+        text = readable
+    return wide(names.slots[_slot(text, start, size, names)])
 
 
 @kernel
-def _walk(
-    text: Array,
-    starts: Array,
-    ends: Array,
-    known: Array,
-    bounds: Array,
-    slots: Array,
-    room: Array,
-    room_text: Array,
-    table: Array,
-    offsets: Array,
-) -> bool:
-    """Note the start, end and kind of each outermost value: in lists if given `offsets`, else in lines."""
-    are_lists, count = len(offsets) > 0, 0
-    # Most lines have the names of the one before: where each was, its size up to the value, and its field.
-    places, sizes, fields = (
-        scratch(_RECALLED, np.int32),
-        scratch(_RECALLED, np.int32),
-        scratch(_RECALLED, np.int32),
-    )
-    for number in range(_RECALLED):
-        places[number], sizes[number] = 0, 33  # which nothing matches
+def _walk(spans: Spans, names: _Names, room: _Room, table: Array, offsets: Array) -> bool:
+    """Note the start, end and kind of each outermost value: in lists if given `offsets`, else in lines.
+
+    A turn of the inner loop takes three steps: `v` a value or an opening bracket, `c` closing brackets up
+    to a comma, and `n` a name. `objects` is the stack of open brackets, with a 1 bit for each brace.
+
+        {"a": [1, {"b": 2}], "c": 3}
+        vnnnnnvvccvnnnnnvccccnnnnnvc
+    """
+    text, starts, ends = spans
+    are_lists = len(offsets) > 0
+    count = 0
+    # Most lines have the names of the one before, which then need neither a check nor a look-up.
+    name_starts = scratch(_RECALLED, np.int32)
+    name_sizes = scratch(_RECALLED, np.int32)  # up to the value
+    name_fields = scratch(_RECALLED, np.int32)
+    for member in range(_RECALLED):
+        name_starts[member], name_sizes[member] = 0, _COMPARED + 1  # which nothing matches
+
     for row in range(len(starts)):
         at = wide(starts[row]) if are_lists else _skip_blanks(text, wide(starts[row]))
         if are_lists:
@@ -156,52 +185,60 @@ def _walk(
                 continue
         elif text[at] != OPEN_OBJECT:
             return False
-        depth = objects = field = start = number = 0
+        depth = objects = field = start = member = 0
         while True:
-            start, byte = at if depth == 1 else start, text[np.uint64(at)]
+            # A value, or the bracket that opens one.
+            start = at if depth == 1 else start
+            byte = text[np.uint64(at)]
             if byte in (OPEN_OBJECT, OPEN_LIST):
-                depth, objects, kind = depth + 1, 2 * objects + (byte == OPEN_OBJECT), 0
+                depth += 1
+                objects = 2 * objects + (byte == OPEN_OBJECT)
+                kind = 0
                 at = _skip_blanks(text, at + 1)
-                goes_on = text[np.uint64(at)] != byte + (CLOSE_LIST - OPEN_LIST)
+                value_follows = text[np.uint64(at)] != byte + _TO_CLOSING
                 if depth > _DEEPEST:
                     return False
             else:
-                (at, kind), goes_on = scalar_end(text, at), False
+                at, kind = json_values.scalar_end(text, at)
+                value_follows = False
                 if not kind:
                     return False
 
-            while depth and not goes_on:
+            # Up to a comma. Each closing bracket ends a further value.
+            while depth and not value_follows:
                 if depth == 1 and kind and field >= 0:
                     own, place = np.uint64(field), np.uint64(count if are_lists else row)
                     table[own, 0, place], table[own, 1, place], table[own, 2, place] = start, at, kind
                     count += 1
                 at = _skip_blanks(text, at)
                 if text[np.uint64(at)] == COMMA:
-                    at, goes_on = _skip_blanks(text, at + 1), True
+                    at = _skip_blanks(text, at + 1)
+                    value_follows = True
                 elif text[np.uint64(at)] == CLOSE_LIST + (objects & 1) * (OPEN_OBJECT - OPEN_LIST):
-                    at, depth, objects, kind = at + 1, depth - 1, objects >> 1, OTHER if objects & 1 else LIST
+                    kind = OTHER if objects & 1 else LIST
+                    at += 1
+                    depth -= 1
+                    objects >>= 1
                 else:
                     return False
             if not depth:
                 break
-
             if not objects & 1:
                 continue
-            own, number = np.uint64(number % _RECALLED), number + (depth == 1)
-            if depth == 1 and _common_bytes(text, at, wide(places[own])) >= sizes[own]:
-                at, field = _skip_blanks(text, at + sizes[own]), wide(fields[own])
+
+            # In an object, the next value's name.
+            recalled = np.uint64(member % _RECALLED)
+            member += depth == 1
+            if depth == 1 and _common_bytes(text, at, wide(name_starts[recalled])) >= name_sizes[recalled]:
+                at = _skip_blanks(text, at + name_sizes[recalled])
+                field = wide(name_fields[recalled])
                 continue
-            end, kind = string_end(text, at) if text[np.uint64(at)] == QUOTE else (at, 0)
-            colon = _skip_blanks(text, end) if kind else at
-            if not kind or text[np.uint64(colon)] != COLON:
+            end, kind, value = _read_name(text, at)
+            if not kind:
                 return False
-            value = _skip_blanks(text, colon + 1)
             if depth == 1:
-                name, first, size = text, at + 1, end - at - 2
-                if kind != STRING:
-                    name, first, size = room_text, 0, unescape(text, at, room, wide(0))
-                field = wide(slots[_slot(name, first, size, known, bounds, slots)])
-                places[own], sizes[own], fields[own] = at, value - at, field
+                field = _field(text, at, end, kind, names, room)
+                name_starts[recalled], name_sizes[recalled], name_fields[recalled] = at, value - at, field
             at = value
         if not are_lists and text[_skip_blanks(text, at)] not in (CR, LF):
             return False

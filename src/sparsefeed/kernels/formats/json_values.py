@@ -5,14 +5,16 @@ A value lies within a line, and the line's end stops every scan.
 
 import numpy as np
 
+from sparsefeed.kernels.numbers.number_grammar import DOT, LETTER_E, MINUS, PLUS, ZERO
 from sparsefeed.kernels.text.spans import MARGIN, SPACE, Spans
+from sparsefeed.kernels.text.utf8 import is_surrogate, write_utf8
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.runtime.simd import bits, load_unchecked, load_word, store, trailing_zeros
 
 # A bit for each kind of value; 0 is no JSON. Python's float of a `WHOLE` may not be the float of its text.
 NULL, NAN, STRING, ESCAPED, INTEGER, WHOLE, FLOAT, BOOLEAN, LIST, OTHER = (1 << bit for bit in range(10))
-QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LETTER_E, LETTER_U = b'"\\-+.0eu'
+QUOTE, BACKSLASH, LETTER_U = b'"\\u'
 
 _EXACT_DIGITS, _MOST_DIGITS = 15, 640  # Python may be set to refuse longer integers
 _WORDS = {b"null": NULL, b"true": BOOLEAN, b"false": BOOLEAN, b"NaN": NAN, b"Infinity": OTHER}
@@ -42,8 +44,8 @@ def _pack(text: Array, starts: Array, ends: Array, offsets: Array, packed: Array
 @inline
 def _marks(text: Array, at: int) -> np.uint64:
     """A bit for each quote, backslash or control character among the next 32 bytes."""
-    chunk = load_unchecked(text, at, 32)
-    return bits((chunk == QUOTE) | (chunk == BACKSLASH) | (chunk < SPACE))
+    window = load_unchecked(text, at, 32)
+    return bits((window == QUOTE) | (window == BACKSLASH) | (window < SPACE))
 
 
 @inline
@@ -72,7 +74,8 @@ def _escape(text: Array, at: int) -> tuple[int, int]:
 @inline
 def string_end(text: Array, at: int) -> tuple[int, int]:
     """Where the string that opens here ends, and its kind. With a lone surrogate it is no text."""
-    at, kind = at + 1, wide(STRING)
+    at += 1
+    kind = wide(STRING)
     while True:
         base, marks = at, _marks(text, at)
         while marks:
@@ -83,27 +86,9 @@ def string_end(text: Array, at: int) -> tuple[int, int]:
                 at, point = _escape(text, at)
                 if point < 0:
                     return at, 0
-                kind = OTHER if kind == OTHER or point >> 11 == 0xD800 >> 11 else ESCAPED
+                kind = OTHER if kind == OTHER or is_surrogate(point) else ESCAPED
             marks &= ~np.uint64(0) << min(at - base, 32)
         at = max(at, base + 32)
-
-
-@inline
-def _write_bytes(out: Array, to: int, point: int, more: int) -> int:
-    """`more` is a constant, so its loop unrolls."""
-    out[np.uint64(to)] = 0xF0E0C000 >> 8 * more | point >> 6 * more
-    for place in range(more):
-        out[np.uint64(to + more - place)] = 0x80 | point >> 6 * place & 0x3F
-    return to + 1 + more
-
-
-@inline
-def _write_utf8(out: Array, to: int, point: int) -> int:
-    if point < 0x80:
-        return _write_bytes(out, to, point, wide(0))
-    if point < 0x800:
-        return _write_bytes(out, to, point, wide(1))
-    return _write_bytes(out, to, point, wide(2)) if point < 0x10000 else _write_bytes(out, to, point, wide(3))
 
 
 @inline
@@ -114,10 +99,11 @@ def unescape(text: Array, at: int, out: Array, to: int) -> int:
         base, marks = at, _marks(text, at)
         store(out, to, load_unchecked(text, at, 32))
         while marks:
-            at, to = base + trailing_zeros(marks), to + base + trailing_zeros(marks) - at
+            mark = base + trailing_zeros(marks)
+            at, to = mark, to + mark - at
             while text[np.uint64(at)] == BACKSLASH:
                 at, point = _escape(text, at)
-                to = _write_utf8(out, to, point)
+                to = write_utf8(out, to, point)
             if text[np.uint64(at)] == QUOTE:
                 return to
             store(out, to, load_unchecked(text, at, 32))
@@ -145,19 +131,22 @@ def scalar_end(text: Array, at: int) -> tuple[int, int]:
     count = _digits(text, at)
     if not count:
         for word in range(len(_SPELLINGS)):
-            spelling, size = _SPELLINGS[word, 0], _SPELLINGS[word, 1]
+            spelling, size, kind = _SPELLINGS[word, 0], _SPELLINGS[word, 1], _SPELLINGS[word, 2]
             if (load_word(text, at, np.int64) ^ spelling) << 64 - 8 * size == 0:
-                return at + size, 0 if is_negative and size != len("Infinity") else _SPELLINGS[word, 2]
+                return at + size, 0 if is_negative and size != len("Infinity") else kind
         return at, 0
     is_zero = text[np.uint64(at)] == ZERO
     if (is_zero & (count > 1)) | (count > _MOST_DIGITS):
         return at, 0
-    at, kind = at + count, WHOLE if (is_zero & is_negative) | (count > _EXACT_DIGITS) else INTEGER
-    if text[np.uint64(at)] == POINT:
+    at += count
+    kind = WHOLE if (is_zero & is_negative) | (count > _EXACT_DIGITS) else INTEGER
+    if text[np.uint64(at)] == DOT:
         count = _digits(text, at + 1)
-        at, kind = at + 1 + count, FLOAT
+        at += 1 + count
+        kind = FLOAT
     if count and text[np.uint64(at)] | 0x20 == LETTER_E:
         at += 1 + (text[at + 1] in (PLUS, MINUS))
         count = _digits(text, at)
-        at, kind = at + count, FLOAT
+        at += count
+        kind = FLOAT
     return at, kind if count else 0

@@ -15,9 +15,8 @@ NO_LABEL, ONE_LABEL, LABEL_LIST, OPTIONAL_LABEL_LIST = range(4)
 HAS_QID, HAS_COMMENT, COMMENT_TOUCHES_LABEL = 1, 2, 4
 
 _HASH, _COLON, _COMMA, _DOT = b"#:,."
-_FAILED_LABELS = np.array(b"#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!".split(), "S8").view(
-    int
-)  # Excel's
+_EXCEL_ERRORS = b"#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!"
+_FAILED_LABELS = np.array(_EXCEL_ERRORS.split(), "S8").view(int)
 _FAILED_VALUES = np.array(b"#INF #IND #QNAN #SNAN".split(), "S8").view(int)  # as in 1.#INF, from old Windows
 _QID = int.from_bytes(b"qid:", "little")
 
@@ -55,8 +54,8 @@ def _find(text: Array, at: int, end: int, byte: int) -> int:
 @inline
 def _token_end(text: Array, at: int, end: int) -> int:
     while True:
-        chunk = load_unchecked(text, at, 32)
-        distance = trailing_zeros(bits((chunk == SPACE) | (chunk - TAB <= CR - TAB)) | ONE << 32)
+        window = load_unchecked(text, at, 32)
+        distance = trailing_zeros(bits((window == SPACE) | (window - TAB <= CR - TAB)) | ONE << 32)
         at += distance
         if distance < 32 or at >= end:
             return min(at, end)
@@ -76,7 +75,8 @@ def _in_failed_number(text: Array, at: int, start: int, end: int) -> bool:
 
 @kernel
 def _cut_lines(text: Array, starts: Array, ends: Array, label_form: int, table: Array) -> int:
-    count, next_hash = 0, -1
+    count = 0
+    next_hash = -1
     for line in range(len(starts)):
         start, end = wide(starts[line]), wide(ends[line])
         if next_hash < start:
@@ -93,13 +93,14 @@ def _cut_lines(text: Array, starts: Array, ends: Array, label_form: int, table: 
             optional = label_form == OPTIONAL_LABEL_LIST or label_end > start
             if optional and _find(text, following, token_end, wide(_COLON)) < token_end:
                 break
-            label_end, following = token_end, skip_blanks(text, token_end, stop)
+            label_end = token_end
+            following = skip_blanks(text, token_end, stop)
             if label_form == ONE_LABEL or text[label_end - 1] != _COMMA:
                 break
 
         flags = HAS_COMMENT * (stop < end) + COMMENT_TOUCHES_LABEL * (label_end == stop < end)
         qid_start = qid_end = following
-        if following + 4 <= stop and load_word(text, following, np.int32) | 0x202020 == _QID:
+        if following + 4 <= stop and load_word(text, following, np.int32) | 0x202020 == _QID:  # or QID:
             flags += HAS_QID
             qid_start, qid_end = following + 4, _token_end(text, following, stop)
 

@@ -8,28 +8,26 @@ import numpy as np
 
 from sparsefeed.kernels.fused.token_runs import fill_ids, fill_pairs
 from sparsefeed.kernels.hashing.buckets import UINT64, fill_fingerprints
+from sparsefeed.kernels.text import tokenizer
 from sparsefeed.kernels.text.spans import MARGIN, Spans
-from sparsefeed.kernels.text.tokenizer import (
-    SLACK,
-    bitmap_words,
-    bitmaps_in,
-    list_bits,
-    mark_line_ends,
-    mark_tokens,
-)
 from sparsefeed.runtime.compile import Array, kernel, wide
 from sparsefeed.runtime.memory import INT32
 from sparsefeed.runtime.simd import scratch
 
 MAX_CELLS, MAX_BYTES = 512, 1 << 15
 
-_CELL_ROOM, _LINE_WORDS, _MARK_WORDS = MAX_CELLS + SLACK, MAX_BYTES // 64, 4 * (MAX_BYTES // 64)
+_CELL_ROOM = MAX_CELLS + tokenizer.SLACK
+_LINE_WORDS = MAX_BYTES // 64
+_MARK_WORDS = 4 * _LINE_WORDS
 
 
 def short_tokens(data: bytes, rows: int, ranges: Array) -> tuple[Array, Spans, Array] | None:
     """The offsets of each cell's tokens, the tokens, and their fingerprints."""
-    text, room = np.frombuffer(data, np.uint8), _most_tokens(data) + SLACK
-    offsets, edges, hashes = np.empty(rows + 1, INT32), np.empty(2 * room, INT32), np.empty(room, UINT64)
+    text = np.frombuffer(data, np.uint8)
+    room = _most_tokens(data) + tokenizer.SLACK
+    offsets = np.empty(rows + 1, INT32)
+    edges = np.empty(2 * room, INT32)
+    hashes = np.empty(room, UINT64)
     count = _tokens(text, ranges, offsets, edges, hashes)
     if count < 0:
         return None
@@ -48,7 +46,8 @@ def short_pairs(
 ) -> tuple[Array, Array, Array] | None:
     """Offsets and indices as int32, and float values."""
     room = _most_tokens(data)
-    out, values = np.empty(rows + 1 + room, INT32), np.empty(room, dtype)
+    out = np.empty(rows + 1 + room, INT32)
+    values = np.empty(room, dtype)
     count = _pairs(np.frombuffer(data, np.uint8), rows, between, within, width, base, out, values)
     return None if count < 0 else (out[: rows + 1], out[rows + 1 : rows + 1 + count], values[:count])
 
@@ -60,35 +59,37 @@ def _most_tokens(data: bytes) -> int:
 
 @kernel
 def _mark(text: Array, ranges: Array, marks: Array, offsets: Array) -> int:
-    starts, ends, rows = scratch(_CELL_ROOM, np.int32), scratch(_CELL_ROOM, np.int32), len(offsets) - 1
+    rows = len(offsets) - 1
+    starts, ends = scratch(_CELL_ROOM, np.int32), scratch(_CELL_ROOM, np.int32)
     line_ends = scratch(_LINE_WORDS, np.uint64)[: len(marks) // 4]
     for word in range(len(line_ends)):
         line_ends[word] = 0
     for word in range(len(marks)):
         marks[word] = 0
-    if mark_line_ends(text, wide(0), wide(0), line_ends) != rows:  # a cell holds a NUL
+    if tokenizer.mark_line_ends(text, wide(0), wide(0), line_ends) != rows:  # a cell holds a NUL
         return -1
-    list_bits(line_ends, rows, wide(0), ends)
+    tokenizer.list_bits(line_ends, rows, wide(0), ends)
     for row in range(rows):
         starts[row] = ends[row - 1] + 1 if row else MARGIN
-    return mark_tokens(text, starts[:rows], ends[:rows], ranges, marks, offsets)
+    return tokenizer.mark_tokens(text, starts[:rows], ends[:rows], ranges, marks, offsets)
 
 
 @kernel
 def _tokens(text: Array, ranges: Array, offsets: Array, edges: Array, hashes: Array) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * tokenizer.bitmap_words(text)]
     count = _mark(text, ranges, marks, offsets)
     if count > 0:
-        (_, firsts, lasts, _), starts, ends = bitmaps_in(marks), edges[: len(hashes)], edges[len(hashes) :]
-        list_bits(firsts, count, wide(0), starts)
-        list_bits(lasts, count, wide(0), ends)
+        _, firsts, lasts, _ = tokenizer.bitmaps_in(marks)
+        starts, ends = edges[: len(hashes)], edges[len(hashes) :]
+        tokenizer.list_bits(firsts, count, wide(0), starts)
+        tokenizer.list_bits(lasts, count, wide(0), ends)
         fill_fingerprints(text, starts[:count], ends[:count], hashes[:count])
     return count
 
 
 @kernel
 def _ids(text: Array, rows: int, ranges: Array, num_buckets: int, out: Array) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * tokenizer.bitmap_words(text)]
     count = _mark(text, ranges, marks, out[: rows + 1])
     if count > 0:
         fill_ids(text, marks, num_buckets, out[rows + 1 :][:count])
@@ -99,7 +100,7 @@ def _ids(text: Array, rows: int, ranges: Array, num_buckets: int, out: Array) ->
 def _pairs(
     text: Array, rows: int, between: Array, within: int, width: int, base: int, out: Array, values: Array
 ) -> int:
-    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * bitmap_words(text)]
+    marks = scratch(_MARK_WORDS, np.uint64)[: 4 * tokenizer.bitmap_words(text)]
     count = _mark(text, between, marks, out[: rows + 1])
     if count > 0 and fill_pairs(text, marks, within, width, base, out[rows + 1 :][:count], values, out[:0]):
         return -1

@@ -26,8 +26,12 @@ from sparsefeed.runtime.simd import (
     view,
 )
 
-_CELLS = 128
-_STEPS, _VIEW_LANES = np.arange(LANES, dtype=np.int32), 4 * LANES
+_Cells = tuple[Array, Array, Array, int]
+_Room = tuple[Array, Array, Array, Array, Array]
+
+_CELLS = 128  # in a group
+_STEPS = np.arange(LANES, dtype=np.int32)
+_VIEW_LANES = 4 * LANES
 _WORD_BYTES, _VIEW_BYTES = 8 * LANES, 16 * LANES
 _AHEAD = 4096  # bytes
 _EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
@@ -45,13 +49,13 @@ def fill_cell_ids(
 ) -> bool:
     """Fill `ids` from `first` on, or tell that the cells need the usual way. No buckets means hashes.
 
-    `bounds` are the cells' offsets in `data`, or if `data` is string views, is those as int32, four to a
+    `bounds` are the cells' offsets in `data`. If `data` is string views, they are those as int32, four to a
     cell. `valid` is a bitmap, if any, whose first `skipped` bits belong to other cells.
     """
     edge = np.empty(_EDGE_BYTES + 2 * MARGIN, np.uint8)
-    work = edge, readonly(edge), np.empty(_CELLS, INT32), np.empty(_CELLS, INT32), np.empty(_CELLS, UINT64)
+    room = edge, readonly(edge), np.empty(_CELLS, INT32), np.empty(_CELLS, INT32), np.empty(_CELLS, UINT64)
     cells = readonly(data), readonly(bounds), readonly(valid), skipped
-    return _fill(*cells, num_buckets, *work, first, row_ends, ids.view(INT32))
+    return _fill(cells, num_buckets, room, first, row_ends, ids.view(INT32))
 
 
 @inline
@@ -66,7 +70,8 @@ def _locate(bounds: Array, are_views: bool, size: int, starts: Array, ends: Arra
             wrong |= bits(((length < 0) | (length > INLINE)) & (steps < size - first))
         else:
             low, high = load(bounds, first, LANES), load(bounds, first + 1, LANES)
-            start, length = convert(low - bounds[0], np.int32) + MARGIN, convert(high - low, np.int32)
+            start = convert(low - bounds[0], np.int32) + MARGIN
+            length = convert(high - low, np.int32)
             wrong |= bits(high < low)
         empty |= bits(length == 0)
         store(starts, first, start)
@@ -77,11 +82,13 @@ def _locate(bounds: Array, are_views: bool, size: int, starts: Array, ends: Arra
 @inline
 def _from_views(views: Array, hashes: Array) -> bool:
     """Hash a full group straight from its views, and tell whether each cell was there and not empty."""
-    wrong, evens = np.uint64(0), load(_STEPS, 0, LANES) * 2
+    wrong = np.uint64(0)
+    evens = load(_STEPS, 0, LANES) * 2
     for cell in range(0, _CELLS, LANES):
         words = view(load_unchecked(views, 16 * cell, _VIEW_BYTES), np.uint64)
         low, high = shuffle(words, evens), shuffle(words, evens + 1)
-        size, head = view(low & 0xFFFFFFFF, np.int64), low >> 32 | high << 32
+        size = view(low & 0xFFFFFFFF, np.int64)
+        head = low >> 32 | high << 32
         if not bits(size != 8):
             store(hashes, cell, _of_whole_words(head))
             continue
@@ -105,7 +112,8 @@ def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
         return True
     for cell in range(0, _CELLS, LANES):
         size = load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES)
-        size, (head, rest) = convert(size, np.int64), gather_word_pairs(data, bounds, cell, 0)
+        size = convert(size, np.int64)
+        head, rest = gather_word_pairs(data, bounds, cell, 0)
         store(hashes, cell, up_to_16(head, last_word(head, rest, size), size))
     return True
 
@@ -121,27 +129,17 @@ def _append(hashes: Array, num_buckets: int, ids: Array, count: int) -> None:
     if num_buckets:
         fill_buckets(hashes, num_buckets, ids[count:])
         return
-    halves, place = hashes.view(np.int32), ids[2 * count :]
+    halves = hashes.view(np.int32)
+    place = ids[2 * count :]
     for i in range(len(halves)):
         place[i] = halves[i]
 
 
 @kernel
-def _fill(
-    data: Array,
-    bounds: Array,
-    valid: Array,
-    skipped: int,
-    num_buckets: int,
-    edge: Array,
-    edge_text: Array,
-    starts: Array,
-    ends: Array,
-    hashes: Array,
-    count: int,
-    all_row_ends: Array,
-    ids: Array,
-) -> bool:
+def _fill(cells: _Cells, num_buckets: int, room: _Room, count: int, all_row_ends: Array, ids: Array) -> bool:
+    """A full group of short cells is hashed straight from the buffers. Any other becomes spans first."""
+    data, bounds, valid, skipped = cells
+    edge, edge_text, starts, ends, hashes = room
     rows = len(all_row_ends)
     are_views = len(bounds) == 4 * rows
     for row in range(0, rows, _CELLS):
@@ -154,16 +152,13 @@ def _fill(
             prefetch(own, at + 4 * _CELLS)
         row_ends = all_row_ends[row : row + size]
         has_margins = first >= MARGIN and first <= last <= len(data) - MARGIN
-        if (
-            size == _CELLS
-            and has_margins
-            and not len(valid)
-            and (
-                _from_views(data[first:], hashes)
-                if are_views
-                else _from_bounds(data, own[: _CELLS + 1], hashes)
-            )
-        ):
+        is_hashed = False
+        if size == _CELLS and has_margins and not len(valid):
+            if are_views:
+                is_hashed = _from_views(data[first:], hashes)
+            else:
+                is_hashed = _from_bounds(data, own[: _CELLS + 1], hashes)
+        if is_hashed:
             for cell in range(0, _CELLS, LANES):
                 store(row_ends, cell, load(_STEPS, 0, LANES) + (count + cell + 1))
             _append(hashes, num_buckets, ids, count)
@@ -189,7 +184,8 @@ def _fill(
         else:
             kept = 0
             for i in range(size):
-                start, end, bit = starts[i], ends[i], np.uint64(skipped + row + i)
+                start, end = starts[i], ends[i]
+                bit = np.uint64(skipped + row + i)
                 starts[np.uint64(kept)], ends[np.uint64(kept)] = start, end
                 kept += (start < end) & (wide(valid[bit >> 3]) >> wide(bit & 7) if len(valid) else 1)
                 row_ends[i] = count + kept

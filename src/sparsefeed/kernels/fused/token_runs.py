@@ -12,7 +12,7 @@ from sparsefeed.kernels.hashing.buckets import fill_buckets, fill_fingerprints
 from sparsefeed.kernels.numbers.float_lanes import floats_in_lanes
 from sparsefeed.kernels.numbers.integer_lanes import integers_in_lanes
 from sparsefeed.kernels.numbers.number_parser import read_numbers
-from sparsefeed.kernels.text.pairs import cut_nearby
+from sparsefeed.kernels.text.pairs import AT_FIRST_DELIMITER, cut_nearby
 from sparsefeed.kernels.text.spans import Spans, is_blank
 from sparsefeed.kernels.text.tokenizer import SLACK, Marked, bitmaps_in, list_bits
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
@@ -57,9 +57,7 @@ class _Run(NamedTuple):
     ended: int  # how many tokens' ends those hold
 
 
-@inline
-def _before_all() -> _Run:
-    return _Run(wide(0), wide(0), wide(0), wide(0))
+_BEFORE_ALL = _Run(first=0, size=0, words=0, ended=0)
 
 
 @inline
@@ -68,20 +66,23 @@ def _next_run(last: _Run, marks: Array, total: int, starts: Array, ends: Array) 
     _, firsts, lasts, ranks = bitmaps_in(marks)
     store(starts, 0, load(starts, last.size, _WHOLE))
     store(ends, 0, load(ends, last.size, _WHOLE))
-    first, start, stop = last.first + last.size, last.words, last.words
+    first = last.first + last.size
+    start = stop = last.words
     begun = wide(ranks[start])
     while stop < len(ranks) and wide(ranks[stop]) < begun + _TOKENS:
         stop += _STEP_WORDS
     count = (wide(ranks[stop]) if stop < len(ranks) else total) - begun
     list_bits(firsts[start:stop], count, 64 * start, starts[begun - first :])
     ended = last.ended + list_bits(lasts[start:stop], count, 64 * start, ends[last.ended - first :])
-    return _Run(first, ended - first if ended == total else (ended - first) & -_WHOLE, stop, ended)
+    size = ended - first if ended == total else (ended - first) & -_WHOLE
+    return _Run(first, size, stop, ended)
 
 
 @kernel
 def fill_ids(text: Array, marks: Array, num_buckets: int, ids: Array) -> None:
-    starts, ends, hashes = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32), scratch(_ROOM, np.uint64)
-    run = _before_all()
+    starts, ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    hashes = scratch(_ROOM, np.uint64)
+    run = _BEFORE_ALL
     while run.ended < len(ids):
         run = _next_run(run, marks, len(ids), starts, ends)
         fill_fingerprints(text, starts[: run.size], ends[: run.size], hashes[: run.size])
@@ -93,24 +94,23 @@ def fill_pairs(
     text: Array, marks: Array, within: int, width: int, base: int, indices: Array, values: Array, left: Array
 ) -> int:
     """How many values are left to read, or -1 to give up. `left` gets the number, start and end of each."""
-    all_starts, all_ends, odd = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    all_starts, all_ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
+    odd = scratch(_ROOM, np.int32)
     all_key_ends, all_value_starts = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
-    run, count = _before_all(), 0
+    run = _BEFORE_ALL
+    count = 0
     while run.ended < len(indices):
         run = _next_run(run, marks, len(indices), all_starts, all_ends)
         starts, key_ends = all_starts[: run.size], all_key_ends[: run.size]
         value_starts, ends = all_value_starts[: run.size], all_ends[: run.size]
-        if not cut_nearby(text, starts, ends, within, bool(wide(0)), key_ends, value_starts):
+        if not cut_nearby(text, starts, ends, within, AT_FIRST_DELIMITER, key_ends, value_starts):
             return -1
         if integers_in_lanes(text, starts, key_ends, base, width - 1 + base, base, indices[run.first :], odd):
             return -1
         for i in odd[: floats_in_lanes(text, value_starts, ends, values[run.first :], odd)]:
             if 3 * count == len(left) or is_blank(text[value_starts[i]]) or is_blank(text[ends[i] - 1]):
                 return -1
-            left[3 * count], left[3 * count + 1], left[3 * count + 2] = (
-                run.first + i,
-                value_starts[i],
-                ends[i],
-            )
+            left[3 * count] = run.first + i
+            left[3 * count + 1], left[3 * count + 2] = value_starts[i], ends[i]
             count += 1
     return count

@@ -6,15 +6,7 @@ on the next token.
 
 import numpy as np
 
-from sparsefeed.kernels.hashing.farmhash import (
-    Edges,
-    from_17_to_32,
-    from_33_to_64,
-    from_65,
-    last_word,
-    up_to_16,
-    up_to_32,
-)
+from sparsefeed.kernels.hashing import farmhash
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import empty, index_dtype
@@ -36,8 +28,11 @@ from sparsefeed.runtime.simd import (
 
 UINT64 = np.dtype(np.uint64)
 _ONE = np.uint64(1)
-_WORDS = 4  # of marks for a batch of tokens, in each of three classes
-_BATCH, _MARKS, _ROOM = 64 * _WORDS, 3 * _WORDS, 64 * _WORDS + LANES
+_UP_TO_32, _UP_TO_64, _LONGER = range(3)  # the classes of tokens of over 16 bytes
+_WORDS = 4  # of marks for a group of tokens, in each class
+_GROUP = 64 * _WORDS
+_MARKS = 3 * _WORDS
+_ROOM = _GROUP + LANES
 _MANY_MEDIUM = 12  # of 64 tokens: with more, giving all lanes their longer hash beats lining them up
 _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
 
@@ -59,11 +54,11 @@ def buckets(hashes: Array, num_buckets: int) -> Array:
 def _small_remainders(hashes: Array, divisor: int, ids: Array) -> None:
     """For a divisor below 2**31: `high * carry + low` has the same remainder, and a float its quotient."""
     carry = 2**32 % divisor
-    high_share, low_share = carry / divisor, 1 / divisor
+    high_factor, low_factor = carry / divisor, 1 / divisor
     for first in range(0, len(hashes), LANES):
         lanes = load(hashes, first, LANES)
         high, low = lanes >> 32, lanes & 0xFFFFFFFF
-        quotient = _as_float(high) * high_share + _as_float(low) * low_share
+        quotient = _as_float(high) * high_factor + _as_float(low) * low_factor
         nearest = view(quotient + _WHOLE, np.uint64) & 0xFFFFFFFF
         rest = convert(high * (carry & 0xFFFFFFFF) + low - nearest * (divisor & 0xFFFFFFFF), np.int32)
         store(ids, first, where(rest < 0, rest + divisor, rest))
@@ -90,10 +85,10 @@ def fill_buckets(hashes: Array, num_buckets: int, ids: Array) -> None:
 def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
     """Short tokens are hashed where they stand. Longer ones are marked, and then lined up by class."""
     marks = scratch(_MARKS, np.uint64)
-    for batch in range(0, len(starts), _BATCH):
+    for group in range(0, len(starts), _GROUP):
         any_left = np.uint64(0)
         for word in range(_WORDS):
-            first = batch + 64 * word
+            first = group + 64 * word
             size = min(max(len(starts) - first, 0), 64)
             over_16, over_32, over_64 = _longer(starts, ends, first, size)
             if count_ones(over_16 ^ over_32) > _MANY_MEDIUM:
@@ -101,11 +96,12 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
                 over_16 = over_32
             elif count_ones(over_16) < size:
                 _fill_short(text, starts, ends, first, size, hashes)
-            marks[word], marks[_WORDS + word] = over_16 ^ over_32, over_32 ^ over_64
-            marks[2 * _WORDS + word] = over_64
+            marks[_UP_TO_32 * _WORDS + word] = over_16 ^ over_32
+            marks[_UP_TO_64 * _WORDS + word] = over_32 ^ over_64
+            marks[_LONGER * _WORDS + word] = over_64
             any_left |= over_16
         for kind in range(3 if any_left else 0):
-            _fill_class(text, starts[batch:], ends[batch:], marks[kind * _WORDS :], kind, hashes[batch:])
+            _fill_class(text, starts[group:], ends[group:], marks[kind * _WORDS :], kind, hashes[group:])
 
 
 @inline
@@ -126,19 +122,19 @@ def _fill_short(text: Array, starts: Array, ends: Array, first: int, size: int, 
     for at in range(first, first + size, LANES):
         length = _lengths(starts, ends, at)
         head, rest = gather_word_pairs(text, starts, at, 0)
-        store(hashes, at, up_to_16(head, last_word(head, rest, length), length))
+        store(hashes, at, farmhash.up_to_16(head, farmhash.last_word(head, rest, length), length))
 
 
 @inline
 def _fill_mixed(text: Array, starts: Array, ends: Array, first: int, size: int, hashes: Array) -> None:
     for at in range(first, first + size, LANES):
         edges = _edges(text, starts, ends, at, wide(0))
-        store(hashes, at, up_to_32(edges, _lengths(starts, ends, at)))
+        store(hashes, at, farmhash.up_to_32(edges, _lengths(starts, ends, at)))
 
 
 @inline
 def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int, hashes: Array) -> None:
-    """The marked tokens, which have 17 to 32 bytes, 33 to 64, or more."""
+    """Line up the marked tokens, hash them, and put each hash in its place."""
     places, found = scratch(_ROOM, np.uint32), scratch(_ROOM, np.uint64)
     own_starts, own_ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
     count = place = np.uint64(0)
@@ -147,20 +143,22 @@ def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int
         while left:
             place = np.uint64(64 * word + trailing_zeros(left))
             places[count], own_starts[count], own_ends[count] = place, starts[place], ends[place]
-            count, left = count + _ONE, left & left - _ONE
+            count += _ONE
+            left &= left - _ONE
     for spare in range(wide(count), wide(count) + LANES):
         own_starts[spare], own_ends[spare] = starts[place], ends[place]
 
     for at in range(0, wide(count), LANES):
         length = _lengths(own_starts, own_ends, at)
-        if kind == 2:
-            store(found, at, from_65(text, load(own_starts, at, LANES), load(own_ends, at, LANES)))
+        if kind == _LONGER:
+            store(found, at, farmhash.from_65(text, load(own_starts, at, LANES), load(own_ends, at, LANES)))
             continue
         outer = _edges(text, own_starts, own_ends, at, wide(0))
-        if kind == 1:
-            store(found, at, from_33_to_64(outer, _edges(text, own_starts, own_ends, at, wide(16)), length))
+        if kind == _UP_TO_64:
+            inner = _edges(text, own_starts, own_ends, at, wide(16))
+            store(found, at, farmhash.from_33_to_64(outer, inner, length))
         else:
-            store(found, at, from_17_to_32(outer, length))
+            store(found, at, farmhash.from_17_to_32(outer, length))
     for i in range(wide(count)):
         hashes[places[i]] = found[i]
 
@@ -171,5 +169,5 @@ def _lengths(starts: Array, ends: Array, at: int) -> Vector:
 
 
 @inline
-def _edges(text: Array, starts: Array, ends: Array, at: int, inset: int) -> Edges:
+def _edges(text: Array, starts: Array, ends: Array, at: int, inset: int) -> farmhash.Edges:
     return gather_word_pairs(text, starts, at, inset) + gather_word_pairs(text, ends, at, -inset - 16)

@@ -35,7 +35,8 @@ def multiply_lengths(offsets: Array, sizes: Array, first: bool) -> tuple[float, 
         return float(len(sizes)), float(min(len(sizes), 1))
     total = largest = 0.0
     for size in sizes:
-        total, largest = total + size, max(largest, size)
+        total += size
+        largest = max(largest, size)
     return total, largest
 
 

@@ -50,8 +50,10 @@ def up_to_16(head: Vector, tail: Vector, size: Vector) -> Vector:
 
 @inline
 def up_to_32(edges: Edges, size: Vector) -> Vector:
-    short, medium = _short_terms(edges[0], edges[3], size), _medium_terms(edges, size, _K1)
-    return _finished(where(size > 16, medium[0], short[0]), where(size > 16, medium[1], short[1]), size)
+    head, _, _, tail = edges
+    short_u, short_v = _short_terms(head, tail, size)
+    u, v = _medium_terms(edges, size, _K1)
+    return _finished(where(size > 16, u, short_u), where(size > 16, v, short_v), size)
 
 
 @inline
@@ -62,7 +64,8 @@ def from_17_to_32(edges: Edges, size: Vector) -> Vector:
 
 @inline
 def from_33_to_64(outer: Edges, inner: Edges, size: Vector) -> Vector:
-    factor, (y, v) = _factor(size), _medium_terms(outer, size, _K2)
+    factor = _factor(size)
+    y, v = _medium_terms(outer, size, _K2)
     e, f = inner[0] * factor, inner[1]
     g, h = (y + inner[2]) * factor, (_joined(y, v, factor) + inner[3]) * factor
     return _joined(rotated(e + f, 43) + rotated(g, 30) + h, e + rotated(f + outer[0] * _K2, 18) + g, factor)
@@ -73,10 +76,11 @@ def from_65(text: Array, start: Vector, end: Vector) -> Vector:
     """A round for each 64 bytes. Lanes that have only their last one left wait for the others."""
     places = scratch(LANES, np.int32)
     store(places, 0, start)
-    head = gather_word_pairs(text, places, 0, 0)[0]
+    head, _ = gather_word_pairs(text, places, 0, 0)
     zero = head & 0
     y = (zero + 81) * _K1 + 113
-    x, z = (zero + 81) * _K2 + head, shift_mix(y * _K2 + 113) * _K2
+    x = (zero + 81) * _K2 + head
+    z = shift_mix(y * _K2 + 113) * _K2
     v0 = v1 = w0 = w1 = zero
     at = start
     while bits(end - at > 64):
@@ -108,14 +112,15 @@ def _joined(u: Vector, v: Vector, factor: Vector) -> Vector:
 @inline
 def _short_terms(head: Vector, tail: Vector, size: Vector) -> tuple[Vector, Vector]:
     """Lanes of under 4 and of 8 or more bytes both multiply twice here, so they share the work."""
-    length, factor, tiny, halves = view(size, np.uint64), _factor(size), size < 4, size >> 2 == 1
+    length = view(size, np.uint64)
+    factor = _factor(size)
+    tiny, halves = size < 4, size >> 2 == 1  # 4 to 7 bytes are read as two half words
     a = head + _K2
     front_of_tiny = head & 0xFF | where(size > 1, head & 0xFF00, (head & 0xFF) << 8)
     c = where(tiny, front_of_tiny, rotated(tail, 37)) * where(tiny, _K2, factor)
     d = where(tiny, length + (tail >> 56 << 2), rotated(a, 25) + tail) * where(tiny, _K0, factor)
-    return where(halves, length + ((head & 0xFFFFFFFF) << 3), where(tiny, c, c + a)), where(
-        halves, tail >> 32, d
-    )
+    u = where(halves, length + ((head & 0xFFFFFFFF) << 3), where(tiny, c, c + a))
+    return u, where(halves, tail >> 32, d)
 
 
 @inline
@@ -127,7 +132,8 @@ def _medium_terms(edges: Edges, size: Vector, k: np.uint64) -> tuple[Vector, Vec
 @inline
 def _finished(u: Vector, v: Vector, size: Vector) -> Vector:
     """As `_joined`, of which tokens of under 4 bytes take only the last step."""
-    factor, tiny = _factor(size), size < 4
+    factor = _factor(size)
+    tiny = size < 4
     mixed = where(tiny, u ^ v, (v ^ shift_mix((u ^ v) * factor)) * factor)
     return where(size == 0, _K2, shift_mix(mixed) * where(tiny, _K2, factor))
 

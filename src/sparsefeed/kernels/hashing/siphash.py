@@ -37,16 +37,13 @@ def _fill(text: Array, starts: Array, ends: Array, k0: int, k1: int, hashes: Arr
         at, end = load(starts, first, _LANES), load(ends, first, _LANES)
         length = convert(end - at, np.uint64)
         zero = length & 0
-        a, b, c, d = (
-            zero ^ k0 ^ _STARTS[0],
-            zero ^ k1 ^ _STARTS[1],
-            zero ^ k0 ^ _STARTS[2],
-            zero ^ k1 ^ _STARTS[3],
-        )
+        a, b = zero ^ k0 ^ _STARTS[0], zero ^ k1 ^ _STARTS[1]
+        c, d = zero ^ k0 ^ _STARTS[2], zero ^ k1 ^ _STARTS[3]
         while bits(at <= end):
             going = at <= end
             word = gather(text, where(going, at, end), np.uint64)
-            word = where(at + 8 <= end, word, word & ~(-1 << ((length & 7) << 3)) | length << 56)
+            last_word = word & ~(-1 << ((length & 7) << 3)) | length << 56
+            word = where(at + 8 <= end, word, last_word)
             e, f, g, h = _two_rounds(a, b, c, d ^ word)
             a, b, c, d = where(going, e ^ word, a), where(going, f, b), where(going, g, c), where(going, h, d)
             at = where(going, at + 8, at)

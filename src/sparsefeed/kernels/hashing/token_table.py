@@ -6,7 +6,6 @@ the table reads no record.
 """
 
 import os
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,13 +24,17 @@ from sparsefeed.runtime.simd import (
 )
 from sparsefeed.runtime.threads import in_order
 
+_Table = tuple[Array, Array, Array, int]  # the slots, the records, those as bytes, and the scramble
+_Others = tuple[int, int]  # the first number for tokens that are not in the table, and how many there are
+_State = tuple[int, int, int]  # the next token to add, the count of records, and the words that they take
+
 MAX_TOKENS = 1 << 30
 HEAD = 2  # the words of a record before its bytes
 _LOW = 0xFFFFFFFF
 _SLACK = 8  # words behind the last record, for wide loads and stores to land in
 _AHEAD = 16  # tokens between asking memory for a slot, asking for its record, and using both
 _CACHED_SLOTS = 1 << 16
-_PART = 1 << 17  # the tokens that a thread copies out at a time
+_BLOCK = 1 << 17  # the tokens that a thread copies out at a time
 
 
 class TokenTable:
@@ -45,12 +48,12 @@ class TokenTable:
 
     def add(self, tokens: Spans, hashes: Array, weights: Array | None = None) -> None:
         """Count each token, once or by its weight. New ones are numbered as they come."""
-        done, weights = 0, np.empty(0, INT64) if weights is None else weights
+        done = 0
+        weights = np.empty(0, INT64) if weights is None else weights
         while True:
             room = len(self._slots) // (8 if len(self._slots) < _CACHED_SLOTS else 2)
-            done, self.size, self._used = _add(
-                *tokens, hashes, weights, *self._arrays(), done, self.size, self._used, room
-            )
+            state = done, self.size, self._used
+            done, self.size, self._used = _add(tokens, hashes, weights, self._table(), state, room)
             if done == tokens.size:
                 return
             if self.size == room:
@@ -63,7 +66,7 @@ class TokenTable:
     ) -> Array:
         """Each token's number, or else `unknown + hash % spread`."""
         numbers = empty(len(hashes), dtype)
-        _find(*tokens, hashes, *self._arrays(), unknown, spread, numbers)
+        _find(*tokens, hashes, self._table(), (unknown, spread), numbers)
         return numbers
 
     def places(self) -> Array:
@@ -73,23 +76,24 @@ class TokenTable:
         return places
 
     def tokens_at(self, places: Array, threads: int | None = 1) -> pa.Array:
-        offsets, parts = empty(len(places) + 1, INT64), range(0, len(places), _PART)
+        offsets = empty(len(places) + 1, INT64)
+        firsts = range(0, len(places), _BLOCK)
 
         def measure(first: int) -> None:
-            _measure(self.records, places[first : first + _PART], offsets[first + 1 :])
+            _measure(self.records, places[first : first + _BLOCK], offsets[first + 1 :])
 
         def pack(first: int) -> None:
-            own = offsets[first : first + _PART + 1]
-            _pack(self.records.view(np.uint8), places[first : first + _PART], own, packed[: own[-1]])
+            own = offsets[first : first + _BLOCK + 1]
+            _pack(self.records.view(np.uint8), places[first : first + _BLOCK], own, packed[: own[-1]])
 
         offsets[0] = 0
-        list(in_order(measure, parts, threads))
+        list(in_order(measure, firsts, threads))
         packed = empty(int(np.cumsum(offsets, out=offsets)[-1]), np.uint8)
-        list(in_order(pack, parts, threads))
+        list(in_order(pack, firsts, threads))
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed)]
         return pa.Array.from_buffers(pa.large_binary(), len(places), buffers)
 
-    def _arrays(self) -> tuple[Any, Any, Any, Any]:
+    def _table(self) -> _Table:
         return self._slots, self.records, self.records.view(np.uint8), self._scramble
 
     def _grow_slots(self) -> None:
@@ -104,7 +108,8 @@ class TokenTable:
         needed = self._used + more + _SLACK
         if needed > _LOW:
             raise ValueError("the distinct tokens take over 32 GiB; use Hashed for this column")
-        old, self.records = self.records, empty(min(2 * needed, _LOW), INT64)
+        old = self.records
+        self.records = empty(min(2 * needed, _LOW), INT64)
         self.records[: self._used] = old[: self._used]
 
 
@@ -119,97 +124,87 @@ def _home(slots: Array, tag: np.uint64) -> np.uint64:
 
 
 @inline
+def _next_slot(slots: Array, at: np.uint64) -> np.uint64:
+    return at + np.uint64(1) & np.uint64(len(slots) - 1)
+
+
+@inline
 def _same(text: Array, at: int, stored: Array, other: int, length: int) -> bool:
     while True:
         differences = bits(load_unchecked(text, at, 32) != load_unchecked(stored, other, 32))
         if length <= 32 or differences:
             return trailing_zeros(differences) >= length
-        at, other, length = at + 32, other + 32, length - 32
+        at, other = at + 32, other + 32
+        length -= 32
 
 
 @inline
 def _probe(
-    text: Array, start: int, length: int, tag: np.uint64, slots: Array, records: Array, stored: Array
+    table: _Table, text: Array, start: int, length: int, tag: np.uint64
 ) -> tuple[np.uint64, np.uint64]:
     """The token's slot and its record's place, or the free slot where it belongs and 0."""
+    slots, records, stored, _ = table
     at = _home(slots, tag)
     while slots[at]:
-        place = slots[at] ^ tag
-        if (
-            place <= np.uint64(_LOW)
-            and records[place + np.uint64(1)] & _LOW == length
-            and _same(text, start, stored, 8 * (wide(place) + HEAD), length)
-        ):
+        place = slots[at] ^ tag  # which has no high bits left if the tags agree
+        is_alike = place <= np.uint64(_LOW) and records[place + np.uint64(1)] & _LOW == length
+        if is_alike and _same(text, start, stored, 8 * (wide(place) + HEAD), length):
             return at, place
-        at = at + np.uint64(1) & np.uint64(len(slots) - 1)
+        at = _next_slot(slots, at)
     return at, np.uint64(0)
 
 
 @inline
-def _look_ahead(hashes: Array, i: int, slots: Array, records: Array, scramble: int) -> None:
+def _look_ahead(table: _Table, hashes: Array, i: int) -> None:
+    slots, records, _, scramble = table
     if len(slots) > _CACHED_SLOTS and i + 2 * _AHEAD < len(hashes):
         prefetch(slots, _home(slots, _tag(hashes, i + 2 * _AHEAD, scramble)))
         tag = _tag(hashes, i + _AHEAD, scramble)
         at = _home(slots, tag)
-        place = min(slots[at] ^ tag, slots[at + np.uint64(1) & np.uint64(len(slots) - 1)] ^ tag)
+        place = min(slots[at] ^ tag, slots[_next_slot(slots, at)] ^ tag)
         likely = wide(place) if place <= np.uint64(_LOW) else 0
         prefetch(records, likely)
         prefetch(records, likely + HEAD + 3)
 
 
 @kernel
-def _add(
-    text: Array,
-    starts: Array,
-    ends: Array,
-    hashes: Array,
-    weights: Array,
-    slots: Array,
-    records: Array,
-    stored: Array,
-    scramble: int,
-    first: int,
-    size: int,
-    used: int,
-    room: int,
-) -> tuple[int, int, int]:
-    """Go on from token `first` until the end, or until a new token finds no room."""
+def _add(tokens: Spans, hashes: Array, weights: Array, table: _Table, state: _State, room: int) -> _State:
+    """Go on until the end, or until a new token finds no room."""
+    text, starts, ends = tokens
+    slots, records, stored, scramble = table
+    first, size, used = state
     for i in range(first, len(starts)):
-        _look_ahead(hashes, i, slots, records, scramble)
-        start, tag = wide(starts[np.uint64(i)]), _tag(hashes, i, scramble)
-        length, weight = ends[np.uint64(i)] - start, weights[i] if len(weights) else 1
-        at, place = _probe(text, start, length, tag, slots, records, stored)
+        _look_ahead(table, hashes, i)
+        start = wide(starts[np.uint64(i)])
+        tag = _tag(hashes, i, scramble)
+        length = ends[np.uint64(i)] - start
+        weight = weights[i] if len(weights) else 1
+        at, place = _probe(table, text, start, length, tag)
         if place:
             records[place] += weight
             continue
         words = HEAD + (length + 7) // 8
         if size == room or used + words + _SLACK > len(records):
             return i, size, used
-        slots[at], records[used], records[used + 1] = tag | np.uint64(used), weight, size << 32 | length
+        slots[at] = tag | np.uint64(used)
+        records[used], records[used + 1] = weight, size << 32 | length
         for done in range(0, length, 32):
             store(stored, 8 * (used + HEAD) + done, load_unchecked(text, start + done, 32))
-        size, used = size + 1, used + words
+        size += 1
+        used += words
     return len(starts), size, used
 
 
 @kernel
 def _find(
-    text: Array,
-    starts: Array,
-    ends: Array,
-    hashes: Array,
-    slots: Array,
-    records: Array,
-    stored: Array,
-    scramble: int,
-    unknown: int,
-    spread: int,
-    numbers: Array,
+    text: Array, starts: Array, ends: Array, hashes: Array, table: _Table, others: _Others, numbers: Array
 ) -> None:
+    unknown, spread = others
+    _, records, _, scramble = table
     for i in range(len(starts)):
-        _look_ahead(hashes, i, slots, records, scramble)
+        _look_ahead(table, hashes, i)
         start = wide(starts[i])
-        place = _probe(text, start, ends[i] - start, _tag(hashes, i, scramble), slots, records, stored)[1]
+        _, place = _probe(table, text, start, ends[i] - start, _tag(hashes, i, scramble))
         if place:
             numbers[i] = records[place + np.uint64(1)] >> 32
         else:
@@ -228,7 +223,7 @@ def _move_slots(old: Array, new: Array) -> None:
     for slot in old[:count]:
         at = _home(new, slot)
         while new[at]:
-            at = at + np.uint64(1) & np.uint64(len(new) - 1)
+            at = _next_slot(new, at)
         new[at] = slot
 
 

@@ -4,15 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsefeed.kernels.numbers.integer_lanes import (
-    EACH_BYTE,
-    last_digits,
-    not_digits,
-    note_odd,
-    signed,
-    value_of,
-)
-from sparsefeed.kernels.numbers.number_grammar import MINUS, PLUS, ZERO
+from sparsefeed.kernels.numbers.integer_lanes import last_digits, not_digits, note_odd, signed, value_of
+from sparsefeed.kernels.numbers.number_grammar import EACH_BYTE, MINUS, PLUS, ZERO
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import (
     LANES,
@@ -29,13 +22,13 @@ from sparsefeed.runtime.simd import (
     where,
 )
 
-_BATCH = 64  # as many numbers as a word has bits
+_GROUP = 64  # as many numbers as a word has bits
 _DOT = ord(".") ^ ZERO
 _NO_EXPONENT = int.from_bytes(b"+00", "little")
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 
 
-class _Batch(NamedTuple):
+class _Group(NamedTuple):
     """What the stages of reading floats hand on. A number is `(upper * 10**8 + tail's digits) / scale`."""
 
     signs: Array
@@ -50,121 +43,125 @@ class _Batch(NamedTuple):
 @kernel
 def floats_in_lanes(text: Array, starts: Array, ends: Array, values: Array, odd: Array) -> int:
     """In stages of short loops, since the processor could not overlap the turns of a single long one."""
-    batch = _Batch(
-        scratch(_BATCH, np.int32),
-        scratch(_BATCH, np.int32),
-        scratch(_BATCH, np.int32),
-        scratch(_BATCH, np.int32),
-        scratch(_BATCH, np.uint64),
-        scratch(_BATCH, np.float64),
-        scratch(_BATCH, np.float64),
+    group = _Group(
+        scratch(_GROUP, np.int32),
+        scratch(_GROUP, np.int32),
+        scratch(_GROUP, np.int32),
+        scratch(_GROUP, np.int32),
+        scratch(_GROUP, np.uint64),
+        scratch(_GROUP, np.float64),
+        scratch(_GROUP, np.float64),
     )
     count = wide(0)
-    for first in range(0, len(starts), _BATCH):
-        size = min(_BATCH, len(starts) - first)
+    for first in range(0, len(starts), _GROUP):
+        size = min(_GROUP, len(starts) - first)
         if not _single_digits(text, starts, ends, first, size, values):
-            words, has_exponents, wrong = _take_apart(text, starts, ends, first, size, batch)
+            words, has_exponents, wrong = _take_apart(text, starts, ends, first, size, group)
             for word in range(words - 1, 0, -1):
-                wrong |= _add_word(text, word, word == words - 1, size, batch)
+                wrong |= _add_word(text, word, word == words - 1, size, group)
             if words == 1 and not has_exponents:
-                wrong |= _finish_short(first, size, batch, values)
+                wrong |= _finish_short(first, size, group, values)
             else:
-                wrong |= _finish(words > 1, first, size, batch, values)
+                wrong |= _finish(words > 1, first, size, group, values)
             count = note_odd(wrong, first, len(starts), odd, count)
     return count
 
 
 @inline
 def _take_apart(
-    text: Array, starts: Array, ends: Array, first: int, size: int, batch: _Batch
+    text: Array, starts: Array, ends: Array, first: int, size: int, group: _Group
 ) -> tuple[int, bool, np.uint64]:
     """Find signs and exponents. Gives the most words of digits, whether any has an exponent, and faults."""
     wrong = over_8 = over_16 = np.uint64(0)
     has_exponents = False
     for at in range(0, size, LANES):
-        end, tail = load(ends, first + at, LANES), gather_words(text, ends, first + at, -8)
+        end = load(ends, first + at, LANES)
+        tail = gather_words(text, ends, first + at, -8)
         sign, length = signed(text, starts, first + at, tail, end - load(starts, first + at, LANES))
-        exponent, suffix = length & 0, convert(tail >> 32, np.uint32)
+        exponent = length & 0
+        suffix = convert(tail >> 32, np.uint32)
         scientific = ((suffix & 0xDF) == ord("E")) & (length > 4)  # as printf writes it: e-05
         if bits(scientific):
             has_exponents = True
             exponent, odd = _exponent(view(where(scientific, suffix >> 8, _NO_EXPONENT), np.int32))
             end, length = end - where(scientific, 4, 0), length - where(scientific, 4, 0)
-            tail, wrong = gather(text, end - 8, np.uint64), wrong | odd << at
+            tail = gather(text, end - 8, np.uint64)
+            wrong |= odd << at
         over_8, over_16 = over_8 | bits(length > 8), over_16 | bits(length > 16)
-        store(batch.signs, at, sign)
-        store(batch.ends, at, end)
-        store(batch.lengths, at, length)
-        store(batch.exponents, at, exponent)
-        store(batch.tails, at, last_digits(tail, length))
+        store(group.signs, at, sign)
+        store(group.ends, at, end)
+        store(group.lengths, at, length)
+        store(group.exponents, at, exponent)
+        store(group.tails, at, last_digits(tail, length))
     return 1 + (over_8 != 0) + (over_16 != 0), has_exponents, wrong
 
 
 @inline
-def _add_word(text: Array, word: int, is_first: bool, size: int, batch: _Batch) -> np.uint64:
+def _add_word(text: Array, word: int, is_first: bool, size: int, group: _Group) -> np.uint64:
     """Append to `uppers` the digits that stand this many words before the tail."""
     wrong = np.uint64(0)
     for at in range(0, size, LANES):
-        characters = gather_words(text, batch.ends, at, -8 * word - 8)
-        digits = last_digits(characters, load(batch.lengths, at, LANES) - 8 * word)
-        upper, scale = _so_far(batch, at, not is_first)
+        characters = gather_words(text, group.ends, at, -8 * word - 8)
+        digits = last_digits(characters, load(group.lengths, at, LANES) - 8 * word)
+        upper, scale = _so_far(group, at, not is_first)
         lower, step, scale, odd = _without_dot(digits, scale)
-        store(batch.uppers, at, upper * step + lower)
-        store(batch.scales, at, scale)
+        store(group.uppers, at, upper * step + lower)
+        store(group.scales, at, scale)
         wrong |= odd << at
     return wrong
 
 
 @inline
-def _finish_short(first: int, size: int, batch: _Batch, values: Array) -> np.uint64:
+def _finish_short(first: int, size: int, group: _Group, values: Array) -> np.uint64:
     """Up to eight characters: the operands are exact even as float32, so narrowing the quotient is safe."""
     wrong = np.uint64(0)
     for at in range(0, size, LANES):
-        length = load(batch.lengths, at, LANES)
-        whole, _, scale, odd = _without_dot(load(batch.tails, at, LANES), _so_far(batch, at, False)[1])
+        length = load(group.lengths, at, LANES)
+        whole, _, scale, odd = _without_dot(load(group.tails, at, LANES), convert(length & 0, np.float64))
         value = whole / where(scale == 0, 1, scale)
-        store(values, first + at, value * where(load(batch.signs, at, LANES) == MINUS, -1.0, 1.0))
+        store(values, first + at, value * where(load(group.signs, at, LANES) == MINUS, -1.0, 1.0))
         wrong |= (odd | bits(length < 1) | (bits(length == 1) & bits(scale != 0))) << at
     return wrong
 
 
 @inline
-def _finish(has_uppers: bool, first: int, size: int, batch: _Batch, values: Array) -> np.uint64:
+def _finish(has_uppers: bool, first: int, size: int, group: _Group, values: Array) -> np.uint64:
     wrong = np.uint64(0)
     for at in range(0, size, LANES):
-        length, exponent = load(batch.lengths, at, LANES), load(batch.exponents, at, LANES)
-        upper, scale = _so_far(batch, at, has_uppers)
-        lower, step, scale, odd = _without_dot(load(batch.tails, at, LANES), scale)
+        length, exponent = load(group.lengths, at, LANES), load(group.exponents, at, LANES)
+        upper, scale = _so_far(group, at, has_uppers)
+        lower, step, scale, odd = _without_dot(load(group.tails, at, LANES), scale)
         odd |= bits((length < 1) | (length > 24)) | (bits(length == 1) & bits(scale != 0))
         value, unsure = _rounded(upper, step, lower, where(scale == 0, 1, scale), exponent, values.itemsize)
-        store(values, first + at, value * where(load(batch.signs, at, LANES) == MINUS, -1.0, 1.0))
+        store(values, first + at, value * where(load(group.signs, at, LANES) == MINUS, -1.0, 1.0))
         wrong |= (odd | unsure) << at
     return wrong
 
 
 @inline
-def _so_far(batch: _Batch, at: int, begun: bool) -> tuple[Vector, Vector]:
+def _so_far(group: _Group, at: int, begun: bool) -> tuple[Vector, Vector]:
     if begun:
-        return load(batch.uppers, at, LANES), load(batch.scales, at, LANES)
-    zero = convert(load(batch.signs, at, LANES) & 0, np.float64)
+        return load(group.uppers, at, LANES), load(group.scales, at, LANES)
+    zero = convert(load(group.signs, at, LANES) & 0, np.float64)
     return zero, zero
 
 
 @inline
-def _single_digits(text: Array, starts: Array, ends: Array, batch: int, size: int, values: Array) -> bool:
-    """Read a batch of clicks or small counts, or tell that it is something else."""
-    for first in range(batch, batch + size, LANES):
-        digits = convert(gather_words(text, starts, first, 0) & 0xFF, np.int32) ^ ZERO
-        if bits((load(ends, first, LANES) - load(starts, first, LANES) != 1) | (digits > 9)):
+def _single_digits(text: Array, starts: Array, ends: Array, first: int, size: int, values: Array) -> bool:
+    """Read a group of clicks or small counts, or tell that it is something else."""
+    for at in range(first, first + size, LANES):
+        digits = convert(gather_words(text, starts, at, 0) & 0xFF, np.int32) ^ ZERO
+        if bits((load(ends, at, LANES) - load(starts, at, LANES) != 1) | (digits > 9)):
             return False
-        store(values, first, digits)
+        store(values, at, digits)
     return True
 
 
 @inline
 def _exponent(characters: Vector) -> tuple[Vector, np.uint64]:
     """From a sign and two digits; and the lanes where they are something else."""
-    sign, tens, ones = characters & 0xFF, (characters >> 8 & 0xFF) ^ ZERO, characters >> 16 ^ ZERO
+    sign = characters & 0xFF
+    tens, ones = (characters >> 8 & 0xFF) ^ ZERO, characters >> 16 ^ ZERO
     size = tens * 10 + ones
     wrong = ((sign != MINUS) & (sign != PLUS)) | (tens > 9) | (ones > 9)
     return where(sign == MINUS, 0 - size, size), bits(wrong)
@@ -173,7 +170,8 @@ def _exponent(characters: Vector) -> tuple[Vector, np.uint64]:
 @inline
 def _without_dot(digits: Vector, scale: Vector) -> tuple[Vector, Vector, Vector, np.uint64]:
     """A word's value, ten to the number of its digits, the scale with this word, and the wrong lanes."""
-    step, later_scale = convert(digits & 0, np.float64) + 1e8, scale * 1e8
+    step = convert(digits & 0, np.float64) + 1e8
+    later_scale = scale * 1e8
     wrong = not_digits(digits)
     if wrong:
         dots = view(convert(view(digits, np.uint8) == _DOT, np.uint8), np.uint64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsefeed.kernels.numbers.number_grammar import MINUS, PLUS, ZERO
+from sparsefeed.kernels.numbers.number_grammar import EACH_BYTE, MINUS, PLUS, ZEROS
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import (
     LANES,
@@ -18,21 +18,20 @@ from sparsefeed.runtime.simd import (
     where,
 )
 
-EACH_BYTE = 0x0101010101010101
-_ZEROS = ZERO * EACH_BYTE
-
 
 @kernel
 def integers_in_lanes(
     text: Array, starts: Array, ends: Array, low: int, high: int, base: int, values: Array, odd: Array
 ) -> int:
+    """Fill `values`, less `base`. List in `odd` those that are unusual or out of range, and count them."""
     count = wide(0)
     for first in range(0, len(starts), LANES):
         length = load(ends, first, LANES) - load(starts, first, LANES)
         tail = gather_words(text, ends, first, -8)
         sign, length = signed(text, starts, first, tail, length) if low < 0 else (length & 0, length)
         digits = last_digits(tail, length)
-        wrong, short = not_digits(digits), value_of(digits)
+        wrong = not_digits(digits)
+        short = value_of(digits)
         if not bits(length > 8):
             short = where(sign == MINUS, 0 - short, short)
             store(values, first, short - base)
@@ -40,12 +39,14 @@ def integers_in_lanes(
         else:
             size = convert(short, np.int64)
             for word in range(1, 3 if bits(length > 16) else 2):
-                digits = last_digits(gather_words(text, ends, first, -8 * word - 8), length - 8 * word)
+                characters = gather_words(text, ends, first, -8 * word - 8)
+                digits = last_digits(characters, length - 8 * word)
                 wrong |= not_digits(digits)
                 size += convert(value_of(digits), np.int64) * (10**8 if word == 1 else 10**16)
             value = where(sign == MINUS, 0 - size, size)
             store(values, first, value - base)
-            wrong |= bits((length < 1) | (length > 19)) | bits((size < 0) | (value < low) | (value > high))
+            wrong |= bits((length < 1) | (length > 19))
+            wrong |= bits((size < 0) | (value < low) | (value > high))
         count = note_odd(wrong, first, len(starts), odd, count)
     return count
 
@@ -55,7 +56,7 @@ def last_digits(words: Vector, count: Vector) -> Vector:
     """The last `count` characters of each word as digits, one to a byte, behind zeros."""
     count = where(count < 0, 0, where(count > 8, 8, count))
     half = convert(32 - (count << 2), np.uint64)  # of the spare bits, since a shift by 64 is undefined
-    return (words ^ _ZEROS) & (-1 << half << half)
+    return (words ^ ZEROS) & (-1 << half << half)
 
 
 @inline
@@ -68,7 +69,8 @@ def not_digits(digits: Vector) -> np.uint64:
 def value_of(digits: Vector) -> Vector:
     """Eight digits as an int32: neighbours join into pairs, fours and the whole."""
     pairs = view(digits, np.uint16) * (10 << 8 | 1) >> 8
-    return join_pairs(convert(join_pairs(view(pairs, np.int16), 100), np.int16), 10_000)
+    fours = join_pairs(view(pairs, np.int16), 100)
+    return join_pairs(convert(fours, np.int16), 10_000)
 
 
 @inline

@@ -10,7 +10,10 @@ from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import leading_zeros, load_word, multiply_high
 
-PLUS, MINUS, DOT, ZERO = b"+-.0"
+PLUS, MINUS, DOT, ZERO, LETTER_E = b"+-.0e"
+EACH_BYTE = 0x0101010101010101
+ZEROS = ZERO * EACH_BYTE
+
 _WRONG, _DIGITS, _DECIMAL, _INFINITY, _NAN = range(5)  # forms; a decimal has a fraction or an exponent
 _INF_WORD, _INFINITY_WORD, _NAN_WORD = (int.from_bytes(w, "little") for w in (b"inf", b"infinity", b"nan"))
 _LOWEST_POWER, _HIGHEST_POWER = -343, 308  # beyond them, any 19 digits give zero or infinity
@@ -29,11 +32,8 @@ def read_floats(spans: Spans, chosen: Array, values: Array) -> Array:
 def _rounded_exactly(text: str, dtype: np.dtype) -> np.floating:
     """For a number so close to a tie that all its digits count."""
     nearest = float(text)
-    if (
-        dtype == np.float32
-        and Decimal(text) != Decimal(nearest)
-        and not np.float64(nearest).view(np.uint64) & _ONE
-    ):
+    is_even = not np.float64(nearest).view(np.uint64) & _ONE
+    if dtype == np.float32 and is_even and Decimal(text) != Decimal(nearest):
         # Rounding to the odd neighbour first makes the second rounding right (Boldo and Melquiond, 2008).
         nearest = math.nextafter(nearest, math.inf if Decimal(text) > Decimal(nearest) else -math.inf)
     with np.errstate(over="ignore", under="ignore"):
@@ -56,7 +56,10 @@ def _scan(text: Array, at: int, end: int) -> tuple[int, bool, np.uint64, int, bo
     """A number's form, sign, first 19 digits and their power of ten, and whether other digits were lost."""
     negative = at < end and text[at] == MINUS
     at += at < end and (negative or text[at] == PLUS)
-    start, form, mantissa, power, lost = at, _DIGITS, np.uint64(0), 0, False
+    start = at
+    form = _DIGITS
+    mantissa, power = np.uint64(0), 0
+    lost = False
     while at < end:
         digit = np.uint64(text[at] - ZERO)
         if digit < _TEN:
@@ -73,13 +76,18 @@ def _scan(text: Array, at: int, end: int) -> tuple[int, bool, np.uint64, int, bo
         at += 1
 
     if at - start == (form == _DECIMAL):  # no digits
-        word = load_word(text, start, np.int64) | 0x2020202020202020
-        word = word & 0xFFFFFF if end - start == 3 else word if end - start == 8 else 0
-        form = _NAN if word == _NAN_WORD else _INFINITY if word in (_INF_WORD, _INFINITY_WORD) else _WRONG
-    elif at < end:
+        word = load_word(text, start, np.int64) | 0x2020202020202020  # in lower case
+        if end - start == len("nan") and word & 0xFFFFFF == _NAN_WORD:
+            form = _NAN
+        elif end - start == len("inf"):
+            form = _INFINITY if word & 0xFFFFFF == _INF_WORD else _WRONG
+        else:
+            form = _INFINITY if end - start == len("infinity") and word == _INFINITY_WORD else _WRONG
+    elif at < end:  # only an exponent may follow
         direction = -1 if text[at + 1] == MINUS else 1
         first = at + 1 + (direction < 0 or text[at + 1] == PLUS)
-        form, exponent = _DECIMAL if text[at] | 0x20 == ord("e") and first < end else _WRONG, 0
+        form = _DECIMAL if text[at] | 0x20 == LETTER_E and first < end else _WRONG
+        exponent = 0
         for position in range(first, end):
             if not 0 <= text[position] - ZERO <= 9:
                 form = _WRONG
@@ -90,17 +98,10 @@ def _scan(text: Array, at: int, end: int) -> tuple[int, bool, np.uint64, int, bo
 
 @kernel
 def read_integers(
-    text: Array,
-    starts: Array,
-    ends: Array,
-    chosen: Array,
-    low: int,
-    high: int,
-    base: int,
-    only_digits: bool,
-    values: Array,
+    spans: Spans, chosen: Array, low: int, high: int, base: int, only_digits: bool, values: Array
 ) -> int:
     """Fill `values[chosen]`. Move the faults to the front of `chosen`, and return how many there are."""
+    text, starts, ends = spans
     faults = 0
     for number in chosen:
         form, negative, size, power, lost = _scan(text, wide(starts[number]), wide(ends[number]))
@@ -125,7 +126,8 @@ def _rounded(mantissa: np.uint64, power: int, words: Array, places: Array, items
         return 0.0
     if power > _HIGHEST_POWER:
         return math.inf
-    entry, zeros = power - _LOWEST_POWER, leading_zeros(mantissa)
+    entry = power - _LOWEST_POWER
+    zeros = leading_zeros(mantissa)
     mantissa <<= zeros
     carried = multiply_high(mantissa, words[entry, 1])
     lower = mantissa * words[entry, 0] + carried

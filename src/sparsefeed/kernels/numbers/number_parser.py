@@ -1,13 +1,13 @@
 """The number parser: spans to integers and correctly rounded floats.
 
-Ordinary numbers are read in vector lanes. The odd ones are left to `decimals`, which knows the whole grammar.
+Ordinary numbers are read in vector lanes. The odd ones are left to `number_grammar`.
 """
 
 import numpy as np
 
-from sparsefeed.kernels.numbers import number_grammar as decimals
 from sparsefeed.kernels.numbers.float_lanes import floats_in_lanes
 from sparsefeed.kernels.numbers.integer_lanes import integers_in_lanes
+from sparsefeed.kernels.numbers.number_grammar import read_floats, read_integers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, empty
@@ -18,10 +18,10 @@ _LIMITS = {np.dtype(f"int{size}"): (-(2 ** (size - 1)), 2 ** (size - 1) - 1) for
 def read_numbers(spans: Spans, dtype: np.dtype) -> tuple[Array, Array]:
     """The values as int32, int64, float32 or float64, and which spans are not such values."""
     if dtype.kind == "i":
-        return _read_integers(spans, dtype, *_LIMITS[dtype], 0, False)
+        return _read_integers(spans, dtype, *_LIMITS[dtype], base=0, only_digits=False)
     values, odd = empty(spans.size, dtype), empty(spans.size, INT32)
     odd = odd[: floats_in_lanes(*spans, values, odd)]
-    return values, decimals.read_floats(spans, odd, values) if len(odd) else odd
+    return values, read_floats(spans, odd, values) if len(odd) else odd
 
 
 def read_indices(
@@ -37,5 +37,5 @@ def _read_integers(
     values, odd = empty(spans.size, dtype), empty(spans.size, INT32)
     count = integers_in_lanes(*spans, low, high, base, values, odd)
     if count:
-        count = decimals.read_integers(*spans, odd[:count], low, high, base, only_digits, values)
+        count = read_integers(spans, odd[:count], low, high, base, only_digits, values)
     return values, odd[:count]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from sparsefeed.kernels.numbers.number_grammar import DOT, LETTER_E, MINUS, PLUS, ZERO
 from sparsefeed.kernels.numbers.shortest_decimal import sixteen_digits
 from sparsefeed.kernels.numbers.spelling import WIDE, Spelled, spell
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import empty, readonly
 from sparsefeed.runtime.simd import convert, load, load_unchecked, store
 
-_MINUS, _PLUS, _POINT, _E, _ZERO = b"-+.e0"
 _LANES = 16
 
 
@@ -19,7 +19,8 @@ def spell_printf(numbers: Array) -> Spelled:
     floats = readonly(np.require(numbers, np.float64, ["C", "A"]).view(np.int64))
     digits, powers = empty(len(floats), np.int64), empty(len(floats), np.int64)
     _round_to_sixteen(floats, digits, powers)
-    text, (figures, spans) = empty(WIDE * (len(floats) + 1), np.uint8), spell(digits)
+    figures, spans = spell(digits)
+    text = empty(WIDE * (len(floats) + 1), np.uint8)
     _lay_out(floats, powers, figures, spans, text)
     return text, spans
 
@@ -38,21 +39,22 @@ def _lay_out(floats: Array, powers: Array, figures: Array, spans: Array, text: A
     at = 0
     for number in range(len(floats)):
         first, count = spans[number] >> 8, spans[number] & 255
-        exponent = 0 if figures[first] == _ZERO else powers[number] + count - 1
-        while count > 1 and figures[first + count - 1] == _ZERO:
+        exponent = 0 if figures[first] == ZERO else powers[number] + count - 1
+        while count > 1 and figures[first + count - 1] == ZERO:
             count -= 1
-        start, plain = at, -4 <= exponent < 16
-        text[at] = _MINUS
+        start = at
+        plain = -4 <= exponent < 16
+        text[at] = MINUS
         at += floats[number] < 0
         if plain and exponent < 0:
             for place in range(5):
-                text[at + place] = _POINT if place == 1 else _ZERO
+                text[at + place] = DOT if place == 1 else ZERO
             store(text, at + 1 - exponent, load_unchecked(figures, first, 16))
             at += 1 - exponent + count
         else:
             whole = exponent + 1 if plain else wide(1)
             store(text, at, load_unchecked(figures, first, 16))
-            text[at + whole] = _POINT
+            text[at + whole] = DOT
             store(text, at + whole + 1, load_unchecked(figures, first + whole, 16))
             at += count + 1 if count > whole else whole
         if not plain:
@@ -62,8 +64,9 @@ def _lay_out(floats: Array, powers: Array, figures: Array, spans: Array, text: A
 
 @inline
 def _put_exponent(text: Array, at: int, exponent: int) -> int:
-    text[at], text[at + 1], size = _E, _MINUS if exponent < 0 else _PLUS, abs(exponent)
-    text[at + 2] = _ZERO + size // 100
+    text[at], text[at + 1] = LETTER_E, MINUS if exponent < 0 else PLUS
+    size = abs(exponent)
+    text[at + 2] = ZERO + size // 100
     at += 2 + (size >= 100)
-    text[at], text[at + 1] = _ZERO + size // 10 % 10, _ZERO + size % 10
+    text[at], text[at + 1] = ZERO + size // 10 % 10, ZERO + size % 10
     return at + 2

@@ -67,7 +67,8 @@ def _inverse_ten(power: Vector) -> tuple[Vector, Vector]:
 @inline
 def _tens(quarters: Vector) -> Vector:
     """`quarters // 40`."""
-    return _multiply(quarters, (quarters & 0) | 0x6666666666666667)[0] >> 4
+    high, _ = _multiply(quarters, (quarters & 0) | 0x6666666666666667)
+    return high >> 4
 
 
 @inline
@@ -92,8 +93,9 @@ def _interval(bits: Vector, fraction_bits: int, bias: int) -> tuple[Vector, Vect
 @inline
 def _scale_128(number: Vector, ten: tuple[Vector, Vector]) -> Vector:
     """The product's whole part, made odd if it has a fraction, so that comparisons stay exact."""
-    whole, fraction = _multiply(ten[0], number)
-    carried = _multiply(ten[1], number)[0]
+    ten_high, ten_low = ten
+    whole, fraction = _multiply(ten_high, number)
+    carried, _ = _multiply(ten_low, number)
     fraction += carried
     return (whole + where(fraction < carried, 1, 0)) | where(fraction > 1, 1, 0)
 
@@ -116,7 +118,8 @@ def _multiply(a: Vector, b: Vector) -> tuple[Vector, Vector]:
 @inline
 def _choose(low: Vector, middle: Vector, high: Vector, tens: Vector, bits: Vector) -> Vector:
     """The best integer from `low / 4` to `high / 4`. The ends round to an even float, so only it has them."""
-    low, high, tens = low + (bits & 1), high - (bits & 1), tens * 10
+    low, high = low + (bits & 1), high - (bits & 1)
+    tens *= 10
     nearest = _nearest(middle)
     nearest += where(nearest << 2 < low, 1, 0)
     return where((low <= tens << 2) & (tens << 2 <= high), tens, nearest)

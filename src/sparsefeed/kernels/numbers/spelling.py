@@ -9,6 +9,7 @@ Each number gets a slot of one to three words, so that none waits for the length
 
 import numpy as np
 
+from sparsefeed.kernels.numbers.number_grammar import DOT, EACH_BYTE, LETTER_E, MINUS, ZERO, ZEROS
 from sparsefeed.kernels.numbers.shortest_decimal import HALF, shortest_float32, shortest_float64
 from sparsefeed.kernels.text.spans import MARGIN, Spans, new_spans, with_margins
 from sparsefeed.runtime.compile import Array, inline, kernel
@@ -34,9 +35,6 @@ Words = tuple[Vector, Vector, Vector]
 WIDE = 32
 LONGEST = 24  # -1.2345678901234567e-308
 
-_MINUS, _POINT, _E, _ZERO = b"-.e0"
-_EACH_BYTE = 0x0101010101010101
-_ZEROS = _ZERO * _EACH_BYTE
 _LANES = 16
 _LANE_NUMBERS = np.arange(_LANES)
 _NAMES = np.frombuffer(b"-infnan", np.uint8)
@@ -50,11 +48,13 @@ def spell(numbers: Array, plus: int = 0) -> Spelled:
     negative_below = -(2**63) if numbers.dtype.kind == "u" else 0  # a uint64 goes as its bits
     narrowest = np.float32 if numbers.dtype.kind == "f" else np.int32
     dtype = np.int64 if numbers.dtype.kind == "u" else np.promote_types(numbers.dtype, narrowest)
-    count, numbers = len(numbers), readonly(np.require(numbers, dtype, ["C", "A"]))
+    count = len(numbers)
+    numbers = readonly(np.require(numbers, dtype, ["C", "A"]))
     spans = empty(count, np.int64)
     if numbers.dtype.kind == "f":
         spell_floats, slot = (_spell_float32, 16) if numbers.itemsize == 4 else (_spell_float64, 24)
-        text, exponents = empty((slot + WIDE) * (count + 1), np.uint8), empty(count, np.int16)
+        text = empty((slot + WIDE) * (count + 1), np.uint8)
+        exponents = empty(count, np.int16)
         if spell_floats(numbers.view(f"i{numbers.itemsize}"), text.view(np.uint64), spans, exponents):
             _add_exponents(text, spans, exponents, slot * count)
     else:
@@ -96,7 +96,7 @@ def _spell_short_integers(numbers: Array, plus: int, words: Array, spans: Array)
         if bits(number >= 10**8):
             return False
         digits = _eight_digits(number)
-        store(words, at, digits | _ZEROS)
+        store(words, at, digits | ZEROS)
         store(spans, at, _span(at, 8, trailing_zeros(digits | 1 << 56) >> 3, 8))
     return True
 
@@ -108,7 +108,7 @@ def _spell_integers(numbers: Array, plus: int, negative_below: int, words: Array
         negative = number < negative_below
         a, b, c = _all_digits(convert(where(negative, 0 - number, number), np.uint64))
         start = _first_digit((a, b, c | 1 << 56))
-        store(words, 3 * at, interleave(*_signed((a | _ZEROS, b | _ZEROS, c | _ZEROS), start - 1)))
+        store(words, 3 * at, interleave(*_signed((a | ZEROS, b | ZEROS, c | ZEROS), start - 1)))
         store(spans, at, _span(at, 24, where(negative, start - 1, start), 24))
 
 
@@ -154,17 +154,18 @@ def _spell_float64(floats: Array, words: Array, spans: Array, exponents: Array) 
 def _add_exponents(text: Array, spans: Array, exponents: Array, free: int) -> None:
     """Rewrite those that outgrow their slot, and those that are not finite, from `text[free]` on."""
     for at in range(len(spans)):
-        exponent, start, size = exponents[at], spans[at] >> 8, spans[at] & 255
+        exponent = exponents[at]
+        start, size = spans[at] >> 8, spans[at] & 255
         if exponent >= _INFINITE:
-            name = 4 if exponent == _NAN else 0 if text[start] == _MINUS else 1
-            store(text, free, load(_NAMES, name, 4))
-            size = 3 if name else 4
+            size = len("-inf") if exponent == _INFINITE and text[start] == MINUS else len("inf")
+            name_end = len("-infnan") if exponent == _NAN else len("-inf")
+            store(text, free, load(_NAMES, name_end - size, 4))
         elif exponent:
             store(text, free, load_unchecked(text, start, 32))
-            text[free + size], text[free + size + 1] = _E, _MINUS
+            text[free + size], text[free + size + 1] = LETTER_E, MINUS
             size += 1 + (exponent < 0)
             for place in 100, 10, 1:
-                text[free + size] = _ZERO + abs(exponent) // place % 10
+                text[free + size] = ZERO + abs(exponent) // place % 10
                 size += abs(exponent) >= place
         else:
             continue
@@ -187,7 +188,7 @@ def _lay_out(
     exponent = where((exponent >= -4) & (exponent < slot - 8), 0, exponent)
     point = units - exponent
     start = where(first < point, first, point) - 1
-    a, b, c = a | _ZEROS, b | _ZEROS, c | _ZEROS
+    a, b, c = a | ZEROS, b | ZEROS, c | ZEROS
     words = _pointed(a, b, point), _pointed(b, c, point - 8), _pointed(c, c, point - 16)
     exponent = where(size < infinity, exponent, where(size == infinity, _INFINITE, _NAN))
     return _signed(words, start - 1), start, where(last > point, last + 1, point), exponent
@@ -198,14 +199,14 @@ def _pointed(word: Vector, following: Vector, point: Vector) -> Vector:
     """With a point at this byte, which may be in another word, and the bytes up to it moved left."""
     here = _byte_mask(point)
     before = where(point >= 0, (here - 1) & ~here, 0)
-    return (word >> 8 | following << 56) & before | here & _POINT * _EACH_BYTE | word & ~(before | here)
+    return (word >> 8 | following << 56) & before | here & DOT * EACH_BYTE | word & ~(before | here)
 
 
 @inline
 def _signed(words: Words, at: Vector) -> Words:
     """With a minus sign for the zero at this byte."""
     a, b, c = words
-    flip = (_ZERO ^ _MINUS) * _EACH_BYTE
+    flip = (ZERO ^ MINUS) * EACH_BYTE
     return a ^ _byte_mask(at) & flip, b ^ _byte_mask(at - 8) & flip, c ^ _byte_mask(at - 16) & flip
 
 
@@ -223,9 +224,8 @@ def _span(at: int, slot: int, start: Vector, end: Vector) -> Vector:
 @inline
 def _first_digit(digits: Words) -> Vector:
     a, b, c = digits
-    return where(a != 0, 0, where(b != 0, 8, 16)) + (
-        trailing_zeros(where(a != 0, a, where(b != 0, b, c))) >> 3
-    )
+    skipped = where(a != 0, 0, where(b != 0, 8, 16))
+    return skipped + (trailing_zeros(where(a != 0, a, where(b != 0, b, c))) >> 3)
 
 
 @inline

@@ -1,7 +1,5 @@
 """Builds lines of text in passes, each of which adds one part to the end of every line."""
 
-from typing import Any
-
 import numpy as np
 
 from sparsefeed.kernels.numbers.spelling import LONGEST, WIDE, Spelled
@@ -9,7 +7,10 @@ from sparsefeed.runtime.compile import Array, inline, kernel
 from sparsefeed.runtime.memory import empty, readonly
 from sparsefeed.runtime.simd import Vector, load, load_unchecked, store
 
-U: Any = np.uint64  # an unsigned index needs no check for wrapping around
+_Text = tuple[Array, Array]  # bytes, and where each line or string starts in them
+_Entries = tuple[Spelled, Spelled, Spelled]  # fields, indices and values
+_Style = tuple[int, bool, bool, int]  # the separator, whether there are fields and values, the size of `:1`
+
 _NEWLINE, _COLON, _ONE = b"\n:1"
 
 
@@ -17,7 +18,8 @@ class Lines:
     """Line `r` is `text[starts[r] : starts[r + 1]]`, newline included. All are empty at first."""
 
     def __init__(self, count: int) -> None:
-        self.text, self.starts = np.full(count + WIDE, _NEWLINE, np.uint8), np.arange(count + 1)
+        self.text = np.full(count + WIDE, _NEWLINE, np.uint8)
+        self.starts = np.arange(count + 1)
 
     def finished(self) -> memoryview:
         return self.text[: self.starts[-1]].data
@@ -38,41 +40,39 @@ class Lines:
     ) -> None:
         """Each line's `[field:]index[:value]`s, if any, after a prefix. `ones` writes `:1` for no value."""
         parts = 1 + (values is not None) + (fields is not None)
-        room = len(prefix) * len(offsets) + (parts * (LONGEST + 1) + 2 * ones) * len(indices[1])
-        style = separator[0], fields is not None, values is not None, 2 * ones
-        columns = fields or indices, indices, values or indices
-        _add_entries(*self._grow(room), np.frombuffer(prefix, np.uint8), offsets, *columns, style)
+        one_size = len(":1") if ones else 0
+        _, spans = indices
+        room = len(prefix) * len(offsets) + (parts * (LONGEST + 1) + one_size) * len(spans)
+        style = separator[0], fields is not None, values is not None, one_size
+        entries = fields or indices, indices, values or indices
+        _add_entries(*self._grow(room), np.frombuffer(prefix, np.uint8), offsets, entries, style)
 
     def add_texts(self, prefix: bytes, present: Array, offsets: Array, characters: Array) -> None:
         """One string of an Arrow array a line, after a prefix, where `present`."""
         lines = self._grow(len(prefix) * len(offsets) + int(offsets[-1] - offsets[0]))
-        _add_texts(*lines, np.frombuffer(prefix, np.uint8), *map(readonly, (present, offsets, characters)))
+        strings = readonly(characters), readonly(offsets)
+        _add_texts(*lines, np.frombuffer(prefix, np.uint8), readonly(present), strings)
 
-    def _grow(self, room: int) -> tuple[Array, Array, Array, Array]:
+    def _grow(self, room: int) -> tuple[_Text, _Text]:
+        """The lines so far, and the larger ones that are to be filled."""
         old = self.text, self.starts
         self.text = empty(int(self.starts[-1]) + room + WIDE, np.uint8)
         self.starts = np.zeros_like(self.starts)
-        return *old, self.text, self.starts
+        return old, (self.text, self.starts)
 
 
 @kernel
 def _add_entries(
-    old: Array,
-    old_starts: Array,
-    text: Array,
-    starts: Array,
-    prefix: Array,
-    offsets: Array,
-    fields: Spelled,
-    indices: Spelled,
-    values: Spelled,
-    style: tuple[int, bool, bool, int],
+    old: _Text, new: _Text, prefix: Array, offsets: Array, entries: _Entries, style: _Style
 ) -> None:
+    old_text, old_starts = old
+    text, starts = new
+    fields, indices, values = entries
     separator, has_fields, has_values, one_size = style
     at = 0
     for row in range(len(offsets) - 1):
-        at = _copy(old, old_starts[row], old_starts[row + 1] - 1, text, at)
-        first, stop = U(offsets[row]), U(offsets[row + 1])
+        at = _copy(old_text, old_starts[row], old_starts[row + 1] - 1, text, at)
+        first, stop = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
         if first < stop:
             for byte in prefix:
                 at = _put(text, at, byte)
@@ -80,7 +80,8 @@ def _add_entries(
                 # Loads come first: some processors hold them back until earlier stores know their place.
                 index, value = _fetch(indices, entry), _fetch(values, entry)
                 if has_fields:
-                    at = _put(text, _put_number(text, at, _fetch(fields, entry)), _COLON)
+                    at = _put_number(text, at, _fetch(fields, entry))
+                    at = _put(text, at, _COLON)
                 at = _put_number(text, at, index)
                 _put(text, at, _COLON)
                 if has_values:
@@ -94,19 +95,13 @@ def _add_entries(
 
 
 @kernel
-def _add_texts(
-    old: Array,
-    old_starts: Array,
-    text: Array,
-    starts: Array,
-    prefix: Array,
-    present: Array,
-    offsets: Array,
-    characters: Array,
-) -> None:
+def _add_texts(old: _Text, new: _Text, prefix: Array, present: Array, strings: _Text) -> None:
+    old_text, old_starts = old
+    text, starts = new
+    characters, offsets = strings
     at = 0
     for row in range(len(offsets) - 1):
-        at = _copy(old, old_starts[row], old_starts[row + 1] - 1, text, at)
+        at = _copy(old_text, old_starts[row], old_starts[row + 1] - 1, text, at)
         if present[row]:
             for byte in prefix:
                 at = _put(text, at, byte)
@@ -122,13 +117,14 @@ def _fetch(numbers: Spelled, entry: int) -> tuple[Vector, int]:
 
 @inline
 def _put_number(text: Array, at: int, number: tuple[Vector, int]) -> int:
-    store(text, at, number[0])
-    return at + number[1]
+    characters, size = number
+    store(text, at, characters)
+    return at + size
 
 
 @inline
 def _put(text: Array, at: int, byte: int) -> int:
-    text[U(at)] = byte
+    text[np.uint64(at)] = byte
     return at + 1
 
 

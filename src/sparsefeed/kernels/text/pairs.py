@@ -17,6 +17,9 @@ from sparsefeed.runtime.simd import (
     where,
 )
 
+Flag = bool | np.bool_  # kernels pass NumPy's, since Numba compiles a callee anew for a literal
+AT_FIRST_DELIMITER = np.False_
+
 _REACH = 32  # how far into a pair the quick look goes
 
 
@@ -25,13 +28,13 @@ def cut_pairs(pairs: Spans, delimiter: bytes = b":", *, last: bool = False) -> t
     text, key_ends, value_starts = new_spans(pairs.text, pairs.size)
     found = cut_nearby(*pairs, delimiter[0], last, key_ends, value_starts)
     if not found or len(delimiter) > 1:
-        _cut_anywhere(*pairs, np.frombuffer(delimiter, np.uint8), last, key_ends, value_starts)
+        _cut_anywhere(pairs, np.frombuffer(delimiter, np.uint8), last, key_ends, value_starts)
     return Spans(text, pairs.starts, key_ends), Spans(text, value_starts, pairs.ends)
 
 
 @kernel
 def cut_nearby(
-    text: Array, starts: Array, ends: Array, byte: int, last: bool, key_ends: Array, value_starts: Array
+    text: Array, starts: Array, ends: Array, byte: int, last: Flag, key_ends: Array, value_starts: Array
 ) -> bool:
     """Cut at this byte where it is within reach, and tell whether that settled every pair."""
     settled = True
@@ -39,11 +42,10 @@ def cut_nearby(
         start, end = load(starts, first, LANES), load(ends, first, LANES)
         distance = start & 0  # from the pair's edge to the byte
         for seen in range(0, _REACH, 8):
-            words = (
-                gather_words(text, ends, first, -8 - seen)
-                if last
-                else gather_words(text, starts, first, seen)
-            )
+            if last:
+                words = gather_words(text, ends, first, -8 - seen)
+            else:
+                words = gather_words(text, starts, first, seen)
             found = view(convert(view(words, np.uint8) == byte, np.uint8), np.uint64)
             beyond = _spread_down(found) if last else found | (0 - found)
             distance += where(distance == seen, convert(count_ones(~beyond) >> 3, np.int32), 0)
@@ -51,10 +53,8 @@ def cut_nearby(
                 break
         else:
             settled = False
-        at, cuts = (
-            end - 1 - distance if last else start + distance,
-            (distance < end - start) & (distance < _REACH),
-        )
+        at = end - 1 - distance if last else start + distance
+        cuts = (distance < end - start) & (distance < _REACH)
         store(key_ends, first, where(cuts, at, end))
         store(value_starts, first, where(cuts, at + 1, end))
     return settled
@@ -68,20 +68,17 @@ def _spread_down(found: Vector) -> Vector:
 
 
 @kernel
-def _cut_anywhere(
-    text: Array,
-    starts: Array,
-    ends: Array,
-    delimiter: Array,
-    last: bool,
-    key_ends: Array,
-    value_starts: Array,
-) -> None:
+def _cut_anywhere(pairs: Spans, delimiter: Array, last: bool, key_ends: Array, value_starts: Array) -> None:
     """Search on from where the delimiter's first byte was found, or through the whole pair."""
-    size, step = len(delimiter), -1 if last else 1
+    text, starts, ends = pairs
+    size = len(delimiter)
+    step = -1 if last else 1
     for i in range(len(starts)):
         start, at, end = wide(starts[i]), wide(key_ends[i]), wide(ends[i])
-        at = min(at, end - size) if last else at if at < end else start
+        if last:
+            at = min(at, end - size)
+        elif at >= end:
+            at = start
         while start <= at <= end - size and not stands_at(text, at, delimiter):
             at += step
         key_ends[i], value_starts[i] = (at, at + size) if start <= at <= end - size else (end, end)

@@ -1,4 +1,4 @@
-"""Pieces of a block of text. Each stage of parsing turns spans into smaller spans, or into numbers."""
+"""Spans of a block of text. Each stage of parsing turns spans into smaller spans, or into numbers."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ from sparsefeed.runtime.memory import INT32, empty, readonly
 from sparsefeed.runtime.simd import load, load_unchecked, store, where
 
 MARGIN = 128  # bytes of a block's text before its first span and after its last, for wide loads to land in
-BLOCK_BYTES = 2 << 20  # small enough to stay in the caches, large enough to dwarf Python's share of the work
+BLOCK_BYTES = 2 << 20  # small enough to stay in the caches, large enough to dwarf Python's own work
 MAX_SPAN_BYTES = 1 << 30  # the longest line or cell; positions in a block are int32
 SPACE, TAB, LF, CR = b" \t\n\r"
 _PLACES = np.arange(8, dtype=np.int32)
 
 
 class Spans(NamedTuple):
-    """The pieces `text[starts[i]:ends[i]]`. `text` is read-only and has its margins."""
+    """Span `i` is `text[starts[i]:ends[i]]`. `text` is read-only and has its margins."""
 
     text: Array
     starts: Array
@@ -75,7 +75,7 @@ def new_spans(text: Array, count: int) -> Spans:
 
 
 def from_offsets(data: Array, offsets: Array) -> Spans | None:
-    """The pieces of `data` between Arrow's offsets, or `None` if those fall or lie outside it."""
+    """The spans of `data` between Arrow's offsets, or `None` if those fall or lie outside it."""
     first, last = int(offsets[0]), int(offsets[-1])
     bounds = empty(len(offsets), INT32)
     if not (0 <= first <= last <= len(data) and _rebase(readonly(offsets), bounds)):
@@ -95,7 +95,8 @@ def with_margins(data: Array, start: int, end: int) -> Array:
 @kernel
 def _rebase(offsets: Array, bounds: Array) -> bool:
     """Move the offsets so that the first is `MARGIN`, and tell whether none falls."""
-    shift, rising = MARGIN - offsets[0], True
+    shift = MARGIN - offsets[0]
+    rising = True
     bounds[0] = MARGIN
     for i in range(len(offsets) - 1):
         bounds[i + 1] = offsets[i + 1] + shift

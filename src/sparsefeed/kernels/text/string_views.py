@@ -42,7 +42,8 @@ class Views(NamedTuple):
 
     def packed(self, text_bytes: int) -> Spans:
         """A copy of the texts, end to end."""
-        text, bounds = empty(text_bytes + 2 * MARGIN, np.uint8), empty(len(self.words) // 4 + 1, INT32)
+        text = empty(text_bytes + 2 * MARGIN, np.uint8)
+        bounds = empty(len(self.words) // 4 + 1, INT32)
         _pack(*self, text, bounds)
         text[:MARGIN] = text[-MARGIN:] = 1
         return Spans(readonly(text), bounds[:-1], bounds[1:])
@@ -62,7 +63,8 @@ def _locate_inline(text: Array, starts: Array, ends: Array) -> bool:
     for i in range(len(starts)):
         view = MARGIN + 16 * i
         length = load_word(text, view, np.uint32)
-        starts[i], ends[i], longest = view + 4, view + 4 + length, max(longest, length)
+        starts[i], ends[i] = view + 4, view + 4 + length
+        longest = max(longest, length)
     return bool(longest <= INLINE)
 
 
@@ -70,7 +72,8 @@ def _locate_inline(text: Array, starts: Array, ends: Array) -> bool:
 def _place(words: Array, cell: int, valid: Array) -> tuple[int, int, int]:
     """A cell's length, buffer and start, by arithmetic: short and long texts come in no order."""
     length = wide(words[4 * cell]) * (wide(valid[cell]) if len(valid) else 1)
-    is_long, inside = _MASKS[np.uint64(length > INLINE)], 16 * cell + 4
+    is_long = _MASKS[np.uint64(length > INLINE)]
+    inside = 16 * cell + 4
     buffer = wide(np.uint32(words[4 * cell + 2])) + 1 & is_long
     return length, buffer, inside + (words[4 * cell + 3] - inside & is_long)
 

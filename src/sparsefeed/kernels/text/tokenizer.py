@@ -80,9 +80,8 @@ def mark(cells: Spans, at: Delimiters) -> tuple[Array, Marked]:
     if at.every_byte:
         marks.reshape(4, -1)[1] = ~np.uint64(0)  # each may start a token
     if len(at.long):
-        _mark_long_delimiters(
-            *cells, at.long, at.long_ends, marks, np.empty(len(at.long_ends) - 1, np.uint64)
-        )
+        found = np.empty(len(at.long_ends) - 1, np.uint64)
+        _mark_long_delimiters(*cells, at.long, at.long_ends, marks, found)
     offsets = empty(cells.size + 1, INT32)
     return offsets, Marked(cells.text, marks, mark_tokens(*cells, at.ranges, marks, offsets))
 
@@ -161,10 +160,12 @@ def list_bits(marks: Array, count: int, first: int, positions: Array) -> int:
 def _list_by_compressing(marks: Array, dense: bool, first: int, positions: Array) -> int:
     listed = 0
     for word in range(len(marks)):
-        places, found = set_bit_places(marks[word]), count_ones(marks[word])
-        store(positions, listed, convert(first_lanes(places, 16), np.int32) + (first + 64 * word))
+        places = set_bit_places(marks[word])
+        found = count_ones(marks[word])
+        base = first + 64 * word
+        store(positions, listed, convert(first_lanes(places, 16), np.int32) + base)
         if dense or found > 16:
-            store(positions, listed, convert(places, np.int32) + (first + 64 * word))
+            store(positions, listed, convert(places, np.int32) + base)
         listed += found
     return listed
 
@@ -174,7 +175,8 @@ def _list_in_turns(marks: Array, turn: int, first: int, positions: Array) -> int
     """`turn` is a constant, so its loop unrolls. The next word overwrites the excess."""
     listed = 0
     for word in range(len(marks)):
-        left, at = marks[word], listed
+        left = marks[word]
+        at = listed
         listed += count_ones(left)
         while True:
             for i in range(turn):
@@ -190,8 +192,9 @@ def _list_in_turns(marks: Array, turn: int, first: int, positions: Array) -> int
 def mark_line_ends(text: Array, end: int, other_end: int, marks: Array) -> int:
     count = 0
     for word in range(MARGIN // 64, len(marks)):
-        chunk, following = load_unchecked(text, 64 * word, 64), load_unchecked(text, 64 * word + 1, 64)
-        marks[word] = bits((chunk == end) | ((chunk == other_end) & (following != end)))
+        window = load_unchecked(text, 64 * word, 64)
+        following = load_unchecked(text, 64 * word + 1, 64)
+        marks[word] = bits((window == end) | ((window == other_end) & (following != end)))
         if word == len(marks) - 1:
             marks[word] &= _bit(len(text) - MARGIN) - ONE
         count += count_ones(marks[word])
@@ -225,13 +228,15 @@ def _mark_long_delimiters(
         covered = _bits_below(free)
         left &= ~covered
         while left:
-            at, i = trailing_zeros(left), 0
+            at = trailing_zeros(left)
+            i = 0
             while not found[i] >> at & ONE:
                 i += 1
             free = at + literal_ends[i + 1] - literal_ends[i]
             covered |= _bits_below(free) ^ _bits_below(at)
             left &= ~_bits_below(free)
-        separators[word], free = covered, max(free - 64, 0)
+        separators[word] = covered
+        free = max(free - 64, 0)
 
 
 @inline
@@ -264,10 +269,12 @@ def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: A
     """Mark where tokens start and end, fill `offsets`, and return the number of tokens."""
     separators, firsts, lasts, ranks = bitmaps_in(marks)
     _mark_bytes(text, ranges, separators)
-    always, start, end = firsts[0], wide(0), wide(0)
+    always = firsts[0]  # all ones if each byte starts a token
+    start = end = wide(0)
     begins = edges = np.uint64(0)  # of the last word, in registers: reading them back is slow
     for cell in range(len(starts)):
-        last_start, last_end, start, end = start, end, wide(starts[cell]), wide(ends[cell])
+        last_start, last_end = start, end
+        start, end = wide(starts[cell]), wide(ends[cell])
         begins = begins & _if_one_word(last_start, start) | _bit(start)
         firsts[np.uint64(start >> 6)] = begins | always
         lasts[np.uint64(start >> 6)] = edges = (edges & _if_one_word(last_end, start)) - _bit(start)
@@ -281,7 +288,8 @@ def mark_tokens(text: Array, starts: Array, ends: Array, ranges: Array, marks: A
         in_token = in_cell & ~separators[word]
         after_token |= in_token << 1
         goes_on = in_token & after_token & ~firsts[word]
-        firsts[word], lasts[word], ranks[word] = in_token ^ goes_on, after_token ^ goes_on, count
+        firsts[word], lasts[word] = in_token ^ goes_on, after_token ^ goes_on
+        ranks[word] = count
         count += count_ones(in_token ^ goes_on)
 
     for cell in range(len(starts)):
