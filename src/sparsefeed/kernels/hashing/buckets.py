@@ -142,7 +142,8 @@ def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int
         left = marks[word]
         while left:
             place = np.uint64(64 * word + trailing_zeros(left))
-            places[count], own_starts[count], own_ends[count] = place, starts[place], ends[place]
+            places[count] = place
+            own_starts[count], own_ends[count] = starts[place], ends[place]
             count += _ONE
             left &= left - _ONE
     for spare in range(wide(count), wide(count) + LANES):

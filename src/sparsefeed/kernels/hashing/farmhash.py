@@ -85,10 +85,11 @@ def from_65(text: Array, start: Vector, end: Vector) -> Vector:
     at = start
     while bits(end - at > 64):
         going = end - at > 64
-        new = _round(text, places, (x, y, z, v0, v1, w0, w1), zero + _K1, zero)
-        x, y, z = where(going, new[0], x), where(going, new[1], y), where(going, new[2], z)
-        v0, v1 = where(going, new[3], v0), where(going, new[4], v1)
-        w0, w1 = where(going, new[5], w0), where(going, new[6], w1)
+        state = x, y, z, v0, v1, w0, w1
+        new_x, new_y, new_z, new_v0, new_v1, new_w0, new_w1 = _round(text, places, state, zero + _K1, zero)
+        x, y, z = where(going, new_x, x), where(going, new_y, y), where(going, new_z, z)
+        v0, v1 = where(going, new_v0, v0), where(going, new_v1, v1)
+        w0, w1 = where(going, new_w0, w0), where(going, new_w1, w1)
         at = where(going, at + 64, at)
         store(places, 0, at)
 
@@ -125,7 +126,8 @@ def _short_terms(head: Vector, tail: Vector, size: Vector) -> tuple[Vector, Vect
 
 @inline
 def _medium_terms(edges: Edges, size: Vector, k: np.uint64) -> tuple[Vector, Vector]:
-    a, b, c, d = edges[0] * k, edges[1], edges[3] * _factor(size), edges[2] * _K2
+    head, b, before_tail, tail = edges
+    a, c, d = head * k, tail * _factor(size), before_tail * _K2
     return rotated(a + b, 43) + rotated(c, 30) + d, a + rotated(b + _K2, 18) + c
 
 

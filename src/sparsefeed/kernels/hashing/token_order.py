@@ -15,6 +15,7 @@ from sparsefeed.runtime.threads import in_order
 
 _Items = tuple[Array, Array]  # keys, and the places of their records
 
+_BYTE = np.uint64(0xFF)
 _FEW = 24  # so many are sorted by insertion
 _SHORT = 1 << 20  # and so many by one thread
 
@@ -46,7 +47,7 @@ def _key(records: Array, stored: Array, place: int, depth: int) -> np.uint64:
     word = load_word(stored, 8 * (place + HEAD) + depth, np.uint64)
     word &= (np.uint64(1) << np.uint64(8 * min(left, 7))) - np.uint64(1)
     for byte in range(7):
-        key |= (word >> np.uint64(8 * byte) & np.uint64(0xFF)) << np.uint64(56 - 8 * byte)
+        key |= (word >> np.uint64(8 * byte) & _BYTE) << np.uint64(56 - 8 * byte)
     return key
 
 
@@ -89,22 +90,22 @@ def _sort(records: Array, stored: Array, items: _Items, spare: _Items, waiting: 
                     count = _wait(waiting, count, low, i, depth)
                     low = i
         else:  # deal them out by the first eight bits that differ
-            shift, mask = np.uint64(max(56 - leading_zeros(differences), 0)), np.uint64(0xFF)
+            shift = np.uint64(max(56 - leading_zeros(differences), 0))
             for digit in range(256):
                 ends[digit] = 0
             for i in range(low, high):
                 key = keys[np.uint64(i)]
                 spare_keys[np.uint64(i - low)], spare_places[np.uint64(i - low)] = key, places[np.uint64(i)]
-                ends[key >> shift & mask] += 1
+                ends[key >> shift & _BYTE] += 1
             start = low
             for digit in range(256):
                 ends[digit], start = start, start + ends[digit]
                 count = _wait(waiting, count, ends[digit], start, depth)
             for i in range(high - low):
                 key = spare_keys[i]
-                to = np.uint64(ends[key >> shift & mask])
+                to = np.uint64(ends[key >> shift & _BYTE])
                 keys[to], places[to] = key, spare_places[i]
-                ends[key >> shift & mask] = wide(to) + 1
+                ends[key >> shift & _BYTE] = wide(to) + 1
         if len(spare_keys) > _SHORT:
             break
     return count

@@ -179,7 +179,8 @@ def _lay_out(
 ) -> tuple[Words, Vector, Vector, Vector]:
     """A float's slot of `slot` bytes, where its text starts and ends, and its exponent."""
     is_zero = size == 0
-    a, b, c = where(is_zero, 0, digits[0]), where(is_zero, 0, digits[1]), where(is_zero, 0, digits[2])
+    a, b, c = digits
+    a, b, c = where(is_zero, 0, a), where(is_zero, 0, b), where(is_zero, 0, c)
     first = where(is_zero, slot - 1, _first_digit((a, b, c)))
     last = where(c != 0, 23, 15) - (leading_zeros(where(c != 0, c, b)) >> 3)
     units = convert(where(is_zero, 0, power), np.int64) + (slot - 1)

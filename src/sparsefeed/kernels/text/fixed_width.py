@@ -38,10 +38,11 @@ def _pack(units: Array, offsets: Array, packed: Array) -> bool:
             beyond_ascii |= bits(lanes > 127) & own
             store(packed, at + done, lanes)  # the next cell overwrites the excess
         if beyond_ascii and units.itemsize > 1:
-            for point in units[cell * width :][:length]:
-                if is_surrogate(wide(point)) or point > 0x10FFFF:
+            for i in range(length):
+                point = wide(units[np.uint64(cell * width + i)])
+                if is_surrogate(point) or point > 0x10FFFF:
                     return False
-                at = write_utf8(packed, at, wide(point))
+                at = write_utf8(packed, at, point)
         else:
             at += length
         offsets[cell + 1] = at

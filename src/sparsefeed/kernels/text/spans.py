@@ -158,7 +158,8 @@ def _drop_empty(starts: Array, ends: Array, ranks: Array, new_starts: Array, new
     count = np.uint64(0)
     for i in range(len(starts)):
         start, end = starts[i], ends[i]
-        ranks[i], new_starts[count], new_ends[count] = count, start, end
+        ranks[i] = count
+        new_starts[count], new_ends[count] = start, end
         count += np.uint64(start < end)
     ranks[len(starts)] = count
     return int(count)
