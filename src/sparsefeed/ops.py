@@ -5,13 +5,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer, literal, parsed_type
-from sparsefeed.columns.cells.containers import flat_cells, nested_lists_as_axes
+from sparsefeed.columns.cells.containers import ColumnLike, flat_cells, nested_lists_as_axes
 from sparsefeed.columns.dense import from_dense
 from sparsefeed.columns.hashing import hash_tokens
 from sparsefeed.columns.key_values import parse_kv
@@ -37,7 +36,7 @@ class ArrayInputColumn:
     num_buckets: int
     category_delimiter: str | bytes
 
-    def __call__(self, features: Mapping[str, Any]) -> Sparse:
+    def __call__(self, features: Mapping[str, ColumnLike]) -> Sparse:
         try:
             column = features[self.name]
         except KeyError:
@@ -46,7 +45,8 @@ class ArrayInputColumn:
         if not shape:
             raise ValueError(f"column {self.name!r} has rank 0; put a single cell in a list")
         text = self.category_delimiter
-        return hash_tokens(cells, self.num_buckets, [text[i : i + 1] for i in range(len(text))] or text)
+        characters = [text[i : i + 1] for i in range(len(text))]
+        return hash_tokens(cells, self.num_buckets, characters or text)
 
 
 def categorical_column_with_array_input(
@@ -66,7 +66,7 @@ def categorical_column_with_array_input(
     return ArrayInputColumn(key, check_integer("num_buckets", num_buckets), category_delimiter)
 
 
-def to_sparse_input_and_drop_ignore_values(input_tensor: Any, ignore_value: Any = None) -> Sparse:
+def to_sparse_input_and_drop_ignore_values(input_tensor: ColumnLike, ignore_value: object = None) -> Sparse:
     """`from_dense`, under TensorFlow's name.
 
     >>> from sparsefeed import ops
@@ -77,7 +77,10 @@ def to_sparse_input_and_drop_ignore_values(input_tensor: Any, ignore_value: Any 
 
 
 def decode_libsvm(
-    content: Any, num_features: int, dtype: DTypeLike | None = None, label_dtype: DTypeLike | None = None
+    content: ColumnLike,
+    num_features: int,
+    dtype: DTypeLike | None = None,
+    label_dtype: DTypeLike | None = None,
 ) -> tuple[Sparse, Array]:
     """Features and labels, by default as float32 and int64.
 
@@ -85,10 +88,8 @@ def decode_libsvm(
     >>> ops.decode_libsvm(["1 0:0.5", "-1 2:3"], 4, "float64", "int32")[1]
     array([ 1, -1], dtype=int32)
     """
-    dtype, label_dtype = (
-        "float32" if dtype is None else dtype,
-        "int64" if label_dtype is None else label_dtype,
-    )
+    dtype = "float32" if dtype is None else dtype
+    label_dtype = "int64" if label_dtype is None else label_dtype
     return libsvm.decode_libsvm(content, num_features, dtype=dtype, label_dtype=label_dtype)
 
 
@@ -113,20 +114,19 @@ class Kv2Tensor:
         check_choice("trans_type", self.trans_type, (0, 1))
         check_choice("dtype", parsed_type("dtype", self.dtype).name, ("float32", "float64"))
 
-    def __call__(self, column: Any, fea_len: int) -> Sparse | Array:
+    def __call__(self, column: ColumnLike, fea_len: int) -> Sparse | Array:
         width = check_integer("fea_len", fea_len)
-        x = parse_kv(
-            nested_lists_as_axes(column), width, self.kv_delimiter, self.item_delimiter, dtype=self.dtype
-        )
+        cells = nested_lists_as_axes(column)
+        x = parse_kv(cells, width, self.kv_delimiter, self.item_delimiter, dtype=self.dtype)
         if x.shape[1:-1] == (1,):
             x = assemble(x.offsets, x.indices, x.values, (len(x), width))
         return x if self.trans_type else x.to_dense(duplicates="first")
 
 
 def ExamplesIterable(
-    dense_float_columns: Sequence[Any],
-    sparse_float_columns: Sequence[Any],
-    sparse_int_columns: Sequence[Any],
+    dense_float_columns: Sequence[ColumnLike],
+    sparse_float_columns: Sequence[ColumnLike],
+    sparse_int_columns: Sequence[ColumnLike],
     example_start: int,
     example_end: int,
 ) -> Examples:
@@ -137,13 +137,13 @@ def ExamplesIterable(
     >>> [example.sparse_int(0).tolist() for example in ops.ExamplesIterable([], [], [ids], 0, 2)]
     [[], [7, 9]]
     """
-
-    def as_sparse(columns: Sequence[Any], dtype: type) -> list[Any]:
-        return [_from_triple(*c, dtype=dtype) if isinstance(c, tuple | list) else c for c in columns]
-
-    floats, ints = as_sparse(sparse_float_columns, np.float32), as_sparse(sparse_int_columns, np.int64)
-    return Examples(dense_float_columns, floats, ints, example_start, example_end)
+    floats = [_as_sparse(column, np.float32) for column in sparse_float_columns]
+    integers = [_as_sparse(column, np.int64) for column in sparse_int_columns]
+    return Examples(dense_float_columns, floats, integers, example_start, example_end)
 
 
-def _from_triple(indices: Any, values: Any, dense_shape: Any, *, dtype: type) -> Sparse:
+def _as_sparse(column: ColumnLike, dtype: type) -> Sparse:
+    if not isinstance(column, tuple | list):
+        return column
+    indices, values, dense_shape = column
     return Sparse.from_coo(indices, values if len(values) else np.empty(0, dtype), dense_shape)

@@ -17,15 +17,16 @@ def vocabulary(**options):
 
 CASES = [
     (vocabulary(if_empty="b"), ["a", None, "", "a"], [[0], [1], [1], [0]]),
-    (vocabulary(if_empty="b", missing=["a"]), ["a", None], [[], [1]]),
+    (vocabulary(if_empty="b", missing=["a"]), ["a", None], [[1], [1]]),
     (vocabulary(if_empty="b|a", delimiter="|"), ["a|a", None, "|"], [[0, 0], [1, 0], []]),
     (vocabulary(if_empty=["b", "a"]), [["a"], None, [], [""]], [[0], [1, 0], [1, 0], []]),
     (vocabulary(keep_padding=True), [["a", ""], None, [], [""]], [[0, 2], [], [], [2]]),
-    (vocabulary(keep_padding=True, missing=["a"]), [["a", ""], ["b"]], [[2], [1]]),
+    (vocabulary(keep_padding=True, missing=["a"]), [["a", ""], ["b"]], [[2, 2], [1]]),
     (vocabulary(keep_padding=True), ["a", "", None], [[0], [], []]),
     (vocabulary(keep_padding=True), [["a", ""], "", "b", None], [[0, 2], [], [1], []]),
     (vocabulary(dtype="int64", missing=["-1"]), ["007", " +7", "-01", None], [[3], [3], [], []]),
     (vocabulary(dtype="int64", if_empty=7), [None, 8], [[3], [4]]),
+    (vocabulary(dtype="int64", if_empty=7, missing=[-1, 5]), [None, -1, 5], [[3], [], [3]]),
     (sf.Identity(9, if_empty=4), ["1", " ", None, "-1"], [[1], [4], [4], []]),
     (sf.Identity(9, 8, keep_padding=True), [[1, -1], None], [[1, 8], []]),
     (sf.Bucketized([1, 2], fill_missing=1), [0.5, None, float("nan")], [[0], [1], [1]]),

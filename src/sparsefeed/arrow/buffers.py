@@ -5,21 +5,12 @@ import pyarrow as pa
 
 from sparsefeed.runtime.compile import Array
 
-_OFFSET_TYPES = {
-    **{kind.id: np.int32 for kind in (pa.string(), pa.binary(), pa.list_(pa.null()))},
-    **{kind.id: np.int64 for kind in (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))},
-    pa.map_(pa.string(), pa.null()).id: np.int32,
-}
+_SMALL = (pa.string(), pa.binary(), pa.list_(pa.null()), pa.map_(pa.string(), pa.null()))
+_LARGE = (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))
+_OFFSET_TYPES = {kind.id: np.int32 for kind in _SMALL} | {kind.id: np.int64 for kind in _LARGE}
 _TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
-_VIEWS = {pa.string_view().id, pa.binary_view().id}
-_LISTS = (
-    pa.ListType,
-    pa.MapType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
+_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def is_plain_text(kind: pa.DataType) -> bool:
@@ -32,7 +23,7 @@ def is_view(kind: pa.DataType) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS)
+    return isinstance(kind, (*_LISTS, pa.MapType, pa.ListViewType, pa.LargeListViewType))
 
 
 def has_offsets(kind: pa.DataType) -> bool:
@@ -45,6 +36,19 @@ def value_type(kind: pa.DataType) -> pa.DataType:
     return kind if inner is None else value_type(inner)
 
 
+def viewless(kind: pa.DataType) -> pa.DataType:
+    """The type with large text in place of string views, at any depth."""
+    if "_view" not in str(kind):
+        return kind
+    if isinstance(kind, _LISTS) and not pa.types.is_map(kind):
+        return pa.large_list(viewless(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(viewless(field.type)) for field in kind])
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, viewless(kind.value_type))
+    return _VIEWS.get(kind.id, kind)
+
+
 def arrow_offsets(array: pa.Array) -> Array:
     dtype = np.dtype(_OFFSET_TYPES[array.type.id])
     if not len(array):
@@ -54,15 +58,23 @@ def arrow_offsets(array: pa.Array) -> Array:
 
 def stored_numbers(array: pa.Array) -> Array:
     """The integers or floats of an array, without a copy. A null's slot may hold anything."""
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    kind = "i" if pa.types.is_signed_integer(array.type) else "u"
+    if pa.types.is_floating(array.type):
+        kind = "f"
     size = array.type.byte_width
     return np.frombuffer(array.buffers()[1] or b"", f"{kind}{size}", len(array), array.offset * size)
 
 
+def stored_bytes(array: pa.Array) -> Array:
+    """The whole buffer that the offsets of plain text point into."""
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8)
+
+
 def stored_text(array: pa.Array) -> tuple[Array, Array]:
     """The offsets of plain text, from 0, and the bytes between them."""
-    offsets, data = arrow_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
-    return offsets - offsets[0] if offsets[0] else offsets, data[offsets[0] : offsets[-1]]
+    offsets = arrow_offsets(array)
+    data = stored_bytes(array)[offsets[0] : offsets[-1]]
+    return (offsets - offsets[0] if offsets[0] else offsets), data
 
 
 def stored_booleans(array: pa.Array) -> Array:

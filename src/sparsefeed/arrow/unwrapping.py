@@ -3,26 +3,24 @@
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import (
-    has_offsets,
-    is_list,
-    is_plain_text,
-    is_view,
-    validity,
-)
+from sparsefeed.arrow.buffers import has_offsets, is_list, is_plain_text, validity, viewless
 from sparsefeed.arrow.building import TEXT_TYPES
 from sparsefeed.arrow.validation import intact, offsets_within
 from sparsefeed.runtime.compile import Array
 
 
-def plain(array: pa.Array) -> pa.Array:
-    """The array without a dictionary or run-length encoding, or an extension type around text or lists."""
+def plain(array: pa.Array, large: bool = False) -> pa.Array:
+    """The array without a dictionary or run-length encoding, or an extension type around text or lists.
+
+    With `large`, a dictionary's text may outgrow its type. Other views stay, for kernels to read.
+    """
     if isinstance(array, pa.ExtensionArray):  # the storage of a UUID or a period is not its text
         stored = array.storage
         return stored if is_plain_text(stored.type) or is_list(stored.type) else array
     if isinstance(array, pa.DictionaryArray):
-        values = intact(array).dictionary
-        values = values.cast(TEXT_TYPES[values.type]) if is_view(values.type) else values
+        values = without_views(intact(array).dictionary)
+        if large and values.type in TEXT_TYPES:
+            values = values.cast(TEXT_TYPES[values.type])
         return plain(values.take(array.indices))
     if isinstance(array, pa.RunEndEncodedArray):
         from pyarrow.compute import run_end_decode
@@ -38,6 +36,9 @@ def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
         bounds = offsets_within(array, len(values))
         if not array.null_count or not np.diff(bounds)[~validity(array)].any():
             return bounds - bounds[0], values.slice(bounds[0], bounds[-1] - bounds[0])
+    elif isinstance(array, pa.FixedSizeListArray) and not array.null_count:
+        width = array.type.list_size
+        return np.arange(len(array) + 1) * width, array.values.slice(array.offset * width, len(array) * width)
     intact(array)
     if isinstance(array.type, pa.MapType):
         array = array.view(pa.list_(array.values.type))
@@ -47,14 +48,5 @@ def list_items(array: pa.Array) -> tuple[Array, pa.Array]:
 
 def without_views(array: pa.Array) -> pa.Array:
     """Arrow cannot take rows of string views, which Polars gives."""
-    return array.cast(_without_views(array.type)) if "_view" in str(array.type) else array
-
-
-def _without_views(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.large_list(_without_views(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _without_views(kind.value_type))
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+    kind = viewless(array.type)
+    return array if kind == array.type else array.cast(kind)

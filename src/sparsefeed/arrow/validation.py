@@ -10,6 +10,7 @@ from sparsefeed.arrow.buffers import (
     has_offsets,
     is_plain_text,
     is_view,
+    stored_bytes,
     stored_numbers,
     validity,
 )
@@ -20,23 +21,21 @@ from sparsefeed.runtime.memory import INT64
 DAMAGED = "this Arrow array is damaged: its offsets fall, or lie outside its data"
 
 
-def intact(array: pa.Array) -> pa.Array:
-    """The array, once it is sure that its cells lie inside its buffers."""
+def intact(array: pa.Array, used: Array | None = None) -> pa.Array:
+    """The array, once it is sure that its cells, or at least those at `used`, lie inside its buffers."""
     kind = array.type
     if not len(array):
         return array
     if isinstance(array, pa.ExtensionArray):
         intact(array.storage)
     elif isinstance(array, pa.DictionaryArray):
-        values, codes = array.dictionary, dictionary_codes(array)
-        if is_plain_text(values.type) and len(codes) < len(values):  # many blocks may share it
-            offsets = arrow_offsets(values)
-            starts, ends = offsets[:-1].take(codes), offsets[1:].take(codes)
-            _demand(((starts >= 0) & (starts <= ends) & (ends <= _text_size(values))).all())
-        else:
-            intact(values)
+        intact(array.dictionary, dictionary_codes(array))  # many blocks may share it
+    elif is_plain_text(kind) and used is not None and len(used) < len(array):
+        offsets = arrow_offsets(array)
+        starts, ends = offsets[:-1].take(used), offsets[1:].take(used)
+        _demand(((starts >= 0) & (starts <= ends) & (ends <= len(stored_bytes(array)))).all())
     elif is_plain_text(kind):
-        offsets_within(array, _text_size(array))
+        offsets_within(array, len(stored_bytes(array)))
     elif has_offsets(kind):
         offsets = offsets_within(array, len(array.values))
         intact(array.values[offsets[0] : offsets[-1]])
@@ -48,7 +47,10 @@ def intact(array: pa.Array) -> pa.Array:
     elif is_view(kind):
         measured_views(array)
     elif kind.num_fields:
-        _validate(array)
+        try:
+            array.validate(full=True)
+        except pa.ArrowException as error:
+            raise ValueError(f"this Arrow array is damaged: {error}") from None
     return array
 
 
@@ -77,17 +79,6 @@ def dictionary_codes(array: pa.DictionaryArray) -> Array:
     return codes.view(INT64) if codes.itemsize == 8 else codes
 
 
-def _text_size(array: pa.Array) -> int:
-    return len(array.buffers()[2] or b"")
-
-
 def _demand(is_sound: object) -> None:
     if not is_sound:
         raise ValueError(DAMAGED)
-
-
-def _validate(array: pa.Array) -> None:
-    try:
-        array.validate(full=True)
-    except pa.ArrowException as error:
-        raise ValueError(f"this Arrow array is damaged: {error}") from None

@@ -1,7 +1,7 @@
 """Crosses: each row's combinations of values, hashed."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +9,17 @@ import pyarrow as pa
 from sparsefeed.arguments import check_integer
 from sparsefeed.arrow.buffers import value_type
 from sparsefeed.columns.cells.blocks import Cells, by_dictionary, map_blocks
-from sparsefeed.columns.cells.containers import LISTS, flat_cells
-from sparsefeed.columns.cells.integers import integer_items
-from sparsefeed.columns.cells.text import Block
+from sparsefeed.columns.cells.containers import ColumnLike, flat_cells
+from sparsefeed.columns.cells.forms import Form, form_of, forms_of, type_forms
+from sparsefeed.columns.cells.integers import refuse_ids, stored_integers
+from sparsefeed.columns.cells.nesting import Block, cell_items
 from sparsefeed.columns.hashing import tokenize
 from sparsefeed.columns.id_columns import cell_ids
 from sparsefeed.errors import INT64_MAX, BadType, ParseError
 from sparsefeed.kernels.hashing import crosses
 from sparsefeed.kernels.hashing.buckets import UINT64, fill_buckets, fingerprints
+from sparsefeed.kernels.numbers.number_parser import read_numbers
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, empty, index_dtype, readonly
 from sparsefeed.runtime.row_blocks import block_end, cuts, each
@@ -31,7 +34,7 @@ _BLOCK_ENTRIES = 1 << 17
 
 
 def cross(
-    columns: Sequence[Any],
+    columns: Sequence[ColumnLike],
     num_buckets: int,
     *,
     hash_key: int | None = None,
@@ -48,30 +51,34 @@ def cross(
     [0, 2, 2]
     """
     width = check_integer("num_buckets", num_buckets, 0) or INT64_MAX
-    key, max_entries = check_hash_key(hash_key), check_integer("max_entries", max_entries, 0)
+    key = check_hash_key(hash_key)
+    max_entries = check_integer("max_entries", max_entries, 0)
     if not isinstance(columns, list | tuple) or not columns:
         raise BadType(f"columns must be a list of one or more columns, got {type(columns).__name__}")
-    inputs, faults = [], []
+    inputs = []
+    faults = []
     for number, column in enumerate(columns):
         try:
             inputs.append(_whole_keys(column, threads))
         except ParseError as error:
-            error.reason = f"in columns[{number}], {error.reason}"
+            error.reason = f"in columns[{number}], " + error.reason
             faults.append(error)
     if faults:
         raise min(faults, key=lambda error: error.row or 0)
-    if len(shapes := {keys.shape[:-1] for keys in inputs}) > 1:
-        raise ValueError(f"columns must have the same rows, got {[keys.shape[:-1] for keys in inputs]}")
+    shapes = [keys.shape[:-1] for keys in inputs]
+    if len(set(shapes)) > 1:
+        raise ValueError(f"columns must have the same rows, got {shapes}")
     product = Product.of(inputs)
-    product.check(max_entries, "raise max_entries")
+    product.check(max_entries, "raise " + option("max_entries"))
     x = product.ids(key, width, threads)
-    return assemble(x.offsets, x.indices, None, (*shapes.pop(), width))
+    return assemble(x.offsets, x.indices, None, (*shapes[0], width))
 
 
 def check_hash_key(hash_key: int | None) -> int:
     """The key's 64 bits as a signed integer. As in TensorFlow, 0 means the default."""
     key = 0 if hash_key is None else check_integer("hash_key", hash_key, -(2**63), 2**64 - 1)
-    return (key + 2**63) % 2**64 - 2**63 or DEFAULT_HASH_KEY
+    signed = (key + 2**63) % 2**64 - 2**63
+    return signed or DEFAULT_HASH_KEY
 
 
 def as_keys(offsets: Array, keys: Array) -> Sparse:
@@ -104,12 +111,13 @@ class Product(NamedTuple):
             row = int(self.sizes.argmax())
             raise ParseError(
                 f"the cross would have {self.total:,.0f} entries, over the limit of {max_entries:,}, and "
-                f"this row has the most: {self.describe(row)}; shorten the lists, or {remedy}",
+                f"this row has the most: {self.describe(row)}; shorten the lists, or " + remedy,
                 row=row,
             )
 
     def ids(self, hash_key: int, width: int, threads: int | None) -> Sparse:
-        rows, total = len(self.sizes), int(self.total)
+        rows = len(self.sizes)
+        total = int(self.total)
         dtype = index_dtype(rows, width, total)
         ids = empty(total, dtype)
         are_single = total == rows and self.largest == 1  # each input has one key in each row
@@ -118,7 +126,8 @@ class Product(NamedTuple):
             return assemble(offsets.astype(dtype, copy=False), ids, None, (rows, width))
 
         offsets = empty(rows + 1, dtype)
-        offsets[0], offsets[1:] = 0, self.sizes
+        offsets[0] = 0
+        offsets[1:] = self.sizes
         np.cumsum(offsets, out=offsets)
 
         def fill(start: int, stop: int) -> None:
@@ -142,39 +151,41 @@ def _fill(
     inputs: Sequence[Sparse], sizes: Array, hash_key: int, width: int, ids: Array, are_single: bool
 ) -> Array:
     """Fill in all the ids, and return their offsets."""
-    offsets, hashes = inputs[0].offsets, empty(len(inputs[0].indices), UINT64)
+    offsets = inputs[0].offsets
+    hashes = empty(len(inputs[0].indices), UINT64)
     hashes.fill(hash_key % 2**64)
     crosses.fold_each(readonly(inputs[0].indices), hashes)
     for keys in inputs[1:]:
         if are_single:
             crosses.fold_each(readonly(keys.indices), hashes)
             continue
-        result = empty(len(offsets), INT64), empty(len(ids), UINT64)
+        folded = empty(len(offsets), INT64), empty(len(ids), UINT64)
         scratch = empty(len(keys.indices), UINT64)
-        crosses.fold(offsets, hashes, keys.offsets, readonly(keys.indices), sizes, scratch, *result)
-        offsets, hashes = result
+        crosses.fold(offsets, hashes, keys.offsets, readonly(keys.indices), sizes, scratch, *folded)
+        offsets, hashes = folded
     fill_buckets(hashes, width, ids)
     return offsets
 
 
-def single_keys(block: Block) -> Sparse | None:
-    """The quick way to `_text_keys`, for Arrow's plain text."""
-    x = None if isinstance(block, list) else cell_ids(block, None)
-    return None if x is None else as_keys(x.offsets, x.indices)
-
-
 def _text_keys(block: Block) -> Sparse:
-    if (keys := single_keys(block)) is not None:
-        return keys
+    """The fingerprints of whole cells and items."""
+    x = None if isinstance(block, list) else cell_ids(block, None)
+    if x is not None:
+        return as_keys(x.offsets, x.indices)
     offsets, tokens = tokenize(block, None)
     return as_keys(offsets, fingerprints(tokens))
 
 
 def _integer_keys(block: Block) -> Sparse:
-    return as_keys(*integer_items(block, wrap=True).with_offsets())
+    if (stored := stored_integers(block, wrap=True)) is not None:
+        return as_keys(*stored.with_offsets())
+    offsets, tokens = tokenize(block, None, strip=True)
+    values, bad = read_numbers(tokens, INT64)
+    refuse_ids(tokens, bad, offsets)
+    return as_keys(offsets, values)
 
 
-def _whole_keys(column: Any, threads: int | None) -> Sparse:
+def _whole_keys(column: ColumnLike, threads: int | None) -> Sparse:
     if isinstance(column, Sparse):
         x = checked(column, threads)
         check_ids("cross", x.values)
@@ -196,13 +207,16 @@ def _holds_integers(cells: Cells) -> bool:
     """Whether the column holds integers, which a cross takes as they are and not as text."""
     if not isinstance(cells, list):
         return pa.types.is_integer(value_type(cells.type))
-    items, types = cells, set(map(type, cells))
-    while any(issubclass(kind, LISTS) for kind in types):
-        items = [item for cell in items for item in (cell if isinstance(cell, LISTS) else (cell,))]
-        types = set(map(type, items))
-    if not any(issubclass(kind, int | np.integer) for kind in types):
+    forms = type_forms(cells)
+    if Form.LIST in forms:
+        offsets, items = cell_items(cells)
+        if offsets is not None:
+            return _holds_integers(items)
+    if Form.UNREADABLE in forms or {Form.INTEGER, Form.FLOAT} <= forms:
+        forms = forms_of(cells)
+    if Form.INTEGER not in forms:
         return False
-    texts = any(issubclass(kind, str | bytes) for kind in types)
-    if texts and any(isinstance(item, str | bytes) and item for item in items):
+    texts = (item for item in cells if form_of(item) in (Form.TEXT, Form.BYTES))
+    if Form.DIGITS in forms or (forms & {Form.TEXT, Form.BYTES} and any(texts)):
         raise BadType("a column mixes text and integers, which cross differently; convert it to one of them")
     return True

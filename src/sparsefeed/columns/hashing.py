@@ -1,13 +1,13 @@
 """Tags to hashed ids."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from sparsefeed.arguments import check_integer, literal
 from sparsefeed.columns.cells.blocks import by_dictionary, map_blocks
-from sparsefeed.columns.cells.containers import flat_cells
+from sparsefeed.columns.cells.containers import ColumnLike, flat_cells
+from sparsefeed.columns.cells.nesting import within
 from sparsefeed.columns.cells.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.columns.id_columns import cell_ids
 from sparsefeed.errors import BadType
@@ -17,6 +17,7 @@ from sparsefeed.kernels.hashing.buckets import buckets, fingerprints
 from sparsefeed.kernels.hashing.siphash import salted_hashes
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.tokenizer import Delimiters, delimiters, mark, split
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32_MAX
 from sparsefeed.runtime.pile import Pile
@@ -28,7 +29,7 @@ ReadItems = Callable[[Block], tuple[Array | None, Spans]]
 
 
 def hash_tokens(
-    column: Any,
+    column: ColumnLike,
     num_buckets: int,
     delimiter: Delimiter = "|",
     *,
@@ -47,7 +48,8 @@ def hash_tokens(
     ((3, 1000), [0, 2, 2, 3])
     """
     num_buckets = check_integer("num_buckets", num_buckets)
-    at, key = as_delimiters(delimiter), check_salt(salt)
+    at = as_delimiters(delimiter)
+    key = check_salt(salt)
     is_plain = not strip and key is None
     if threads is not None:
         check_integer("threads", threads)
@@ -61,8 +63,10 @@ def hash_tokens(
         return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
     cells, shape = flat_cells(column)
-    x = cell_ids(cells, num_buckets, threads) if is_plain and not at and not isinstance(cells, list) else None
-    return build(map_blocks(by_dictionary(hash_block), cells, threads) if x is None else [(x, 1)], shape)
+    are_ids = is_plain and not at and not isinstance(cells, list)
+    if are_ids and (x := cell_ids(cells, num_buckets, threads)) is not None:
+        return build([(x, 1)], shape)
+    return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
 
 
 def plain_ids(
@@ -80,30 +84,32 @@ def plain_ids(
         offsets, tokens = split_items(lists, items, None)
         return matrix(offsets, buckets(fingerprints(tokens), num_buckets), None, num_buckets)
     offsets, marked = mark(items, at)
-    return matrix(_within(lists, offsets), hashed_ids(marked, num_buckets), None, num_buckets)
+    return matrix(within(lists, offsets), hashed_ids(marked, num_buckets), None, num_buckets)
 
 
-def _request_ids(block: list[Any], at: Delimiters | None, num_buckets: int) -> Sparse | None:
+def _request_ids(block: Block, at: Delimiters | None, num_buckets: int) -> Sparse | None:
     """All stages in one call, for the few cells of a request. Else `None`."""
     at = at or delimiters()
     if at.every_byte or len(at.long) or num_buckets > INT32_MAX:
         return None
     data = short_text(block)
     found = data and short_ids(data, len(block), at.ranges, num_buckets)
-    return assemble(found[0], found[1], None, (len(block), num_buckets)) if found else None
+    if not found:
+        return None
+    offsets, ids = found
+    return assemble(offsets, ids, None, (len(block), num_buckets))
 
 
-def fingerprint64(column: Any, *, threads: int | None = None) -> Array:
+def fingerprint64(column: ColumnLike, *, threads: int | None = None) -> Array:
     """FarmHash's Fingerprint64 of each whole cell, as uint64 in the column's shape. Missing counts as `""`.
 
     >>> sf.fingerprint64([""]).tolist()
     [11160318154034397263]
     """
     cells, shape = flat_cells(column)
+    blocks = map_blocks(lambda block: fingerprints(cell_spans(block, "fingerprint64")), cells, threads)
     pile = Pile()
-    for hashes, share in map_blocks(
-        lambda block: fingerprints(cell_spans(block, "fingerprint64")), cells, threads
-    ):
+    for hashes, share in blocks:
         pile.add(hashes, share)
     return pile.finish().reshape(shape)
 
@@ -113,7 +119,7 @@ def check_salt(salt: Sequence[int] | None) -> tuple[int, int] | None:
     if salt is None:
         return None
     if not isinstance(salt, list | tuple | np.ndarray) or len(salt) != 2:
-        raise BadType(f"salt must be two integers (k0, k1), got {salt!r}")
+        raise BadType(option("salt") + f" must be two integers (k0, k1), got {salt!r}")
     return check_integer("salt", salt[0], -(2**63)), check_integer("salt", salt[1], -(2**63))
 
 
@@ -141,13 +147,9 @@ def split_items(
     """As `tokenize`, from what `item_spans` gives."""
     if at is not None:
         inner, tokens = split(tokens, at)
-        offsets = _within(offsets, inner)
+        offsets = within(offsets, inner)
     if strip or at is None:
         inner, tokens = (tokens.trimmed() if strip else tokens).without_empty()
-        offsets = _within(offsets, inner)
+        offsets = within(offsets, inner)
     assert offsets is not None
     return offsets, tokens
-
-
-def _within(rows: Array | None, offsets: Array) -> Array:
-    return offsets if rows is None else offsets.take(rows)

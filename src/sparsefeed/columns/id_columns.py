@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import arrow_offsets, is_plain_text, is_view
+from sparsefeed.arrow.buffers import arrow_offsets, is_plain_text, is_view, stored_bytes
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels.fused.single_ids import fill_cell_ids
 from sparsefeed.runtime.compile import Array
@@ -31,17 +31,18 @@ def cell_ids(
         return None
     if getattr(cells, "num_chunks", 1) > 1 + rows // _SMALL_CHUNK:
         return None
-    offsets, ids = empty(rows + 1, INT32), empty(rows, INT32 if num_buckets else INT64)
+    ids = empty(rows, INT32 if num_buckets else INT64)
+    offsets = empty(rows + 1, INT32)
     offsets[0] = 0
 
     def fill(start: int, stop: int) -> bool:
-        part = cells if stop - start == rows else cells[start:stop]
-        return _fill(getattr(part, "chunks", [part]), num_buckets or 0, start, offsets[start + 1 :], ids)
+        block = cells if stop - start == rows else cells[start:stop]
+        return _fill(getattr(block, "chunks", [block]), num_buckets or 0, start, offsets[start + 1 :], ids)
 
     bounds = [0, rows] if threads == 1 else cuts(rows, _ROW_BYTES * rows, threads)
     if not all(each(fill, bounds, threads)):
         return None
-    close_gaps(offsets, bounds, range(rows), ids)  # each stretch began as if no row before it were empty
+    close_gaps(offsets, bounds, range(rows), ids)  # each block began as if no row before it were empty
     return assemble(offsets, ids[: offsets[-1]], None, (rows, num_buckets or INT64_MAX))
 
 
@@ -52,7 +53,7 @@ def _fill(chunks: Sequence[pa.Array], num_buckets: int, first: int, row_ends: Ar
             data = np.frombuffer(buffers[0], np.uint8, 16 * len(chunk), 16 * chunk.offset)
             bounds = data.view(INT32)
         else:
-            data, bounds = np.frombuffer(buffers[1] or b"", np.uint8), arrow_offsets(chunk)
+            data, bounds = stored_bytes(chunk), arrow_offsets(chunk)
         valid = np.frombuffer(bitmap if chunk.null_count else b"", np.uint8)
         if len(valid) and 8 * len(valid) < chunk.offset + len(chunk):
             return False

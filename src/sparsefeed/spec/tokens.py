@@ -2,25 +2,28 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import map_blocks
-from sparsefeed.columns.cells.containers import flat_cells
+from sparsefeed.columns.cells.containers import Cells, ColumnLike, flat_cells
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.hashing.token_table import TokenTable
 from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32
+
+Token: TypeAlias = Any  # a string, or bytes that are not UTF-8
 
 _SHOWN = 5
 
 
-class Tokens(Sequence[Any]):
+class Tokens(Sequence[Token]):
     """Reads like a list of strings, with bytes for any that are not UTF-8. `array` is large binary."""
 
     def __init__(self, array: pa.Array) -> None:
@@ -28,7 +31,7 @@ class Tokens(Sequence[Any]):
         self.array = array
 
     @staticmethod
-    def of(name: str, column: Any) -> "Tokens":
+    def of(name: str, column: ColumnLike) -> "Tokens":
         """The argument `name`: any column of text or integers."""
         if isinstance(column, Tokens):
             return column
@@ -39,9 +42,10 @@ class Tokens(Sequence[Any]):
                 table.add(spans, hashes)
                 if table.size - first < spans.size:
                     repeated = table.find(spans, hashes, INT32) != np.arange(first, first + spans.size)
-                    raise ValueError(f"{name} lists {quoted(spans.text_at(int(repeated.argmax())))} twice")
-        except (TypeError, ParseError) as error:
-            raise BadType(f"{name} must be a list of strings or integers: {error}") from None
+                    token = spans.text_at(int(repeated.argmax()))
+                    raise ValueError(option(name) + f" lists {quoted(token)} twice")
+        except (BadType, ParseError) as error:
+            raise BadType(option(name) + f" must be a list of strings or integers: {error}") from None
         tokens = Tokens(table.tokens_at(table.places()))
         tokens.table = table
         return tokens
@@ -57,27 +61,14 @@ class Tokens(Sequence[Any]):
         """-1 for those that are not listed."""
         return self.table.find(tokens, fingerprints(tokens), INT32)
 
-    def blank(self, spans: Spans) -> Spans:
-        """The spans, with those that are listed made empty."""
-        short = np.flatnonzero(spans.ends - spans.starts <= self._longest)
-        if not len(short):
-            return spans
-        listed, ends = short[self.positions(spans.take(short)) >= 0], spans.ends.copy()
-        ends[listed] = spans.starts[listed]
-        return spans._replace(ends=ends)
-
-    @functools.cached_property
-    def _longest(self) -> int:
-        return max(map(len, self.array.to_pylist()), default=0)
-
     def __len__(self) -> int:
         return len(self.array)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Token:
         found = self.array[key]
         return list(Tokens(found)) if isinstance(key, slice) else _decoded(found.as_py())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Token]:
         return map(_decoded, self.array.to_pylist())
 
     def __eq__(self, other: object) -> bool:
@@ -86,11 +77,11 @@ class Tokens(Sequence[Any]):
     def __repr__(self) -> str:
         return repr(list(self)) if len(self) <= _SHOWN else f"<{len(self):,} tokens: {self[:_SHOWN]}...>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Tokens, (self.array,)
 
 
-def _hashed_blocks(cells: Any) -> Iterator[tuple[Spans, Array]]:
+def _hashed_blocks(cells: Cells) -> Iterator[tuple[Spans, Array]]:
     def work(block: Block) -> tuple[Spans, Array]:
         spans = cell_spans(block, "a vocabulary")
         return spans, fingerprints(spans)

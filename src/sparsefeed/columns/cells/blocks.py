@@ -1,7 +1,7 @@
 """Cuts a column into blocks that fit a core's cache, and works through them on threads."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,8 @@ import pyarrow as pa
 from sparsefeed.arrow.buffers import is_view, validity
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.arrow.validation import dictionary_codes, intact
+from sparsefeed.columns.cells.containers import Cells as Cells
+from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.columns.cells.text import Block, TooMuchText, text_bytes
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
@@ -16,7 +18,6 @@ from sparsefeed.runtime.memory import INT32, taken
 from sparsefeed.runtime.threads import in_order
 from sparsefeed.sparse.container import Sparse, assemble
 
-Cells: TypeAlias = list[Any] | pa.ChunkedArray  # as `flat_cells` gives them
 Result = TypeVar("Result")
 
 _SAMPLES = 8
@@ -33,6 +34,8 @@ def map_blocks(
         try:
             return [(work(cut_block(cells, start, stop)), stop / total if total else 1)]
         except ParseError as error:
+            if error.row:  # a check may fail before the next has seen an earlier row
+                run(start, start + error.row)
             error.row = start + (error.row or 0)
             raise
         except TooMuchText:
@@ -50,22 +53,26 @@ def map_blocks(
 
 def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
     """`work`, done once for each value of a dictionary array if that has fewer values than rows."""
-    known: dict[str, Any] = {}  # the last dictionary and its result, which the next block most likely shares
+    # The next block most likely shares the last dictionary, which is held so that its addresses stay its own.
+    last: tuple[object, pa.Array, Sparse] | None = None
 
     def run(block: Block) -> Sparse:
+        nonlocal last
         if not isinstance(block, pa.DictionaryArray):
             return work(block)
         values = block.dictionary
         place = values.offset, len(values), [buffer and buffer.address for buffer in values.buffers()]
-        last_place, _, result = known.get("last", (None, None, None))
-        if place != last_place or values.type.num_fields:
-            if len(values) > len(block):
-                return work(block)
-            try:
-                result = work(values)
-            except ParseError:  # only the rows can tell whether that value is used, and where
-                return work(block)
-            known["last"] = place, values, result
+        if last is not None and not values.type.num_fields:
+            last_place, _, result = last
+            if place == last_place:
+                return _rows_at(result, block)
+        if len(values) > len(block):
+            return work(block)
+        try:
+            result = work(values)
+        except ParseError:  # only the rows can tell whether that value is used, and where
+            return work(block)
+        last = place, values, result
         return _rows_at(result, block)
 
     return run
@@ -73,16 +80,16 @@ def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
 
 def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
     """The row of `x` for each cell's place in its dictionary, with an empty row for a null."""
-    numbers, present = dictionary_codes(cells), validity(cells) if cells.null_count else None
+    codes = dictionary_codes(cells)
     if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
-        offsets, rows = np.arange(len(numbers) + 1, dtype=x.offsets.dtype), x
-        indices, values = taken(x.indices, numbers.astype(INT32, copy=False)), None
+        offsets = np.arange(len(codes) + 1, dtype=x.offsets.dtype)
+        indices, values = taken(x.indices, codes.astype(INT32, copy=False)), None
     else:
-        rows = x[numbers]
+        rows = x[codes]
         offsets, indices, values = rows.offsets, rows.indices, rows.values
-    if present is not None:
-        offsets = offsets[np.concatenate([[0], np.cumsum(present)])]
-    return assemble(offsets, indices, values, (len(cells), rows.shape[-1]))
+    if cells.null_count:
+        offsets = offsets[ranks(validity(cells))]
+    return assemble(offsets, indices, values, (len(cells), x.shape[-1]))
 
 
 def mean_bytes(cells: Cells) -> float:

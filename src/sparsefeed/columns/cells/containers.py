@@ -2,33 +2,43 @@
 
 import contextlib
 import sys
-from decimal import Decimal
+from collections.abc import Callable
 from types import NoneType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
-from sparsefeed.errors import BadType, ParseError
+from sparsefeed.columns.cells.faults import faults_by_row
+from sparsefeed.columns.cells.forms import LISTS as LISTS
+from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, forms_of, text_of, type_form
+from sparsefeed.columns.cells.forms import is_missing as is_missing
+from sparsefeed.columns.cells.forms import is_whole_decimal as is_whole_decimal
+from sparsefeed.columns.cells.nesting import flattened, with_items
+from sparsefeed.errors import BadType
 from sparsefeed.kernels.text.fixed_width import arrow_text
+from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.checks import Shape
 
-LISTS = (list, tuple, np.ndarray)  # the cells that hold several items
+ColumnLike: TypeAlias = Any  # a list, an array or a series, of whichever library
+Cells: TypeAlias = list[Cell] | pa.ChunkedArray
+
+FEW_TEXTS = 512  # so many are quicker as a list
 _NUMBERS = frozenset(map(np.dtype, "bBhHiIqQfd"))
-_FEW_TEXTS = 512  # so many are quicker as a list
+_ALIKE = ({Form.TEXT, Form.BYTES}, {Form.INTEGER, Form.DIGITS, Form.FLOAT})  # one Arrow type holds each set
 
 
-def as_arrow(column: Any) -> tuple[pa.ChunkedArray, Shape]:
+def as_arrow(column: ColumnLike) -> tuple[pa.ChunkedArray, Shape]:
     """The column's cells in row-major order, and its shape. Arrow-backed input is not copied."""
     cells, shape = flat_cells(column)
-    return flat_cells(from_objects(cells))[0] if isinstance(cells, list) else cells, shape
+    return (from_objects(cells) if isinstance(cells, list) else cells), shape
 
 
-def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
+def flat_cells(column: ColumnLike) -> tuple[Cells, Shape]:
     """As `as_arrow`, but Python objects stay in a list, since there are quicker ways to read their text."""
     if isinstance(column, list | tuple | range):
-        return column if type(column) is list else list(column), (len(column),)
+        return (column if type(column) is list else list(column)), (len(column),)
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
     elif is_from(column, "polars", "Series"):  # asked early, since it is slow to say what it lacks
@@ -56,107 +66,69 @@ def flat_cells(column: Any) -> tuple[list[Any] | pa.ChunkedArray, Shape]:
             f"{type(column).__name__}; pass list(column), or [cell] for a single cell"
         )
     array = column if np.ma.isMaskedArray(column) else np.asarray(column)
-    flat = array.reshape(-1)
-    is_fixed = array.dtype.kind in "SU" and not np.ma.isMaskedArray(flat)
-    if is_fixed and len(flat) > _FEW_TEXTS and (texts := arrow_text(flat)) is not None:
-        return pa.chunked_array([texts]), array.shape
-    if (texts := variable_text(flat)) is not None:
-        return pa.chunked_array([texts]), array.shape
-    if array.dtype.kind in "OUST":
-        return flat.tolist(), array.shape
+    return _numpy_cells(array.reshape(-1)), array.shape
+
+
+def _numpy_cells(flat: Array) -> Cells:
+    if flat.dtype.kind in "OUST":
+        are_many_fixed = flat.dtype.kind in "SU" and len(flat) > FEW_TEXTS and not np.ma.isMaskedArray(flat)
+        texts = arrow_text(flat) if are_many_fixed else variable_text(flat)
+        return flat.tolist() if texts is None else pa.chunked_array([texts])
     native = flat.astype(flat.dtype.newbyteorder("="), copy=False)
     is_number = type(native) is np.ndarray and native.dtype in _NUMBERS
     if is_number and (native.dtype.kind != "f" or not np.isnan(native).any()):  # Arrow is slow to see that
-        return pa.chunked_array([arrow_numbers(np.ascontiguousarray(native))]), array.shape
-    return pa.chunked_array([pa.array(native, from_pandas=True)]), array.shape
+        return pa.chunked_array([arrow_numbers(np.ascontiguousarray(native))])
+    return pa.chunked_array([pa.array(native, from_pandas=True)])
 
 
 def variable_text(array: np.ndarray) -> pa.Array | None:
     """The cells of a `StringDType` array, if they are many, none can be missing and Arrow can read them."""
     is_plain = array.dtype.kind == "T" and type(array) is np.ndarray and not hasattr(array.dtype, "na_object")
-    if is_plain and array.size > _FEW_TEXTS:
+    if is_plain and array.size > FEW_TEXTS:
         with contextlib.suppress(pa.ArrowException):  # older versions cannot
             texts = pa.array(array.ravel())
             return texts if isinstance(texts, pa.Array) else None  # Arrow cuts text at 2 GiB
     return None
 
 
-def from_objects(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
-    """Python objects as Arrow, with NaN as null. Where text, integers and lists mix, all become text."""
-    with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
-        array = pa.array(cells, from_pandas=True)
-        kinds = set(map(type, cells)) if pa.types.is_integer(array.type) else ()  # Arrow takes any __int__
-        if all(issubclass(kind, int | np.integer | float | NoneType) for kind in kinds):
-            return array
-    return objects_as_text(cells)
+def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text_of) -> pa.ChunkedArray:
+    """Python objects as one Arrow column. Where no type holds them all, each item is as `spell` gives it."""
+    offsets = None
+    items = cells
+    types = set(map(type, cells)) - {NoneType}
+    if Form.LIST in map(type_form, types):
+        offsets, items = flattened(cells, arrays=False)
+        types = set(map(type, items)) - {NoneType}
+    forms = (forms_of(items) if len(types) > 1 else set(map(type_form, types))) - {Form.MISSING}
+    if len(forms) < 2 or any(forms <= alike for alike in _ALIKE):
+        if len(types) > 1 and any(issubclass(kind, np.number) for kind in types):
+            cells = [with_items(cell, _widened) for cell in cells]  # or one width would be forced on all
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
+            return as_arrow(pa.array(cells, from_pandas=True))[0]
+    with faults_by_row(offsets):
+        array = arrow_bytes(items, spell)
+    if Form.BYTES not in forms_of(items):
+        array = array.view(pa.large_string())
+    if offsets is not None:
+        array = pa.LargeListArray.from_arrays(arrow_numbers(offsets), array)
+    return pa.chunked_array([array])
 
 
-def objects_as_text(cells: list[Any]) -> pa.Array:
-    """Text, integers and lists of them as bytes, or as lists of bytes if any cell is a list."""
-    if any(isinstance(cell, LISTS) for cell in cells):
-        texts = [list(_texts(cell, row)) for row, cell in enumerate(cells)]
-        return pa.array(texts, pa.large_list(pa.large_binary()))
-    return pa.array([next(_texts(cell, row)) for row, cell in enumerate(cells)], pa.large_binary())
+def _widened(item: Cell) -> Cell:
+    return item.item() if isinstance(item, np.number) else item
 
 
-def is_from(value: Any, module: str, *kinds: str) -> bool:
+def is_from(value: object, module: str, *kinds: str) -> bool:
     """Whether it is of one of these classes of a library, which is not imported just to ask."""
     library = sys.modules.get(module)
     return library is not None and isinstance(value, tuple(getattr(library, kind, ()) for kind in kinds))
 
 
-def is_missing(cell: Any) -> bool:
-    if isinstance(cell, float | np.floating):
-        return bool(cell != cell)
-    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
-
-
-def is_whole_decimal(cell: Any) -> bool:
-    """As databases give integers that may not fit 64 bits."""
-    return isinstance(cell, Decimal) and cell.as_tuple().exponent == 0
-
-
-def not_text(kind: Any) -> str:
-    """Why floats, booleans and dates are refused, and the remedy."""
-    reason = (
-        f"a value of type {kind} has no one spelling as text; convert the column to text or integers first"
-    )
-    if "float" in str(kind) or str(kind) == "double":
-        reason += (
-            " (7.0 would not hash as 7; ids that became floats have lost digits if they are long, so read "
-            "them again as integers: in pandas as 'Int64', or with dtype_backend='numpy_nullable')"
-        )
-    return reason
-
-
-def _texts(cell: Any, row: int) -> Any:
-    """The bytes of a cell, or of each item in it."""
-    if isinstance(cell, LISTS):
-        for item in cell:
-            yield from _texts(item, row)
-    elif isinstance(cell, str):
-        try:
-            yield cell.encode()
-        except UnicodeEncodeError:
-            reason = "this text holds a lone surrogate; decode its source with the right encoding"
-            raise ParseError(reason, row=row, token=cell) from None
-    elif isinstance(cell, bytes | bytearray):
-        yield bytes(cell)
-    elif isinstance(cell, int | np.integer) and not isinstance(cell, bool | np.timedelta64):
-        yield b"%d" % cell
-    elif is_whole_decimal(cell):
-        yield b"%d" % int(cell)
-    elif is_missing(cell):
-        yield None
-    else:
-        raise ParseError(not_text(type(cell).__name__), row=row, token=str(cell))
-
-
-def nested_lists_as_axes(column: Any) -> Any:
+def nested_lists_as_axes(column: ColumnLike) -> ColumnLike:
     """For operations that take a tensor of texts: nested Python lists are its axes."""
     if not isinstance(column, list | tuple) or not column or not isinstance(column[0], list | tuple):
         return column
     array = np.array(column, dtype=object)
-    if any(isinstance(cell, LISTS) for cell in array.flat):
+    if Form.LIST in forms_of(array.ravel().tolist()):
         raise ValueError("nested lists stand for axes here, so they must be equally long; flatten them")
     return array

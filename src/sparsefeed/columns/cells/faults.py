@@ -1,11 +1,13 @@
 """From the spans that a kernel refused to the first fault of each row, with its remedy."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from sparsefeed import remedies
 from sparsefeed.errors import INT64_MAX, ParseError, quoted
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
@@ -35,7 +37,7 @@ class Faults:
     def add(self, bad: Array, tokens: Spans, offsets: Array | None, explain: Callable[[int], str]) -> None:
         """`bad` are rising numbers of `tokens`, which are one per row or divided among rows by `offsets`."""
         if len(bad):
-            rows = bad if offsets is None else offsets.searchsorted(bad, side="right") - 1
+            rows = _rows(bad, offsets)
             self._refusals.append(_Refusal(rows, bad, tokens.text_at, tokens.starts.item, explain))
 
     def rows(self) -> Array:
@@ -47,8 +49,9 @@ class Faults:
         for refusal in self._refusals:
             at = refusal.rows.searchsorted(refusal.rows.dtype.type(row))
             if at < len(refusal.rows) and refusal.rows[at] == row:
-                found.append((refusal, int(refusal.numbers[at])))
-        refusal, number = min(found, key=lambda fault: fault[0].place(fault[1]))
+                number = int(refusal.numbers[at])
+                found.append((refusal.place(number), refusal, number))
+        _, refusal, number = min(found, key=lambda fault: fault[0])
         return ParseError(refusal.explain(number), row=int(row), token=refusal.token(number))
 
     def raise_first(self) -> None:
@@ -58,10 +61,27 @@ class Faults:
 
 def refusal(reason: str, token: str | None, bad: Array, offsets: Array | None = None) -> ParseError:
     """The error of the first `bad` item. Items are one per row, or divided among rows by `offsets`."""
-    rows = bad if offsets is None else offsets.searchsorted(bad, side="right") - 1
+    rows = _rows(bad, offsets)
     error = ParseError(reason, row=int(rows[0]), token=token)
     error.bad_rows = rows
     return error
+
+
+@contextlib.contextmanager
+def faults_by_row(offsets: Array | None) -> Iterator[None]:
+    """Moves an error from the items at fault to the rows among which `offsets` divide them."""
+    try:
+        yield
+    except ParseError as error:
+        error.bad_rows = _rows(
+            np.array([error.row or 0]) if error.bad_rows is None else error.bad_rows, offsets
+        )
+        error.row = int(error.bad_rows[0])
+        raise
+
+
+def _rows(items: Array, offsets: Array | None) -> Array:
+    return items if offsets is None else offsets.searchsorted(items, side="right") - 1
 
 
 def number_fault(
@@ -71,12 +91,11 @@ def number_fault(
     if not text:
         return f"the {what} is missing; complete the entry or remove it"
     if decimal != "." and "." in text:
-        return (
-            f"the {what} has a point, but decimal={decimal!r}; remove separators of thousands, or that option"
-        )
+        stated = remedies.option("decimal", decimal, "Csv")
+        return f"the {what} has a point, but " + stated + "; remove separators of thousands, or that option"
     if NUMBER.fullmatch(text.replace(decimal, ".")):
-        remedy = f'pass {option}="float64"' if option else "correct it"
-        return f"the {what} is not a whole number that fits {dtype}; {remedy}"
+        remedy = "pass " + remedies.option(option, "float64") if option else "correct it"
+        return f"the {what} is not a whole number that fits {dtype}; " + remedy
     if NUMBER.fullmatch(text.replace(",", ".", 1)):
         return f"the {what} {quoted(text)} has a comma; write numbers with a decimal point"
     return f"the {what} {quoted(text)} is not a number; write it like 3, -0.5 or 1e-3"
@@ -90,12 +109,14 @@ def index_fault(
         found = f"{quoted(text)} is not a whole number" if text else "is missing"
         return f"the {what} {found}; write it in digits alone"
     if not text.strip("+-0") and base:
-        return f"the {what} is 0, but index_base=1; pass index_base=0 if the data counts from 0"
+        remedy = "pass " + remedies.option("index_base", 0) + " if the data counts from 0"
+        return f"the {what} is 0, but " + remedies.option("index_base", 1) + "; " + remedy
     if text.startswith("-") and text.strip("-0"):
         return f"the {what} is negative; they count from {base}"
     if width is None or width == INT64_MAX:
         return f"the {what} is over the limit of {INT64_MAX - 1 + base}; map such ids to a smaller range"
-    remedy = f"raise {option}"
+    remedy = "raise " + remedies.option(option)
     if what == "index" and not base and text.lstrip("+0") == str(width):
-        remedy += ", or read with index_base=1 if the data counts from 1"
-    return f"the {what} is over {width - 1 + base}, the highest that {option}={width} allows; {remedy}"
+        remedy += ", or read with " + remedies.option("index_base", 1) + " if the data counts from 1"
+    limit = f"{width - 1 + base}, the highest that " + remedies.option(option, width) + " allows"
+    return f"the {what} is over " + limit + "; " + remedy

@@ -1,6 +1,6 @@
 """A block of cells as spans of text."""
 
-from typing import Any, TypeAlias
+import contextlib
 
 import numpy as np
 import pyarrow as pa
@@ -8,27 +8,24 @@ import pyarrow as pa
 from sparsefeed.arrow.buffers import (
     arrow_offsets,
     has_offsets,
-    is_list,
     is_plain_text,
     is_view,
+    stored_bytes,
     stored_numbers,
 )
-from sparsefeed.arrow.building import arrow_numbers
-from sparsefeed.arrow.unwrapping import list_items, plain
 from sparsefeed.arrow.validation import DAMAGED, intact, measured_views
-from sparsefeed.columns.cells.containers import from_objects, not_text, objects_as_text
-from sparsefeed.columns.cells.number_lists import uniform_numbers
+from sparsefeed.columns.cells.faults import faults_by_row
+from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, arrow_integers, form_of, not_text
+from sparsefeed.columns.cells.nesting import Block as Block
+from sparsefeed.columns.cells.nesting import cell_items
 from sparsefeed.errors import BadType, ParseError
-from sparsefeed.kernels.fused import request as short
+from sparsefeed.kernels.fused import request
 from sparsefeed.kernels.numbers.spelling import LONGEST, integer_spans
 from sparsefeed.kernels.text.spans import MARGIN, MAX_SPAN_BYTES, Spans, from_offsets
 from sparsefeed.kernels.text.string_views import inline_spans
 from sparsefeed.kernels.text.tokenizer import split_lines
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import readonly
-from sparsefeed.sparse.checks import row_of
-
-Block: TypeAlias = list[Any] | pa.Array
 
 _PADDING = "\x01" * MARGIN  # neither a blank nor the byte that ends a cell
 
@@ -45,30 +42,35 @@ def cell_spans(block: Block, operation: str) -> Spans:
     return spans
 
 
-def item_spans(block: Block) -> tuple[Array | None, Spans]:
+def item_spans(block: Block, arrays: bool = True) -> tuple[Array | None, Spans]:
     """A span per cell or, where cells are lists, the offsets of each cell's items and a span per item."""
-    if isinstance(block, list):
-        if block and type(block[0]) is int and (integers := uniform_numbers(block)) is not None:
-            return item_spans(arrow_numbers(integers))
-        if (spans := joined_spans(block)) is not None:
-            return None, spans
-        try:
-            return item_spans(_one_array(from_objects(block)))
-        except ParseError:  # one float makes Arrow call them all floats, so look at the cells themselves
-            return item_spans(_one_array(objects_as_text(block)))
-    array = plain(block)
-    if not is_list(array.type):
-        return None, _text_spans(array)
-    offsets, items = list_items(array)
-    try:
-        inner, spans = item_spans(items)
-    except ParseError as error:
-        error.row = row_of(offsets, error.row or 0)
-        raise
-    return offsets if inner is None else inner[offsets], spans
+    if isinstance(block, list) and (spans := _uniform_spans(block)) is not None:
+        return None, spans
+    offsets, items = cell_items(block, arrays)
+    if offsets is None:
+        return None, _text_spans(arrow_bytes(items) if isinstance(items, list) else items)
+    with faults_by_row(offsets):
+        inner, spans = item_spans(items, arrays=False)
+    return (offsets if inner is None else inner[offsets]), spans
 
 
-def joined_spans(cells: list[Any], only_strings: bool = False) -> Spans | None:
+def single_spans(cells: list[Cell]) -> Spans:
+    """A span for each cell. A list among them is refused by its row."""
+    return _uniform_spans(cells) or _text_spans(arrow_bytes(cells))
+
+
+def _uniform_spans(cells: list[Cell]) -> Spans | None:
+    """Quicker ways to what `text_of` gives, for cells that are all text or all integers."""
+    if (spans := joined_spans(cells)) is not None:
+        return spans
+    array = arrow_integers(cells)
+    if array is None and cells and form_of(cells[0]) in (Form.TEXT, Form.BYTES, Form.MISSING):
+        with contextlib.suppress(pa.ArrowException, UnicodeError):  # told the type, Arrow judges each alone
+            array = pa.array(cells, pa.large_binary(), from_pandas=True)
+    return None if array is None else _text_spans(array)
+
+
+def joined_spans(cells: list[Cell], only_strings: bool = False) -> Spans | None:
     """A span for each of the `joined` cells, unless one holds a NUL."""
     if (text := joined(cells, only_strings)) is None:
         return None
@@ -76,7 +78,7 @@ def joined_spans(cells: list[Any], only_strings: bool = False) -> Spans | None:
     return spans if spans.size == len(cells) else None
 
 
-def joined(cells: list[Any], only_strings: bool = False) -> bytes | None:
+def joined(cells: list[Cell], only_strings: bool = False) -> bytes | None:
     """Python strings and integers between margins, each ended by a NUL: quicker than Arrow. Else `None`."""
     try:
         try:
@@ -84,11 +86,11 @@ def joined(cells: list[Any], only_strings: bool = False) -> bytes | None:
         except TypeError:
             if only_strings:
                 return None
-            if len(cells) > short.MAX_CELLS and next(c for c in cells if type(c) is not str) is not None:
+            if len(cells) <= request.MAX_CELLS:
+                cells = [str(cell) if type(cell) is int else cell for cell in cells]
+            elif next(cell for cell in cells if type(cell) is not str) is not None:
                 return None  # for many integers, bytes or NaN, Arrow is the quicker
-            text = "\0".join(
-                ["" if cell is None else str(cell) if type(cell) is int else cell for cell in cells]
-            )
+            text = "\0".join(["" if cell is None else cell for cell in cells])
         data = f"{_PADDING}{text}\0{_PADDING}".encode()
     except (TypeError, ValueError):
         return None
@@ -98,12 +100,12 @@ def joined(cells: list[Any], only_strings: bool = False) -> bytes | None:
 
 
 def short_text(block: Block) -> bytes | None:
-    """The `joined` cells of a list, if they are few enough for `kernels.short`."""
+    """The `joined` cells of a list, if they are few enough for the kernels of a request."""
     try:
-        data = joined(block) if type(block) is list and 0 < len(block) <= short.MAX_CELLS else None
+        data = joined(block) if type(block) is list and 0 < len(block) <= request.MAX_CELLS else None
     except TooMuchText:
         return None
-    return data if data and len(data) <= short.MAX_BYTES else None
+    return data if data and len(data) <= request.MAX_BYTES else None
 
 
 def text_bytes(array: pa.Array) -> int:
@@ -154,21 +156,16 @@ def _stored_spans(array: pa.Array) -> Spans:
     elif pa.types.is_fixed_size_binary(kind):
         array = intact(array).cast(pa.large_binary())
     elif not is_plain_text(kind):
-        row = int(intact(array).is_null(nan_is_null=True).to_numpy(zero_copy_only=False).argmin())
-        if array[row:].is_null(nan_is_null=True)[0].as_py():
+        are_null = intact(array).is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        if are_null.all():
             return _text_spans(pa.nulls(len(array)))
-        raise ParseError(not_text(kind), row=row, token=str(array[row].as_py()))
+        row = int(are_null.argmin())
+        raise ParseError(not_text(str(kind)), row=row, token=str(array[row].as_py()))
 
-    offsets, data = arrow_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    offsets = arrow_offsets(array)
     if int(offsets[-1]) - int(offsets[0]) > MAX_SPAN_BYTES:
         raise TooMuchText
-    spans = from_offsets(data, offsets)
+    spans = from_offsets(stored_bytes(array), offsets)
     if spans is None:
         raise ValueError(DAMAGED)
     return spans
-
-
-def _one_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(array, pa.ChunkedArray):  # Arrow cuts text at 2 GiB
-        raise TooMuchText
-    return array

@@ -1,141 +1,160 @@
-"""The three ways that features read a block: as tokens, numbers or integers, each less what is missing."""
+"""The ways that features read a block: as tokens, integers, numbers or pairs, each less what is missing."""
 
-import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import is_list, is_plain_text, value_type
-from sparsefeed.columns.cells.faults import INTEGER, NUMBER, number_fault, refusal
-from sparsefeed.columns.cells.integers import Integers, parsed_integers, stored_integers
-from sparsefeed.columns.cells.numbers import cell_floats, python_floats
-from sparsefeed.columns.cells.text import Block, cell_spans, item_spans, short_text
-from sparsefeed.columns.crossing import as_keys, single_keys
+from sparsefeed.arrow.buffers import is_list, validity, value_type
+from sparsefeed.arrow.unwrapping import plain
+from sparsefeed.columns.cells.faults import NUMBER, faults_by_row, number_fault, refusal
+from sparsefeed.columns.cells.integers import Integers, refuse_ids, stored_integers
+from sparsefeed.columns.cells.nesting import Block, all_but, flattened, ranks
+from sparsefeed.columns.cells.numbers import NO_ROWS, cell_floats, number_spans
+from sparsefeed.columns.cells.text import item_spans, short_text
+from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
+from sparsefeed.columns.id_columns import cell_ids
+from sparsefeed.columns.key_values import PairReader
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.fused.request import short_tokens
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.tokenizer import delimiters
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT64
+from sparsefeed.runtime.memory import INT64
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.engine.markers import Markers, truth_values
 from sparsefeed.spec.engine.rows import WrongType, take
-from sparsefeed.spec.tokens import Tokens
+
+Result = TypeVar("Result")
+
+PADDING = -1
+_EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
+_LIST_IT = ", or list it in " + option("missing")
 
 
 class Reader:
-    """`missing` lists the cells and tokens that stand for no value. Numbers match it by value."""
+    """`missing` lists what stands for no value, as `Markers` finds it."""
+
+    if_empty: Sequence[str] | None = None  # what a null gives, which no dictionary holds
 
     def __init__(self, missing: Sequence[str] = (), delimiter: Delimiter = None, strip: bool = False) -> None:
-        self.missing, self.at, self.strip = missing, as_delimiters(delimiter), strip
-        at = self.at or delimiters()
+        self.missing = missing
+        self.markers = Markers(missing, strip)
+        self.at = as_delimiters(delimiter)
+        self.strip = strip
         self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
-        self._ranges, self._are_bytes = at.ranges, not (at.every_byte or len(at.long))
-
-    @functools.cached_property
-    def markers(self) -> Tokens:
-        return Tokens.of("missing", sorted(set(self.missing)))
+        at = self.at or delimiters()
+        self._ranges = None if at.every_byte or len(at.long) else at.ranges
 
     def tokens(self, block: Block) -> tuple[Array, Spans]:
         """The tokens, and the offsets of each row's."""
-        offsets, items = text_items(block)
-        if not self.missing:
-            return split_items(offsets, items, self.at, self.strip)
-        items = self.markers.blank(items.trimmed() if self.strip else items)
-        offsets, tokens = split_items(offsets, items, self.at, self.strip)
-        return (
-            (offsets, tokens) if self.at is None else split_items(offsets, self.markers.blank(tokens), None)
-        )
+        return self._split(*self._items(block))
 
     def hashed_tokens(self, block: Block) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
-        data = short_text(block) if self.is_plain and self._are_bytes else None
-        if data and (found := short_tokens(data, len(block), self._ranges)):
-            return found
+        if self.is_plain and self._ranges is not None:
+            data = short_text(block)
+            if data and (found := short_tokens(data, len(block), self._ranges)):
+                return found
         offsets, tokens = self.tokens(block)
         return offsets, tokens, fingerprints(tokens)
 
-    def keys(self, block: Block) -> Sparse:
-        """The tokens as a cross takes them."""
-        if self.is_plain and not self.at and (keys := single_keys(block)) is not None:
-            return keys
+    def keys(self, block: Block, dtype: str = "text") -> Sparse:
+        """The tokens, or for "int64" the integers, as a cross takes them."""
+        if dtype == "int64":
+            return as_keys(*self.integers(block).with_offsets())
+        are_ids = self.is_plain and not self.at and not isinstance(block, list)
+        if are_ids and (x := cell_ids(block, None)) is not None:
+            return as_keys(x.offsets, x.indices)
         offsets, _, hashes = self.hashed_tokens(block)
         return as_keys(offsets, hashes)
 
+    def keys_with_missing(self, block: Block, dtype: str) -> Sparse:
+        """As `keys`, with that of `""` or -1 for each cell, item or list that is missing."""
+        filler = PADDING if dtype == "int64" else _EMPTY_FINGERPRINT
+        offsets, items = flattened(block, arrays=False)
+        with faults_by_row(offsets):
+            found = self.keys(items, dtype)
+        keys = np.full(len(found), filler)
+        keys[found.offsets[1:] > found.offsets[:-1]] = found.indices
+        if offsets is None:
+            return as_keys(np.arange(len(keys) + 1), keys)
+        if isinstance(block, list):
+            return as_keys(offsets, keys)
+        are_null = ~validity(plain(block))
+        return as_keys(offsets + ranks(are_null), np.insert(keys, offsets[:-1][are_null], filler))
+
     def integers(self, block: Block) -> Integers:
         found = stored_integers(block)
-        if found is None:
-            found = parsed_integers(*self.tokens(block))
-        if self.missing:
-            markers = [int(text) for text in self.missing if INTEGER.fullmatch(text) and len(text) <= 20]
-            markers = [marker for marker in markers if -(2**63) <= marker < 2**63]
-            return found.where(~np.isin(found.values, np.array(markers, INT64)))
-        return found
+        if found is not None:
+            return found.where(~self.markers.among(found.values, INT64)) if self.missing else found
+        offsets, tokens = self._split(*self._items(block))
+        values, bad = read_numbers(tokens, INT64)
+        listed = self.markers.listed(tokens, values, bad) if self.missing else NO_ROWS
+        refuse_ids(tokens, np.setdiff1d(bad, listed) if len(bad) else bad, offsets)
+        found = Integers(offsets, values)
+        return found.where(all_but(listed, len(values))) if len(listed) else found
 
     def numbers(
-        self,
-        block: Block,
-        dtype: np.dtype,
-        decimal: str,
-        what: str = "value",
-        hint: str = ", or list it in missing",
+        self, block: Block, dtype: np.dtype, decimal: str, what: str = "value", hint: str = _LIST_IT
     ) -> Array:
         """A new array with one float per cell, NaN where it is missing."""
-        if isinstance(block, list):
-            if not self.missing and (floats := python_floats(block, dtype)) is not None:
-                return floats
-        elif is_list(block.type):
+        if not isinstance(block, list) and is_list(block.type):
             raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
-        elif is_plain_text(block.type) and decimal == "." and not self.missing:
-            texts = cell_spans(block, what)  # mostly they need no trimming, and only the empty are no numbers
-            values, bad = read_numbers(texts, dtype)
-            if not len(bad) or (texts.starts[bad] == texts.ends[bad]).all():
-                values[bad] = np.nan
-                return values
         try:
             values, bad = cell_floats(block, dtype, decimal)
         except ParseError as error:
             reason = f"the {what} is not a number; convert the column to numbers"
             raise WrongType(reason, row=error.row, token=error.token) from None
+        if self.missing:
+            listed = self.markers.listed(block, values, bad, decimal)
+            values[listed] = np.nan
+            bad = bad[all_but(listed, len(values))[bad]] if len(bad) else bad
         if len(bad):
-            cells = block if len(bad) == len(block) else take(block, bad)
-            texts = cell_spans(
-                list(map(_spelled, cells)) if isinstance(cells, list) else cells, what
-            ).trimmed()
-            truths = truth_values(texts)
-            is_marker = self.markers.positions(texts) >= 0 if self.missing else np.zeros(len(bad), bool)
-            unlisted = (~is_marker & (truths < 0)).nonzero()[0]
-            if len(unlisted):
-                token = texts.text_at(unlisted[0])
+            texts = number_spans(block if len(bad) == len(block) else take(block, bad)).trimmed()
+            values[bad] = truths = truth_values(texts)
+            if truths.min() < 0:
+                token = texts.text_at(int(truths.argmin()))
                 reason = number_fault(token, dtype, what, None, decimal) + hint
                 if decimal == "." and NUMBER.fullmatch(token.replace(",", ".", 1)):
-                    reason = (
-                        f"the {what} has a comma; write a point or, for a CSV file, state Csv(decimal=',')"
-                    )
-                raise refusal(reason, token, bad[unlisted])
-            values[bad] = np.where(is_marker, np.nan, truths)
-        if self.missing:
-            values[self._listed(block, values, decimal)] = np.nan
+                    stated = option("decimal", ",", "Csv")
+                    reason = f"the {what} has a comma; write a point or, for a CSV file, state " + stated
+                raise refusal(reason, token, bad[truths < 0])
         return values
 
-    def _listed(self, block: Block, values: Array, decimal: str) -> Array:
-        """The rows whose number is a marker of missing values."""
-        texts = [text for text in self.missing if NUMBER.fullmatch(text.replace(decimal, "."))]
-        if not texts:
-            return np.empty(0, INT64)
-        markers = cell_spans([text.replace(decimal, ".") for text in texts], "missing")
-        if is_float32(block):
-            return np.isin(values.astype(FLOAT32), read_numbers(markers, FLOAT32)[0]).nonzero()[0]
-        rows = np.isin(values, read_numbers(markers, values.dtype)[0]).nonzero()[0]
-        if values.dtype == FLOAT32 and len(rows):  # 99999999 and 100000000 are one float32
-            exact, words = cell_floats(take(block, rows), FLOAT64, decimal)
-            exact[words] = values[rows[words]]
-            return rows[np.isin(exact, read_numbers(markers, FLOAT64)[0])]
-        return rows
+    def pairs(self, block: Block, reader: PairReader, decimal: str) -> Sparse:
+        """The entries, less those whose value is listed."""
+        if not self.missing:
+            return reader.read(block, decimal)
+        blank, listed = self.markers.blank, self.markers.listed
+        return self._cleared(lambda cells: reader.read(cells, decimal, blank, listed), block)
+
+    def _items(self, block: Block) -> tuple[Array | None, Spans]:
+        """As `item_spans`, empty where they are spelled as a marker."""
+        if not self.missing:
+            return text_items(block)
+        offsets, items = self._cleared(text_items, block)
+        return offsets, self.markers.blank(items.trimmed() if self.strip else items)
+
+    def _split(self, offsets: Array | None, items: Spans) -> tuple[Array, Spans]:
+        offsets, tokens = split_items(offsets, items, self.at, self.strip)
+        if self.missing and self.at is not None:
+            return split_items(offsets, self.markers.blank(tokens), None)
+        return offsets, tokens
+
+    def _cleared(self, read: Callable[[Block], Result], block: Block) -> Result:
+        """`read(block)`, which would refuse a float or a boolean even if it is listed."""
+        try:
+            return read(block)
+        except ParseError:
+            if not (self.missing and isinstance(block, list)):
+                raise
+        return read(self.markers.cleared(block))
 
 
 def text_items(block: Block) -> tuple[Array | None, Spans]:
@@ -148,23 +167,7 @@ def text_items(block: Block) -> tuple[Array | None, Spans]:
         raise WrongType(error.reason, row=error.row, token=error.token) from None
 
 
-def truth_values(texts: Spans) -> Array:
-    """1 for `true` and 0 for `false` in any letter case, and -1 for other text."""
-    positions = _truths().positions(texts)
-    return np.where(positions < 0, -1, positions < 2 ** len("true"))
-
-
-@functools.cache
-def _truths() -> Tokens:
-    cases = (itertools.product(*zip(word, word.upper(), strict=True)) for word in ("true", "false"))
-    return Tokens.of("truths", list(map("".join, itertools.chain(*cases))))
-
-
 def is_float32(block: Block) -> bool:
     if isinstance(block, list):
         return set(map(type, block)) - {type(None)} == {np.float32}
     return value_type(block.type) == pa.float32()
-
-
-def _spelled(cell: object) -> str | bytes:
-    return cell if isinstance(cell, bytes) else str(cell).encode(errors="backslashreplace")

@@ -8,21 +8,28 @@ import pyarrow as pa
 
 from sparsefeed.arguments import as_texts, check_choice, check_flag
 from sparsefeed.arrow.building import arrow_numbers
-from sparsefeed.columns.cells.containers import LISTS, is_missing
+from sparsefeed.columns.cells.forms import Form, form_of
 from sparsefeed.columns.cells.integers import Integers
-from sparsefeed.columns.cells.text import Block, cell_spans
+from sparsefeed.columns.cells.nesting import Block, kept_offsets, ranks
+from sparsefeed.columns.cells.text import cell_spans
 from sparsefeed.columns.hashing import Delimiter
+from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.spec.engine.cell_reader import Reader, text_items
+from sparsefeed.runtime.memory import INT64
+from sparsefeed.spec.engine.cell_reader import PADDING, Reader, text_items
+from sparsefeed.spec.engine.markers import emptied
 
 
-def field_options(dtype: Any, if_empty: Any, keep_padding: Any) -> dict[str, Any]:
+def field_options(dtype: object, if_empty: object, keep_padding: object) -> dict[str, Any]:
     """The options of a `FieldReader`, checked. One value stands for a list of it."""
-    is_single = isinstance(if_empty, str) or not np.iterable(if_empty)
+    if if_empty is not None:
+        is_single = isinstance(if_empty, str) or not np.iterable(if_empty)
+        if_empty = as_texts("if_empty", [if_empty] if is_single else if_empty)
     return {
         "dtype": check_choice("dtype", dtype, ("text", "int64")),
-        "if_empty": None if if_empty is None else as_texts("if_empty", [if_empty] if is_single else if_empty),
+        "if_empty": if_empty,
         "keep_padding": check_flag("keep_padding", keep_padding),
     }
 
@@ -49,49 +56,54 @@ class FieldReader(Reader):
         if_empty: Sequence[str] | None,
         keep_padding: bool,
     ) -> None:
-        super().__init__(missing, delimiter, strip)
-        self.is_plain, self.plain = False, Reader(missing, delimiter, strip)
-        self.dtype, self.if_empty, self.keep_padding = dtype, if_empty, keep_padding
         if keep_padding and delimiter is not None:
-            raise ValueError("keep_padding is for cells that are lists; leave out the delimiter")
+            remedy = "leave out the " + option("delimiter")
+            raise ValueError(option("keep_padding") + " is for cells that are lists; " + remedy)
+        super().__init__(missing, delimiter, strip)
+        self.is_plain = False
+        self.dtype = dtype
+        self.if_empty = if_empty
+        self.keep_padding = keep_padding
 
     def integers(self, block: Block) -> Integers:
-        return self.plain.integers(self._filled(block))
+        return super().integers(self._filled(block, as_integers=True))
 
     def tokens(self, block: Block) -> tuple[Array, Spans]:
         if self.dtype == "int64":
             offsets, values = self.integers(block).with_offsets()
             return offsets, cell_spans(arrow_numbers(values), "a feature")
-        if not self.keep_padding:
-            return self.plain.tokens(self._filled(block))
-        offsets, items = self._items(self._filled(block))
-        if not self.missing:
-            return offsets, items
-        kept = Integers(offsets, np.arange(items.size)).where(self.markers.positions(items) < 0)
-        return kept.with_offsets()[0], items.take(kept.values)
+        block = self._filled(block)
+        return self._given(block) if self.keep_padding else super().tokens(block)
 
-    def _filled(self, block: Block) -> Block:
+    def _filled(self, block: Block, as_integers: bool = False) -> Block:
         if not self.if_empty:
             return block
-        offsets, items = self._items(block)
-        empty, count = offsets[1:] == offsets[:-1], len(self.if_empty)
-        if not empty.any():
+        offsets, items = self._given(block, as_integers)
+        are_empty = offsets[1:] == offsets[:-1]
+        if not are_empty.any():
             return block
+        count = len(self.if_empty)
         both = pa.concat_arrays([items.to_arrow(), cell_spans(list(self.if_empty), "if_empty").to_arrow()])
-        fillers = np.tile(np.arange(items.size, len(both)), np.count_nonzero(empty))
-        order = np.insert(np.arange(items.size), offsets[:-1][empty].repeat(count), fillers)
-        offsets = offsets + count * np.append(0, np.cumsum(empty))
+        fillers = np.tile(np.arange(items.size, len(both)), np.count_nonzero(are_empty))
+        order = np.insert(np.arange(items.size), offsets[:-1][are_empty].repeat(count), fillers)
+        offsets = offsets + count * ranks(are_empty)
         return pa.LargeListArray.from_arrays(arrow_numbers(offsets), both.take(arrow_numbers(order)))
 
-    def _items(self, block: Block) -> tuple[Array, Spans]:
-        """All items of the lists, and the single cells that hold something."""
-        if isinstance(block, list) and not set(map(type, block)).isdisjoint(LISTS):
-            block = [[] if self._is_blank(cell) else cell for cell in block]  # or it would be an empty item
-        offsets, items = text_items(block)
+    def _given(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
+        """All items of the lists, empty where they are listed, and the single cells that hold something."""
+        offsets, items = self._cleared(text_items, block)
         items = items.trimmed() if self.strip else items
-        return items.without_empty() if offsets is None else (offsets, items)
-
-    def _is_blank(self, cell: Any) -> bool:
-        if isinstance(cell, str | bytes):
-            return not (cell.strip() if self.strip and cell.isascii() else cell)
-        return is_missing(cell)
+        if self.missing and as_integers:
+            values, bad = read_numbers(items, INT64)
+            values[bad] = 0
+            listed = self.markers.listed(items, values, bad)
+            items = emptied(items, listed[values[listed] != PADDING])  # TensorFlow drops it, unfilled
+        elif self.missing:
+            items = self.markers.blank(items)
+        if offsets is None:
+            return items.without_empty()
+        if not isinstance(block, list):
+            return offsets, items
+        are_lists = [type(cell) is list or form_of(cell) is Form.LIST for cell in block]
+        kept = np.repeat(are_lists, np.diff(offsets)) | (items.starts < items.ends)
+        return kept_offsets(offsets, kept), items.take(kept)

@@ -5,18 +5,21 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.forms import Form, form_of, type_forms
 from sparsefeed.columns.cells.integers import stored_integers
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, INT64
-from sparsefeed.spec.engine.cell_reader import Reader, truth_values
+from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.spec.engine.markers import truth_values
 from sparsefeed.spec.tokens import Tokens
 
 _READER = Reader(strip=True)
-_HINTS = {"label": ", or list the texts in label_values", "weight": ""}
+_HINTS = {"label": ", or list the texts in " + option("label_values"), "weight": ""}
 
 
 def required_numbers(block: Block, what: str, decimal: str) -> Array:
@@ -30,12 +33,13 @@ def label_positions(block: Block, label_values: Tokens) -> Array:
     positions = label_values.positions(texts)
     if (positions < 0).any():  # each program spells booleans in its own way
         listed = {str(text).lower(): position for position, text in enumerate(label_values)}
-        false, true = (
-            listed.get(word, listed.get(digit, -1)) for word, digit in (("false", "0"), ("true", "1"))
-        )
+        false = listed.get("false", listed.get("0", -1))
+        true = listed.get("true", listed.get("1", -1))
         positions = np.where(positions < 0, np.array([false, true, -1])[truth_values(texts)], positions)
-    if len(bad := (positions < 0).nonzero()[0]):
-        raise refusal(f"the label is not in label_values, {label_values!r}", texts.text_at(bad[0]), bad)
+    bad = np.flatnonzero(positions < 0)
+    if len(bad):
+        reason = "the label is not in " + option("label_values") + f", {label_values!r}"
+        raise refusal(reason, texts.text_at(bad[0]), bad)
     return positions.astype(FLOAT64)
 
 
@@ -45,26 +49,28 @@ def group_ids(block: Block) -> Array:
     if stored is not None and stored.offsets is None:
         return stored.values.copy()
     texts = _required_texts(block, "group")
-    hashes, numbers = fingerprints(texts), read_numbers(texts, INT64)[0]
+    hashes = fingerprints(texts)
+    numbers, _ = read_numbers(texts, INT64)
     spelled = fingerprints(cell_spans(arrow_numbers(numbers), "a group"))
     return np.where(spelled == hashes, numbers, hashes.view(INT64))
 
 
 def _required_texts(block: Block, what: str) -> Spans:
-    if isinstance(block, pa.BooleanArray) or (
-        isinstance(block, list) and {bool, np.bool_} & set(map(type, block))
-    ):
-        cells = block if isinstance(block, list) else block.to_pylist()
-        block = [str(cell).lower() if isinstance(cell, bool | np.bool_) else cell for cell in cells]
+    if isinstance(block, pa.BooleanArray):
+        block = block.to_pylist()
+    if isinstance(block, list) and Form.BOOLEAN in type_forms(block):
+        block = [str(cell).lower() if form_of(cell) is Form.BOOLEAN else cell for cell in block]
     offsets, texts = _READER.tokens(block)
     counts = np.diff(offsets)
-    if len(several := (counts > 1).nonzero()[0]):
+    several = np.flatnonzero(counts > 1)
+    if len(several):
         raise refusal(f"the cell is a list, but a row has one {what}", None, several)
     _refuse_missing(counts == 0, what)
     return texts
 
 
 def _refuse_missing(missing: Array, what: str) -> None:
-    if len(bad := missing.nonzero()[0]):
-        remedy = 'fill it in, or pass on_error="skip"; to score rows, leave out the whole column or key'
-        raise refusal(f"the {what} is missing; {remedy}", None, bad)
+    if missing.any():
+        remedy = "fill it in, or pass " + option("on_error", "skip")
+        remedy += "; to score rows, leave out the whole column or key"
+        raise refusal(f"the {what} is missing; " + remedy, None, np.flatnonzero(missing))
