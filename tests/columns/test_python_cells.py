@@ -49,6 +49,8 @@ FEATURES = [
     sf.Identity(9, 0, missing=[7]),
     sf.Numeric(),
     sf.Numeric(missing=["?", 0.7, "false"]),
+    sf.Bucketized([0.7, 5], length=2),
+    sf.Bucketized([0.7, 5], length=2, fill_missing=1, missing=[0.7]),
     sf.KeyValue(9, missing=["?"]),
     sf.KeyValue(9, dtype="int64", keys="hash"),
     sf.Crossed(CROSS, 1000),

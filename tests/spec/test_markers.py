@@ -20,6 +20,7 @@ TEXT_KINDS = [
     partial(sf.Vocabulary, ["", "2"], keep_padding=True),
     partial(sf.Vocabulary, ["", "2"], keep_padding=True, if_empty="2"),
     crossed,
+    partial(crossed, keep_missing=True),
     partial(crossed, if_empty="a"),
 ]
 INTEGER_KINDS = [
@@ -28,6 +29,7 @@ INTEGER_KINDS = [
     partial(sf.Hashed, 99, dtype="int64"),
     partial(sf.Vocabulary, [4], dtype="int64", if_empty=4),
     partial(crossed, dtype="int64"),
+    partial(crossed, dtype="int64", keep_missing=True),
 ]
 FLOAT_KINDS = [sf.Numeric, partial(sf.Numeric, 3), partial(sf.Bucketized, [1], length=2, fill_missing=0)]
 

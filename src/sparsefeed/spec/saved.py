@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from sparsefeed.arrow.buffers import stored_text
+from sparsefeed.arrow.building import arrow_texts
 from sparsefeed.errors import ParseError
 from sparsefeed.spec import toml
 from sparsefeed.spec.tokens import Tokens
@@ -86,8 +86,7 @@ def _tokens(data: bytes, at: int, listed: _Vocabulary) -> Tokens:
     np.cumsum(lengths, out=offsets[1:])
     if offsets[-1] != len(text):
         raise ValueError
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    return Tokens(pa.Array.from_buffers(pa.large_binary(), listed.size, buffers))
+    return Tokens(arrow_texts(offsets, text, binary=True))
 
 
 def _checked(data: bytes) -> tuple[int, int]:

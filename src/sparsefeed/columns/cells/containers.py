@@ -11,10 +11,7 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import faults_by_row
-from sparsefeed.columns.cells.forms import LISTS as LISTS
 from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, forms_of, text_of, type_form
-from sparsefeed.columns.cells.forms import is_missing as is_missing
-from sparsefeed.columns.cells.forms import is_whole_decimal as is_whole_decimal
 from sparsefeed.columns.cells.nesting import flattened, with_items
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.text.fixed_width import arrow_text

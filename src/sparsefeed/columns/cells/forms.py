@@ -105,10 +105,6 @@ def is_missing(cell: Cell) -> bool:
     return form_of(cell) is Form.MISSING
 
 
-def is_whole_decimal(cell: Cell) -> bool:
-    return form_of(cell) is Form.DIGITS
-
-
 def map_pairs(cell: Cell) -> list[tuple[Cell, Cell]] | None:
     """The entries of a map, or of a list of pairs, which is how pandas gives one. Else `None`."""
     if isinstance(cell, list) or (isinstance(cell, np.ndarray) and cell.ndim):

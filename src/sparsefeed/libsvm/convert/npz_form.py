@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 
 from sparsefeed.arguments import check_integer, check_list
 from sparsefeed.arrow.buffers import stored_text, validity
+from sparsefeed.arrow.building import arrow_texts
 from sparsefeed.errors import quoted
 from sparsefeed.io.output import Output
 from sparsefeed.io.spool import Spool
@@ -198,9 +199,8 @@ class _Archive:
         if f"{name}_indices" in self.names:
             ids = self.take(f"{name}_indices", int(offsets[-1]))
             return id_lists(offsets, ids, None, self.whole("num_labels"))
-        present = np.packbits(self.take(f"{name}_present", count, "biu"), bitorder="little")
-        buffers = present, offsets, self.take(f"{name}_text", int(offsets[-1]))
-        texts = pa.Array.from_buffers(pa.large_string(), count, list(map(pa.py_buffer, buffers)))
+        present = self.take(f"{name}_present", count, "biu")
+        texts = arrow_texts(offsets, self.take(f"{name}_text", int(offsets[-1])), present)
         texts.validate(full=True)
         return texts
 

@@ -7,8 +7,8 @@ from decimal import Decimal
 from types import NoneType
 from typing import Any
 
-from sparsefeed.columns.cells.containers import is_whole_decimal
 from sparsefeed.columns.cells.faults import NUMBER
+from sparsefeed.columns.cells.forms import Form, form_of
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.key_value import KeyValue
@@ -53,7 +53,7 @@ def _is_map(cell: object) -> bool:
 
 
 def _has_spelling(cell: object) -> bool:
-    return isinstance(cell, str | bytes) or type(cell) is int or is_whole_decimal(cell)
+    return isinstance(cell, str | bytes) or type(cell) is int or form_of(cell) is Form.DIGITS
 
 
 def _from_texts(name: str, texts: Counter[str], decimal: str) -> Feature:

@@ -14,11 +14,12 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.outputs import Value
 
 if TYPE_CHECKING:
-    from sparsefeed.spec.kinds.feature import Feature, IdFeature, ListFeature
+    from sparsefeed.spec.kinds.feature import Feature, ListFeature
 
 Keys = Callable[[Rows], Sparse]  # gives what a cross combines
 
@@ -66,10 +67,9 @@ class Encoders(dict[str, Encoder[Any]]):
         return self[name]
 
 
-def column_reader(feature: "IdFeature", work: Callable[[Block], Sparse]) -> Callable[[Rows], Sparse]:
-    """`work` on the feature's column, and on a dictionary only once. That has no value for its nulls."""
-    column = feature.source_column
-    work = work if feature.if_empty else by_dictionary(work)
+def column_reader(column: str, reader: Reader, work: Callable[[Block], Sparse]) -> Callable[[Rows], Sparse]:
+    """`work`, which uses `reader`, on a column. A dictionary is read once, unless its nulls are filled."""
+    work = work if reader.if_empty else by_dictionary(work)
     return lambda rows: rows.read(column, work)
 
 

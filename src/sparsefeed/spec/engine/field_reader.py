@@ -1,12 +1,10 @@
 """Cells read as the fields of a record, which have a type and a default, as in a `tf.train.Example`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arguments import as_texts, check_choice, check_flag
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.forms import Form, form_of
 from sparsefeed.columns.cells.integers import Integers
@@ -22,23 +20,18 @@ from sparsefeed.spec.engine.cell_reader import PADDING, Reader, text_items
 from sparsefeed.spec.engine.markers import emptied
 
 
-def field_options(dtype: object, if_empty: object, keep_padding: object) -> dict[str, Any]:
-    """The options of a `FieldReader`, checked. One value stands for a list of it."""
-    if if_empty is not None:
-        is_single = isinstance(if_empty, str) or not np.iterable(if_empty)
-        if_empty = as_texts("if_empty", [if_empty] if is_single else if_empty)
-    return {
-        "dtype": check_choice("dtype", dtype, ("text", "int64")),
-        "if_empty": if_empty,
-        "keep_padding": check_flag("keep_padding", keep_padding),
-    }
-
-
-def reader_for(missing: Sequence[str], delimiter: Delimiter, strip: bool, **options: Any) -> Reader:
+def reader_for(
+    missing: Sequence[str],
+    delimiter: Delimiter,
+    strip: bool,
+    dtype: str,
+    if_empty: Sequence[str] | None,
+    keep_padding: bool,
+) -> Reader:
     """The plain reader, unless the options ask for more."""
-    if options == field_options("text", None, False):
+    if dtype == "text" and if_empty is None and not keep_padding:
         return Reader(missing, delimiter, strip)
-    return FieldReader(missing, delimiter, strip or options["dtype"] == "int64", **options)
+    return FieldReader(missing, delimiter, strip or dtype == "int64", dtype, if_empty, keep_padding)
 
 
 class FieldReader(Reader):

@@ -8,18 +8,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer, check_list, check_number
-from sparsefeed.arrow.buffers import is_list
-from sparsefeed.arrow.unwrapping import list_items
-from sparsefeed.columns.cells.containers import LISTS, is_missing
-from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.faults import faults_by_row, refusal
+from sparsefeed.columns.cells.nesting import cell_items
 from sparsefeed.columns.cells.text import Block
-from sparsefeed.errors import ParseError
 from sparsefeed.kernels.tensors.feature_ids import bucketize
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.cell_reader import Reader, is_float32
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, without_negative
+from sparsefeed.spec.engine.markers import cells_of_type
 from sparsefeed.spec.engine.rows import take
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.outputs import Ids
@@ -84,7 +82,7 @@ class _Encoder(Encoder[Sparse]):
             self.rounded = self.exact.astype(FLOAT32).astype(FLOAT64)
 
     def _ids(self, block: Block, decimal: str) -> Sparse:
-        offsets, items = _items(block)
+        offsets, items = cell_items(block)
         if offsets is None:
             return self._rows(None, self._buckets(items, decimal))
         lengths = np.diff(offsets)
@@ -92,12 +90,8 @@ class _Encoder(Encoder[Sparse]):
         if len(long):
             reason = f"the cell has {lengths[long[0]]} numbers; raise length from {self.feature.length}"
             raise refusal(reason, None, long)
-        try:
+        with faults_by_row(offsets):
             ids = self._buckets(items, decimal)
-        except ParseError as error:
-            if error.bad_rows is None:
-                raise
-            raise refusal(error.reason, error.token, error.bad_rows, offsets) from None
         return self._rows(offsets, ids)
 
     def _rows(self, offsets: Array | None, ids: Array) -> Sparse:
@@ -125,8 +119,8 @@ class _Encoder(Encoder[Sparse]):
         if not isinstance(block, list):
             return compared(block, is_float32(block))
         ids = compared(block, False)
-        if np.float32 in map(type, block):  # each as in a column of its type, whatever the other cells are
-            narrow = np.flatnonzero([type(cell) is np.float32 for cell in block])
+        narrow = np.flatnonzero(cells_of_type(block, np.float32))  # each as in a column of its type
+        if len(narrow):
             ids[narrow] = compared(take(block, narrow), True)
         return ids
 
@@ -135,12 +129,3 @@ class _Encoder(Encoder[Sparse]):
         boundaries = self.rounded if values.dtype == FLOAT32 else self.exact
         bucketize(values.astype(FLOAT64, copy=False), boundaries, ids)
         return ids
-
-
-def _items(block: Block) -> tuple[Array | None, Block]:
-    if not isinstance(block, list):
-        return list_items(block) if is_list(block.type) else (None, block)
-    if set(map(type, block)).isdisjoint(LISTS):
-        return None, block
-    lists = [cell if isinstance(cell, LISTS) else () if is_missing(cell) else (cell,) for cell in block]
-    return np.cumsum([0, *map(len, lists)]), [item for items in lists for item in items]

@@ -1,27 +1,21 @@
 """Combinations of other features."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from sparsefeed.arguments import (
+    check_choice,
     check_flag,
     check_integer,
     check_list,
     check_text,
 )
-from sparsefeed.arrow.buffers import is_list, validity
-from sparsefeed.columns.cells.containers import is_missing
 from sparsefeed.columns.cells.faults import refusal
-from sparsefeed.columns.cells.text import Block, item_spans
-from sparsefeed.columns.crossing import MAX_ENTRIES, Product, as_keys, check_hash_key
+from sparsefeed.columns.crossing import MAX_ENTRIES, Product, check_hash_key
 from sparsefeed.errors import INT64_MAX, ParseError
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.encoder import (
     Encoder,
     Encoders,
@@ -30,12 +24,10 @@ from sparsefeed.spec.engine.encoder import (
     column_reader,
     cut,
 )
-from sparsefeed.spec.engine.field_reader import field_options
+from sparsefeed.spec.engine.field_reader import reader_for
 from sparsefeed.spec.engine.rows import Rows, WrongType
-from sparsefeed.spec.kinds.feature import Feature, IdFeature, ListFeature, Resolve
+from sparsefeed.spec.kinds.feature import Feature, ListFeature, Resolve, check_if_empty
 from sparsefeed.spec.outputs import Ids
-
-_EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,10 @@ class Column:
 
     def __post_init__(self) -> None:
         check_text("name", self.name)
-        vars(self).update(field_options(self.dtype, self.if_empty, self.keep_padding))
+        check_choice("dtype", self.dtype, ("text", "int64"))
+        vars(self)["keep_padding"] = check_flag("keep_padding", self.keep_padding)
+        if self.if_empty is not None:
+            vars(self)["if_empty"] = check_if_empty("if_empty", self.if_empty)
         if check_flag("keep_missing", self.keep_missing) and (self.if_empty or self.keep_padding):
             raise ValueError("keep_missing says what empty cells and items are; leave out the other options")
 
@@ -119,10 +114,7 @@ class Crossed(ListFeature):
             if isinstance(one, str):
                 inputs.append(others[one])
             elif isinstance(one, Column):
-                options = dataclasses.asdict(one)
-                inputs.append(
-                    _Cells(column=options.pop("name"), missing=self.missing, **options).encoder(others)
-                )
+                inputs.append(_column_encoder(one, self.missing))
             else:
                 inputs.append(_bound_input(one, others.features.__getitem__).check_fitted().encoder(others))
         return _Encoder(self, inputs)
@@ -169,43 +161,13 @@ class _Encoder(Encoder[Sparse]):
         return cut(self.feature, product.ids(self.hash_key, width, 1))
 
 
-@dataclass(frozen=True, repr=False)
-class _Cells(IdFeature):
-    """A `Column` as a feature, whose ids are the keys of its cells."""
-
-    dtype: str
-    keep_missing: bool
-
-    def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        reader = self._reader(None, self.dtype == "int64", "text")
-        column = self.source_column
-        if self.keep_missing:
-            return Encoder([column], lambda rows: rows.read(column, self._with_missing, reader))
-        return Encoder([column], column_reader(self, lambda block: self._keys(block, reader)))
-
-    def _keys(self, block: Block, reader: Reader) -> Sparse:
-        if self.dtype == "int64":
-            return as_keys(*reader.integers(block).with_offsets())
-        return reader.keys(block)
-
-    def _with_missing(self, block: Block, reader: Reader) -> Sparse:
-        """One key for each single cell, each item of a list, and each list that is missing."""
-        found, filler = self._keys(block, reader), -1 if self.dtype == "int64" else _EMPTY_FINGERPRINT
-        if isinstance(block, list) or is_list(block.type):
-            offsets, items = item_spans(block)
-        else:
-            offsets = None
-        if offsets is not None:
-            found = self._keys(items.to_arrow(), reader)
-        keys = np.full(len(found), filler)
-        keys[found.offsets[1:] > found.offsets[:-1]] = found.indices
-        if offsets is None:
-            return as_keys(np.arange(len(keys) + 1), keys)
-        lost = (offsets[1:] == offsets[:-1]) & _missing_cells(block)
-        return as_keys(offsets + np.append(0, np.cumsum(lost)), np.insert(keys, offsets[:-1][lost], filler))
-
-
-def _missing_cells(block: Block) -> Any:
-    if isinstance(block, list):
-        return np.fromiter(map(is_missing, block), bool, len(block))
-    return ~validity(block)
+def _column_encoder(column: Column, missing: Sequence[str]) -> Encoder[Sparse]:
+    """Its ids are the keys of the cells."""
+    reader = reader_for(missing, None, column.dtype == "int64", "text", column.if_empty, column.keep_padding)
+    if column.keep_missing:
+        return Encoder(
+            [column.name], lambda rows: rows.read(column.name, reader.keys_with_missing, column.dtype)
+        )
+    return Encoder(
+        [column.name], column_reader(column.name, reader, lambda block: reader.keys(block, column.dtype))
+    )

@@ -18,7 +18,7 @@ from sparsefeed.errors import BadType, suggestion
 from sparsefeed.remedies import call
 from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
-from sparsefeed.spec.engine.field_reader import field_options, reader_for
+from sparsefeed.spec.engine.field_reader import reader_for
 from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.outputs import AnyOutput
 
@@ -164,8 +164,7 @@ class IdFeature(ListFeature):
         self._reader(delimiter, strip=False)  # which refuses what it cannot split at
 
     def _reader(self, delimiter: Delimiter, strip: bool, dtype: str = "text") -> Reader:
-        options = field_options(dtype, self.if_empty, self.keep_padding)
-        return reader_for(self.missing, delimiter, strip, **options)
+        return reader_for(self.missing, delimiter, strip, dtype, self.if_empty, self.keep_padding)
 
 
 def check_if_empty(name: str, items: object) -> tuple[str, ...]:

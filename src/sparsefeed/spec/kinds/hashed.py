@@ -61,8 +61,8 @@ class _Encoder(Encoder[Sparse]):
         self.reader = reader
         self.is_plain = reader.is_plain and feature.salt is None
         self.is_crossed = False
-        self.read_ids = column_reader(feature, self._hash)
-        self.read_keys = column_reader(feature, reader.keys)
+        self.read_ids = column_reader(feature.source_column, reader, self._hash)
+        self.read_keys = column_reader(feature.source_column, reader, reader.keys)
 
     def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Sparse | None:
         are_single_ids = self.is_plain and self.feature.delimiter is None

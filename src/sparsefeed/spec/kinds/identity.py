@@ -45,7 +45,8 @@ class Identity(IdFeature):
         return Ids(self.num_buckets, self.max_length)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        read = column_reader(self, functools.partial(self._ids, self._reader(self.delimiter, strip=True)))
+        reader = self._reader(self.delimiter, strip=True)
+        read = column_reader(self.source_column, reader, functools.partial(self._ids, reader))
         return Encoder([self.source_column], lambda rows: cut(self, read(rows)))
 
     def _ids(self, reader: Reader, block: Block) -> Sparse:

@@ -57,7 +57,7 @@ class _Encoder(Encoder[Sparse]):
         self.feature = feature
         self.pairs = feature.pairs(width)
         self.delimiters = feature.pair_delimiter + feature.key_value_delimiter
-        self.blank = Reader(feature.missing).markers.blank if feature.missing else None
+        self.reader = Reader(feature.missing, strip=True)
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
         if self.feature.keys == "index":
@@ -66,4 +66,4 @@ class _Encoder(Encoder[Sparse]):
 
     def _entries(self, rows: Rows) -> Sparse:
         decimal = "." if rows.decimal in self.delimiters else rows.decimal
-        return cut(self.feature, rows.read(self.columns[0], self.pairs.read, decimal, self.blank))
+        return cut(self.feature, rows.read(self.columns[0], self.reader.pairs, self.pairs, decimal))

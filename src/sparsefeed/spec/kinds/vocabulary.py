@@ -110,7 +110,7 @@ class Vocabulary(IdFeature):
 
     def learner(self) -> TokenCounts:
         reader = self._reader(self.delimiter, self.strip, self.dtype)
-        return TokenCounts(self.source_column, reader, bool(self.if_empty), self.min_count, self.max_size)
+        return TokenCounts(self.source_column, reader, self.min_count, self.max_size)
 
     def summary(self) -> str:
         size = len(self.tokens or ())
@@ -131,7 +131,7 @@ class _Encoder(Encoder[Sparse]):
         self.reader = reader
         self.width = feature.output.width
         self.table = Tokens.of("tokens", feature.tokens).table
-        self.read = column_reader(feature, self._look_up)
+        self.read = column_reader(feature.source_column, reader, self._look_up)
 
     def cross_keys(self) -> list[Keys]:
         return [lambda rows: ids_as_keys(cut(self.feature, self._with_defaults(rows)))]

@@ -71,14 +71,9 @@ class _Seen(NamedTuple):
 
 
 class TokenCounts(Learner[_Seen]):
-    """`fills` tells whether nulls give tokens, which no dictionary holds."""
-
-    def __init__(
-        self, column: str, reader: Reader, fills: bool, min_count: int, max_size: int | None
-    ) -> None:
+    def __init__(self, column: str, reader: Reader, min_count: int, max_size: int | None) -> None:
         self.column = column
         self.reader = reader
-        self.fills = fills
         self.min_count: int = min_count
         self.max_size = max_size
         self.counter = Counter()
@@ -113,7 +108,11 @@ class TokenCounts(Learner[_Seen]):
 
     def _tokens(self, block: Block) -> _Seen:
         """A short dictionary is read once, and each of its tokens counts as often as it is used."""
-        if isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block) and not self.fills:
+        if (
+            isinstance(block, pa.DictionaryArray)
+            and len(block.dictionary) <= len(block)
+            and not self.reader.if_empty
+        ):
             try:
                 offsets, tokens = self.reader.tokens(block.dictionary)
             except ParseError:  # only the rows can tell whether that value is used, and where
