@@ -63,7 +63,7 @@ def transformed(feature):
 
     def read(cells):
         x = spec.transform({"x": cells})["x"]
-        return x.tolist() if feature.is_dense else rows_of(x)
+        return x.tolist() if isinstance(feature, sf.Numeric) else rows_of(x)
 
     return read
 

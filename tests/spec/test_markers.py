@@ -42,13 +42,13 @@ BY_VALUE += [("1e2", 100), ("false", "FALSE")]
 
 def read(feature, column):
     x = sf.Spec({"x": feature}).transform({"x": column})["x"]
-    return str(x.tolist()) if feature.is_dense else rows_of(x)
+    return str(x.tolist()) if isinstance(feature, sf.Numeric) else rows_of(x)
 
 
 def assert_reads_as_empty(kind, marker, cell):
     feature, other = kind(missing=[marker]), 2 if type(cell) is int else "2"
     shapes = [lambda cell: [cell], lambda cell: [other, cell, None] * 200]
-    if not feature.is_dense:
+    if not isinstance(feature, sf.Numeric):
         shapes.append(lambda cell: [[cell, other], [cell], None])
     for shape in shapes:
         columns = [shape(cell)]
