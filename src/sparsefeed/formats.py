@@ -10,17 +10,22 @@ class Format(NamedTuple):
     title: str
     suffixes: tuple[str, ...]
     first_bytes: tuple[bytes, ...] = ()
-    reader: str = ""  # the module that reads it as a table
+    reader: str = ""  # the module whose `Reader`, a `tables.table_reader.TableReader`, reads it as a table
     writer: str = ""  # the module that writes a spec's batches in it
     libsvm: str = ""  # the module that reads and writes LIBSVM data in it
+    is_text: bool = False  # then other formats' first bytes overrule its suffix
+    random_access: bool = False  # whether its reader jumps about in the file
+    advice: str = "load it, and pass the table"  # for a format without a reader
 
 
 _EXPORT = "sparsefeed.spec.export"
+_JSON_READER = "sparsefeed.tables.json_lines"
+_ZIP_BYTES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TEXT_FORM = "sparsefeed.libsvm.convert.text_form"
 
 _FORMATS = [
-    Format("csv", "CSV", (".csv", ".tsv"), reader="sparsefeed.tables.csv"),
-    Format("json", "JSON Lines", (".jsonl", ".ndjson", ".json"), (b'{"',), "sparsefeed.tables.json_lines"),
+    Format("csv", "CSV", (".csv", ".tsv"), reader="sparsefeed.tables.csv", is_text=True),
+    Format("json", "JSON Lines", (".jsonl", ".ndjson", ".json"), (b'{"',), _JSON_READER, is_text=True),
     Format(
         "parquet",
         "Parquet",
@@ -29,12 +34,13 @@ _FORMATS = [
         reader="sparsefeed.tables.parquet",
         writer=_EXPORT,
         libsvm="sparsefeed.libsvm.convert.parquet_form",
+        random_access=True,
     ),
     Format("libsvm", "LIBSVM", (".svm", ".libsvm", ".svmlight", ".txt"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("ffm", "libffm", (".ffm", ".libffm"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("npz", "an .npz archive", (".npz",), writer=_EXPORT, libsvm="sparsefeed.libsvm.convert.npz_form"),
-    Format("zip", "a spreadsheet or a zip archive", (".zip", ".xlsx"), (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
-    Format("tar", "a tar archive", (".tar", ".tgz")),
+    Format("zip", "a spreadsheet or a zip archive", (".zip", ".xlsx"), _ZIP_BYTES, advice="save it as CSV"),
+    Format("tar", "a tar archive", (".tar", ".tgz"), advice="unpack it, and read the files in it"),
     Format("7z", "a 7z archive", (".7z",)),
     Format("lz4", "LZ4", (".lz4",)),
     Format("feather", "Feather", (".arrow", ".feather"), (b"ARROW1",)),
@@ -55,7 +61,10 @@ COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
 
 def by_suffix(suffix: str) -> Format | None:
     """`suffix` is in lower case, with its dot."""
-    return next((format for format in FORMATS.values() if suffix in format.suffixes), None)
+    for format in FORMATS.values():
+        if suffix in format.suffixes:
+            return format
+    return None
 
 
 def by_first_bytes(start: bytes) -> Format | None:

@@ -108,7 +108,8 @@ def test_shards_get_every_row_once(tmp_path, monkeypatch, suffix, sizes):
     use_block_bytes(monkeypatch, 2000)
     ids = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     for number, part in enumerate(ids):
-        saved({"id": part, "other": part * 7919}, tmp_path / f"{number}{suffix}", row_group_size=400)
+        table = {"id": part, "other": 10**12 + part * 7919}  # text is shared by bytes, so rows are alike
+        saved(table, tmp_path / f"{number}{suffix}", row_group_size=400)
     blocks = list(read_table(tmp_path, ["id"]))
     shares = [block.share for block in blocks]
     assert shares == sorted(shares) and shares[-1] == 1

@@ -2,7 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
+
+from sparsefeed.formats import FORMATS
+from sparsefeed.io.locations import File
 
 _STORED_BLOCK = 1 << 19
 
@@ -11,27 +15,40 @@ class Damaged(Exception):
     """Compressed data that is cut off or corrupt."""
 
 
+class Compressor(Protocol):
+    def compress(self, data: memoryview, /) -> bytes: ...
+
+    def flush(self) -> bytes: ...
+
+
 class Codec(NamedTuple):
-    name: str
-    reader: Callable[[Any], Any]  # from a stream of stored bytes to an object with `readinto`
-    compressor: Callable[[], Any]  # gives an object with `compress` and `flush`
+    name: str  # in the table of formats
+    reader: Callable[[File], "_GzipReader | _MemberReader"]
+    compressor: Callable[[], Compressor]
 
 
 def split_extension(name: str) -> tuple[str, Codec | None]:
     """The lower-case extension of a file's format, and its compression: `.svm` and gzip for `a.SVM.gz`."""
-    extensions = name.replace("\\", "/").rpartition("/")[2].lower().split(".")[1:]
-    codec = _CODECS[extensions.pop()] if extensions and extensions[-1] in _CODECS else None
+    base_name = name.replace("\\", "/").rpartition("/")[2]
+    extensions = base_name.lower().split(".")[1:]
+    codec = _BY_SUFFIX.get(f".{extensions[-1]}") if extensions else None
+    if codec:
+        extensions.pop()
     return f".{extensions[-1]}" if extensions else "", codec
 
 
 class _GzipReader:
-    """isal's reader inflates straight into the caller's buffer, across members, without the GIL."""
+    """isal's private reader, used only here.
 
-    def __init__(self, stored: Any) -> None:
+    It inflates straight into the caller's buffer, across members, without the GIL. The public file
+    classes wrap it in a buffer of their own, and leave no say in how much it reads at a time.
+    """
+
+    def __init__(self, stored: File) -> None:
         from isal import igzip, isal_zlib
 
         self.reader = isal_zlib._GzipReader(stored, _STORED_BLOCK)
-        self.errors: Any = EOFError, igzip.BadGzipFile, isal_zlib.error
+        self.errors: tuple[type[Exception], ...] = EOFError, igzip.BadGzipFile, isal_zlib.error
 
     def readinto(self, buffer: memoryview) -> int:
         try:
@@ -43,21 +60,27 @@ class _GzipReader:
 class _MemberReader:
     """Members one after another. Python's own file classes end quietly at a later member that is damaged."""
 
-    def __init__(self, stored: Any, start: Callable[[], Any], error: type[Exception]) -> None:
-        self.stored, self.start, self.error = stored, start, error
+    def __init__(self, stored: File, start: Callable[[], Any], error: type[Exception]) -> None:
+        self.stored = stored
+        self.start = start  # gives a decompressor for one member
+        self.error = error
         self.member = start()
 
     def readinto(self, buffer: memoryview) -> int:
         while True:
             block = b""
             if self.member.eof:
-                block = self.member.unused_data
-                while not (block := block.lstrip(b"\0")):  # zeros may pad a member
-                    if not (block := self.stored.read(_STORED_BLOCK)):
+                block = self.member.unused_data.lstrip(b"\0")  # zeros may pad a member
+                while not block:
+                    stored = self.stored.read(_STORED_BLOCK)
+                    if not stored:
                         return 0
+                    block = stored.lstrip(b"\0")
                 self.member = self.start()
-            elif self.member.needs_input and not (block := self.stored.read(_STORED_BLOCK)):
-                raise Damaged("it ends before its end marker")
+            elif self.member.needs_input:
+                block = self.stored.read(_STORED_BLOCK)
+                if not block:
+                    raise Damaged("it ends before its end marker")
             try:
                 text = self.member.decompress(block, len(buffer))
             except self.error as error:
@@ -67,37 +90,37 @@ class _MemberReader:
                 return len(text)
 
 
-def _gzip_compressor() -> Any:
+def _gzip_compressor() -> Compressor:
     from isal import isal_zlib
 
     return isal_zlib.compressobj(wbits=31)  # 31 asks for the gzip wrapper
 
 
-def _bzip2_reader(stored: Any) -> _MemberReader:
+def _bzip2_reader(stored: File) -> _MemberReader:
     import bz2
 
     return _MemberReader(stored, bz2.BZ2Decompressor, OSError)
 
 
-def _bzip2_compressor() -> Any:
+def _bzip2_compressor() -> Compressor:
     import bz2
 
     return bz2.BZ2Compressor()
 
 
-def _xz_reader(stored: Any) -> _MemberReader:
+def _xz_reader(stored: File) -> _MemberReader:
     import lzma
 
     return _MemberReader(stored, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError)
 
 
-def _xz_compressor() -> Any:
+def _xz_compressor() -> Compressor:
     import lzma
 
     return lzma.LZMACompressor()
 
 
-def _zstd() -> Any:
+def _zstd() -> ModuleType:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -105,21 +128,22 @@ def _zstd() -> Any:
     return zstd
 
 
-def _zstd_reader(stored: Any) -> _MemberReader:
+def _zstd_reader(stored: File) -> _MemberReader:
     zstd = _zstd()
     window = zstd.DecompressionParameter.window_log_max
     options = {window: window.bounds()[1]}  # files made with `zstd --long` need more than the default
     return _MemberReader(stored, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
 
 
-def _zstd_compressor() -> Any:
+def _zstd_compressor() -> Compressor:
     zstd = _zstd()
     return zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
 
 
-_CODECS = {
-    **dict.fromkeys(["gz", "gzip"], Codec("gzip", _GzipReader, _gzip_compressor)),
-    **dict.fromkeys(["bz2", "bzip2"], Codec("bzip2", _bzip2_reader, _bzip2_compressor)),
-    **dict.fromkeys(["xz"], Codec("xz", _xz_reader, _xz_compressor)),
-    **dict.fromkeys(["zst", "zstd"], Codec("zstd", _zstd_reader, _zstd_compressor)),
-}
+_CODECS = [
+    Codec("gzip", _GzipReader, _gzip_compressor),
+    Codec("bzip2", _bzip2_reader, _bzip2_compressor),
+    Codec("xz", _xz_reader, _xz_compressor),
+    Codec("zstd", _zstd_reader, _zstd_compressor),
+]
+_BY_SUFFIX = {suffix: codec for codec in _CODECS for suffix in FORMATS[codec.name].suffixes}

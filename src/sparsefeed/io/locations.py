@@ -3,11 +3,15 @@
 import io
 import os
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 from sparsefeed.errors import BadType
+from sparsefeed.formats import FORMATS
 
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PARQUET_SUFFIXES = FORMATS["parquet"].suffixes
+
+File: TypeAlias = Any  # a binary file object, which may have no more than `read` or `write`
+FileSystem: TypeAlias = Any  # one of fsspec's
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 _WEB_QUERY = re.compile(r"(\bhttps?://[^?#]*)[?#].*")
@@ -27,7 +31,7 @@ def public_url(url: str) -> str:
     return _LOGIN.sub(r"\1@", _WEB_QUERY.sub(r"\1", url))
 
 
-def file_system(url: str) -> tuple[Any, str]:
+def file_system(url: str) -> tuple[FileSystem, str]:
     """fsspec's file system for a URL, and the path within it."""
     import fsspec
 
@@ -41,12 +45,12 @@ def file_system(url: str) -> tuple[Any, str]:
     return fsspec.filesystem("http", client_kwargs={"timeout": timeout}), url
 
 
-def check_binary(argument: str, file: Any, mode: str) -> None:
+def check_binary(argument: str, file: object, mode: str) -> None:
     if isinstance(file, io.TextIOBase) or isinstance(getattr(file, "encoding", None), str):
         raise BadType(f"{argument} is open in text mode; open it with {mode!r}, or pass its `.buffer`")
 
 
-def file_name(file: Any) -> str:
+def file_name(file: object) -> str:
     """What to call a file object."""
     name = getattr(file, "name", None)
     if name and isinstance(name, str | bytes | os.PathLike):
@@ -54,6 +58,6 @@ def file_name(file: Any) -> str:
     return f"<{type(file).__name__}>"
 
 
-def is_os_file(file: Any) -> bool:
+def is_os_file(file: object) -> bool:
     """Whether it came from `open`. The names of others, such as `gzip.open`'s, may not tell their format."""
     return isinstance(getattr(file, "raw", file), io.FileIO)

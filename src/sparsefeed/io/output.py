@@ -8,11 +8,12 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sparsefeed.errors import BadType
-from sparsefeed.io.compression import split_extension
+from sparsefeed.io.compression import Compressor, split_extension
 from sparsefeed.io.locations import (
+    File,
     check_binary,
     file_name,
     file_system,
@@ -22,14 +23,19 @@ from sparsefeed.io.locations import (
     public_url,
 )
 
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+")
 
 
 class Output(io.RawIOBase):
     """A binary stream that takes all it is given, and cannot seek."""
 
-    def __init__(self, file: Any, compressor: Any) -> None:
-        self.file, self.compressor, self.position = file, compressor, 0
+    def __init__(self, file: File, compressor: Compressor | None) -> None:
+        self.file = file
+        self.compressor = compressor
+        self.position = 0
 
     def writable(self) -> bool:
         return True
@@ -37,7 +43,7 @@ class Output(io.RawIOBase):
     def tell(self) -> int:
         return self.position
 
-    def write(self, data: Any) -> int:
+    def write(self, data: "ReadableBuffer") -> int:
         view = memoryview(data).cast("B")
         self._store(self.compressor.compress(view) if self.compressor else view)
         self.position += len(view)
@@ -53,7 +59,7 @@ class Output(io.RawIOBase):
         if not isinstance(self.file, io.RawIOBase):
             self.file.write(data if isinstance(self.file, io.BufferedIOBase) else bytes(data))
             return
-        while data:  # an unbuffered file may take only a part
+        while data:  # an unbuffered file may take only some
             count = self.file.write(data)
             if count is None:
                 raise BlockingIOError(errno.EAGAIN, "the target is full; open it in blocking mode")
@@ -61,23 +67,25 @@ class Output(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def open_output(target: Any) -> Iterator[Output]:
+def open_output(target: object) -> Iterator[Output]:
     """A stream to a path, URL, pipe or binary file object, compressed as its extension says.
 
     A path or URL changes only when the block ends without an error. Pipes and file objects get the bytes as
     they come, but after an error never a compressed stream's end marker. A file object stays open.
     """
-    opened: contextlib.AbstractContextManager[Any]
+    opened: contextlib.AbstractContextManager[File]
     if hasattr(target, "write"):
         check_binary("target", target, "wb")
-        name, opened = file_name(target) if is_os_file(target) else "", contextlib.nullcontext(target)
+        name = file_name(target) if is_os_file(target) else ""
+        opened = contextlib.nullcontext(target)
     elif not isinstance(target, str | os.PathLike):
         raise BadType(f"target must be a path, a URL or a binary file object, got {type(target).__name__}")
     elif is_url(name := os.fsdecode(target)):
-        name, opened = public_url(name), _remote(name)
+        opened = _remote(name)
+        name = public_url(name)
     else:
         opened = _local(os.path.expanduser(name))
-    codec = split_extension(name)[1]
+    _, codec = split_extension(name)
     with opened as file:
         output = Output(file, codec.compressor() if codec else None)
         yield output
@@ -85,7 +93,7 @@ def open_output(target: Any) -> Iterator[Output]:
 
 
 @contextlib.contextmanager
-def _local(name: str) -> Iterator[Any]:
+def _local(name: str) -> Iterator[File]:
     try:
         old = os.stat(name)
     except FileNotFoundError:
@@ -101,10 +109,9 @@ def _local(name: str) -> Iterator[Any]:
 
     path = os.path.realpath(name)
     draft = os.path.join(os.path.dirname(path), _draft_name())
+    mode = 0o600 if old else 0o666
     try:
-        with open(
-            draft, "xb", 0, opener=lambda at, flags: os.open(at, flags, 0o600 if old else 0o666)
-        ) as file:
+        with open(draft, "xb", 0, opener=lambda at, flags: os.open(at, flags, mode)) as file:
             if old:
                 _copy_access(old, draft)
             yield file
@@ -131,7 +138,7 @@ def _copy_access(old: os.stat_result, path: str) -> None:
 
 
 @contextlib.contextmanager
-def _remote(url: str) -> Iterator[Any]:
+def _remote(url: str) -> Iterator[File]:
     if is_web(url):
         raise ValueError(f"cannot write to {public_url(url)}: HTTP is for reading only")
     from fsspec import AbstractFileSystem

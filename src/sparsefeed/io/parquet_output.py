@@ -3,7 +3,6 @@
 import contextlib
 import io
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,14 +18,14 @@ class ParquetOutput(io.RawIOBase):
     def __init__(self, output: Output) -> None:
         self.output: Output | None = output
         self.metadata: dict[str, str] = {}
-        self.writer: Any = None
+        self.writer: pq.ParquetWriter = None
         self.held: list[pa.Table] = []
         self.held_bytes = 0
 
     def writable(self) -> bool:
         return True
 
-    def write(self, data: Any) -> int:
+    def write(self, data: pa.Buffer) -> int:
         return self.output.write(data) if self.output else len(data)
 
     def add(self, table: pa.Table) -> None:
@@ -43,7 +42,8 @@ class ParquetOutput(io.RawIOBase):
             table = pa.concat_tables(self.held)
             self.writer = self.writer or pq.ParquetWriter(self, table.schema, write_page_checksum=True)
             self.writer.write_table(table)
-        self.held, self.held_bytes = [], 0
+        self.held = []
+        self.held_bytes = 0
 
 
 @contextlib.contextmanager

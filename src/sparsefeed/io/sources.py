@@ -2,17 +2,19 @@
 
 import errno
 import fnmatch
+import functools
 import glob
 import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Protocol
 
-from sparsefeed.errors import BadType, ParseError
+from sparsefeed.errors import BadType, ParseError, printable
+from sparsefeed.formats import FORMATS, by_suffix
 from sparsefeed.io.compression import split_extension
 from sparsefeed.io.locations import (
-    PARQUET_SUFFIXES,
+    File,
     check_binary,
     file_name,
     file_system,
@@ -23,6 +25,9 @@ from sparsefeed.io.locations import (
 )
 from sparsefeed.io.streams import DecompressedStream, StoredStream, Stream
 
+_MOST_FETCHED_BYTES = 32 << 20
+_TAR = FORMATS["tar"]
+
 
 class Source:
     """One file. It can be pickled if it is a path or a URL.
@@ -31,13 +36,19 @@ class Source:
     `size` counts stored bytes, or is `None` for a pipe.
     """
 
+    path = ""  # within its file system
+    is_local = False
+    can_reopen = True  # which a pipe or a file object cannot
+
     def __init__(self, name: str, size: int | None, *, as_stored: bool = True) -> None:
-        self.name, self.size = name, size
+        self.name = name
+        self.size = size
         self.suffix, codec = split_extension(name)
         self._codec = codec if as_stored else None
         self.compressed = self._codec is not None
-        if self.suffix in (".tar", ".tgz"):  # its headers would pass for damaged lines
-            raise ParseError("this is a tar archive; unpack it, and read the files in it", source=name)
+        self.lines_before = {0: 0}  # by position, as far as errors have needed them
+        if self.suffix in _TAR.suffixes:  # its headers would pass for damaged lines
+            raise ParseError(f"this is {_TAR.title}; {_TAR.advice}", source=name)
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
@@ -47,11 +58,41 @@ class Source:
         stored = self._open_stored()
         return DecompressedStream(stored, self._codec) if self._codec else stored
 
+    def shared(self) -> "Source":
+        """The file as several readers can open it, each by itself and as often as they like."""
+        if not self.can_reopen:
+            name = printable(self.name)
+            raise ValueError(f"{name} is a pipe or open file, which shards cannot share; pass a path")
+        return self
+
+    def has_ranges(self) -> bool:
+        """Whether a `shared` file can be read from any byte on."""
+        return self.size is not None and not self.compressed
+
+    def open_range(self, start: int, stop: int) -> Stream:
+        stream = self._open_stored()
+        if stream.size != self.size:
+            stream.close()
+            reason = (
+                f"the file has {stream.size} bytes, but had {self.size} when it was shared out; read it "
+                "again once it is complete, and the same on every machine"
+            )
+            raise ParseError(reason, source=self.name)
+        stream.file.seek(start)
+        stream.size = stream.limit = stop - start
+        return stream
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        """Fewer bytes where the file ends."""
+        stop = min(stop, self.size or 0)
+        with self.open_range(start, stop) as stream:
+            return stream.read(stop - start)
+
     def _open_stored(self) -> StoredStream:
         raise NotImplementedError
 
 
-def find_sources(source: Any) -> list[Source]:
+def find_sources(source: object) -> list[Source]:
     """The files that `source` stands for, in reading order. There is at least one."""
     if isinstance(source, Source):
         return [source]
@@ -66,21 +107,29 @@ def find_sources(source: Any) -> list[Source]:
             f"them, got {type(source).__name__}"
         )
     items = sorted(source, key=str) if isinstance(source, set | frozenset) else source
-    if found := [part for item in items for part in find_sources(item)]:
+    if found := [file for item in items for file in find_sources(item)]:
         return found
     raise ValueError("source is an empty list; name at least one file")
 
 
-def total_size(sources: Iterable[Source]) -> int | None:
+class _Sized(Protocol):
+    @property
+    def size(self) -> int | None: ...
+
+
+def total_size(sources: Iterable[_Sized]) -> int | None:
     """Their stored bytes, unless one's are unknown."""
     sizes = [source.size for source in sources]
     return None if None in sizes else sum(filter(None, sizes))
 
 
 class _LocalFile(Source):
+    is_local = True
+
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(name, _regular_size(os.stat(name)))
         self.path = os.path.join(folder, name) if folder else name  # the working folder may change
+        self.can_reopen = self.size is not None
 
     def _open_stored(self) -> StoredStream:
         file = io.FileIO(self.path)
@@ -90,13 +139,34 @@ class _LocalFile(Source):
 class _RemoteFile(Source):
     def __init__(self, url: str, path: str, name: str, size: int | None) -> None:
         super().__init__(public_url(name), size)
-        self.url, self.path = url, path  # not the file system, whose connections do not survive a fork
+        self.url = url  # not the file system, whose connections do not survive a fork
+        self.path = path
+
+    def has_ranges(self) -> bool:
+        return super().has_ranges() and (not is_web(self.url) or self._server_gives_ranges)
+
+    @functools.cached_property
+    def _server_gives_ranges(self) -> bool:
+        """Asked for one byte, a server without them sends all."""
+        system, _ = file_system(self.url)
+        headers = {**system.kwargs.get("headers", {}), "Range": "bytes=0-0"}
+        with system.open(self.path, "rb", block_size=0, size=self.size, headers=headers) as response:
+            return len(response.read(1) + response.read(1)) == 1
+
+    def open_range(self, start: int, stop: int) -> Stream:
+        return StoredStream(_Ranges(self, start, stop), self.name, stop - start, owned=False)
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        system, _ = file_system(self.url)
+        stop = min(stop, self.size or 0)
+        return system.cat_file(self.path, start=start, end=stop) if start < stop else b""
 
     def _open_stored(self) -> StoredStream:
-        system = file_system(self.url)[0]
-        if is_web(self.url) and self.suffix not in PARQUET_SUFFIXES:
+        system, _ = file_system(self.url)
+        format = by_suffix(self.suffix)
+        if is_web(self.url) and not (format and format.random_access):
             # One request for the whole: many servers cannot give ranges.
-            file: Any = _Download(system.open(self.path, "rb", block_size=0))
+            file: File = _Download(system.open(self.path, "rb", block_size=0))
         else:
             file = system.open(self.path, "rb")
         if isinstance(file, io.BytesIO):  # the memory file system gives all readers the same object
@@ -106,10 +176,29 @@ class _RemoteFile(Source):
         return stream
 
 
+class _Ranges:
+    """Requests grow with what has been read. fsspec's own files would fetch far beyond a short read."""
+
+    def __init__(self, file: Source, start: int, stop: int) -> None:
+        self.file = file
+        self.start = self.position = start
+        self.stop = stop
+        self.fetched = io.BytesIO()
+
+    def readinto(self, view: memoryview) -> int:
+        if count := self.fetched.readinto(view):
+            return count
+        size = max(len(view), min(self.position - self.start, _MOST_FETCHED_BYTES))
+        data = self.file.read_range(self.position, min(self.position + size, self.stop))
+        self.position += len(data)
+        self.fetched = io.BytesIO(data)
+        return self.fetched.readinto(view)
+
+
 class _Download:
     """An HTTP response, whose broken connection is reported like any other cut-off file."""
 
-    def __init__(self, response: Any) -> None:
+    def __init__(self, response: File) -> None:
         self.response = response
 
     def seekable(self) -> bool:
@@ -129,10 +218,17 @@ class _Download:
 
 
 class _FileObject(Source):
-    def __init__(self, file: Any) -> None:
+    can_reopen = False
+
+    def __init__(self, file: File) -> None:
         check_binary("source", file, "rb")
         self.file = file
         super().__init__(file_name(file), self._bytes_left(), as_stored=is_os_file(file))
+
+    def shared(self) -> Source:
+        if not isinstance(self.file, io.BytesIO):
+            return super().shared()
+        return _Bytes(self.name, self.file.getvalue()[self.file.tell() :])
 
     def _open_stored(self) -> StoredStream:
         return StoredStream(self.file, self.name, self._bytes_left(), owned=False)
@@ -141,11 +237,21 @@ class _FileObject(Source):
         if is_os_file(self.file):
             size = _regular_size(os.fstat(self.file.fileno()))
         elif isinstance(self.file, io.BytesIO):
-            here, size = self.file.tell(), self.file.seek(0, io.SEEK_END)
+            here = self.file.tell()
+            size = self.file.seek(0, io.SEEK_END)
             self.file.seek(here)
         else:  # seeking to the end could mean decompressing everything
             size = getattr(self.file, "size", None)
         return max(size - self.file.tell(), 0) if isinstance(size, int) else None
+
+
+class _Bytes(Source):
+    def __init__(self, name: str, data: bytes) -> None:
+        super().__init__(name, len(data), as_stored=False)
+        self.data = data
+
+    def _open_stored(self) -> StoredStream:
+        return StoredStream(io.BytesIO(self.data), self.name, self.size, owned=True)
 
 
 def _regular_size(status: os.stat_result) -> int | None:
@@ -155,19 +261,19 @@ def _regular_size(status: os.stat_result) -> int | None:
 def _find_local(location: str) -> list[Source]:
     is_glob = glob.has_magic(location) and not os.path.lexists(location)
     matches = _visible(glob.glob(location, recursive=True), location) if is_glob else [location]
-    paths = [path for match in matches for path in _local_parts(match)]
+    paths = [path for match in matches for path in _local_paths(match)]
     folder = "" if os.path.isabs(location) else os.getcwd()
     return [_LocalFile(path, folder) for path in _in_name_order(paths, location, is_glob)]
 
 
-def _local_parts(path: str) -> Iterator[str]:
+def _local_paths(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
     with os.scandir(path) as listing:
         entries = [entry for entry in listing if not _is_hidden(entry.name)]
     for entry in entries:
-        yield from _local_parts(entry.path) if entry.is_dir() else [entry.path]
+        yield from _local_paths(entry.path) if entry.is_dir() else [entry.path]
 
 
 def _find_remote(url: str) -> list[Source]:
@@ -187,10 +293,10 @@ def _find_remote(url: str) -> list[Source]:
     sizes: dict[str, int | None] = {}
     for match in _visible(matches, path):
         is_folder = matches[match]["type"] == "directory"
-        parts = system.find(match, detail=True) if is_folder else {match: matches[match]}
-        sizes |= {part: parts[part].get("size") for part in _visible(parts, glob.escape(match))}
-    parts = _in_name_order(sizes, public_url(url), is_glob)
-    return [_RemoteFile(url, part, system.unstrip_protocol(part), sizes[part]) for part in parts]
+        found = system.find(match, detail=True) if is_folder else {match: matches[match]}
+        sizes |= {inner: found[inner].get("size") for inner in _visible(found, glob.escape(match))}
+    paths = _in_name_order(sizes, public_url(url), is_glob)
+    return [_RemoteFile(url, path, system.unstrip_protocol(path), sizes[path]) for path in paths]
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,93 +1,94 @@
-"""Text files cut into stretches of whole lines, which readers open without a word to each other."""
+"""Splits: portions of files that readers open alone, without a word to each other.
 
-import re
+A portion is a fraction, and each format says of what: of the bytes of plain text, of the rows of Parquet,
+and of each block of a file that can only be read from its start. Neighbours round the same fraction alike,
+so portions that cover a file give each of its rows once.
+"""
 
-from sparsefeed.errors import ParseError
-from sparsefeed.io.lines import MAX_LINE_BYTES
-from sparsefeed.io.locations import is_web
-from sparsefeed.io.sources import Source
-from sparsefeed.io.streams import Stream
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import NamedTuple
 
-_LINE_END = re.compile(rb"\r|(?<!\r)\n")
-_SEARCH_BYTES = 1 << 16
-_COUNT_BYTES = 1 << 22
-
-
-class Stretch(Source):
-    """The bytes from the first line end at or after `start`, up to the first at or after `stop`.
-
-    It opens with the end of its neighbour's last line, which reads as a blank one. So its line `n` is
-    the file's line `lines_before() + n`, and a byte-order mark counts only at the start of the file.
-    """
-
-    def __init__(self, file: Source, start: int, stop: int) -> None:
-        super().__init__(file.name, stop - start)
-        self.file, self.start, self.stop = file, start, stop
-
-    def open(self) -> Stream:
-        stream = self.file.open()
-        try:
-            size = stream.seek(0, 2)
-            if size != self.file.size:
-                reason = (
-                    f"the file has {size} bytes, but had {self.file.size} when it was shared out; read it "
-                    "again once it is complete, and the same on every machine"
-                )
-                raise ParseError(reason, source=self.name)
-            first = self.start and _line_end(stream, self.start, self.stop)
-            limit = min(size, self.stop + 2 * MAX_LINE_BYTES)  # a longer line is refused by its reader
-            last = _line_end(stream, self.stop, limit) if first < self.stop else first
-            stream.seek(first)
-            return _Window(stream, last - first)
-        except BaseException:
-            stream.close()
-            raise
-
-    def line_ends(self) -> int:
-        count, last = 0, b""
-        with self.open() as stream:
-            while text := stream.read(_COUNT_BYTES):
-                count += text.count(b"\n") - (last + text[:1] == b"\r\n")
-                if b"\r" in text:
-                    count += text.count(b"\r") - text.count(b"\r\n")
-                last = text[-1:]
-        return count
-
-    def lines_before(self) -> int:
-        """This reads the file up to here, so it is for errors only."""
-        return self.start and Stretch(self.file, 0, self.start).line_ends()
+from sparsefeed.arguments import check_integer, check_list
+from sparsefeed.io.sources import Source, find_sources
 
 
-def stretches(file: Source, most_bytes: int) -> list[Source]:
-    """A UTF-8 file in even parts. One that can only be read from its start stays whole."""
-    size = file.size or 0
-    if size <= most_bytes or file.compressed or is_web(file.name):
-        return [file]
-    count = -(-size // most_bytes)
-    return [Stretch(file, size * i // count, size * (i + 1) // count) for i in range(count)]
+class Portion(NamedTuple):
+    start: Fraction | int
+    stop: Fraction | int
+
+    def of(self, count: int) -> range:
+        return range(math.floor(count * self.start), math.floor(count * self.stop))
+
+    def within(self, outer: "Portion") -> "Portion":
+        length = outer.stop - outer.start
+        return Portion(outer.start + length * self.start, outer.start + length * self.stop)
 
 
-def _line_end(stream: Stream, position: int, limit: int) -> int:
-    """Where the first line end from `position` on begins, or else `limit`."""
-    for start in range(position, limit, _SEARCH_BYTES):
-        stream.seek(start - 1)  # the byte before tells whether an LF is half of a CRLF
-        if found := _LINE_END.search(stream.read(1 + min(_SEARCH_BYTES, limit - start)), 1):
-            return start - 1 + found.start()
-    return limit
+WHOLE = Portion(0, 1)
 
 
-class _Window(Stream):
-    def __init__(self, stream: Stream, size: int) -> None:
-        self.stream, self.size, self.stored_position = stream, size, 0
+def shard_portion(shard: tuple[int, int]) -> Portion:
+    """What the argument `shard=(i, n)` asks for."""
+    if len(check_list("shard", shard)) != 2:
+        raise ValueError(f"shard must be (number, count), got {shard!r}")
+    count = check_integer("shard[1]", shard[1])
+    number = check_integer("shard[0]", shard[0], 0, count - 1)
+    return Portion(Fraction(number, count), Fraction(number + 1, count))
 
-    def close(self) -> None:
-        self.stream.close()
-        super().close()
 
-    def tell(self) -> int:
-        return self.stored_position
+def even_portions(count: int) -> list[Portion]:
+    return [shard_portion((number, count)) for number in range(count)]
 
-    def _read_some(self, view: memoryview) -> int:
-        count = self.stream.readinto(view[: self.size - self.stored_position])
-        self.stored_position += count
-        return count
+
+@dataclass(frozen=True)
+class Split:
+    """A split, or a list of them in any order, is itself a source, also in another process."""
+
+    file: Source
+    portion: Portion = WHOLE
+    all_files: Sequence[Source] = ()  # of a shared input, whose first rows set rules for all its readers
+    rows_before: int | None = None  # in the input before this file, if its format tells
+
+    @property
+    def size(self) -> int | None:
+        """Its stored bytes, roughly."""
+        return None if self.file.size is None else len(self.portion.of(self.file.size))
+
+    def narrowed(self, portion: Portion) -> "Split":
+        return replace(self, portion=portion.within(self.portion))
+
+
+def find_splits(source: object) -> list[Split]:
+    """Files come whole, and splits as they are."""
+    if isinstance(source, Split):
+        return [source]
+    if isinstance(source, list | tuple) and any(isinstance(item, Split) for item in source):
+        return [split for item in source for split in find_splits(item)]
+    return [Split(file) for file in find_sources(source)]
+
+
+def shared(splits: list[Split]) -> list[Split]:
+    """The same splits, fit to be dealt to several readers."""
+    files = [split.file.shared() for split in splits]
+    return [
+        replace(split, file=file, all_files=split.all_files or files)
+        for split, file in zip(splits, files, strict=True)
+    ]
+
+
+def deal(splits: list[Split], portion: Portion, sizes: Sequence[int] = ()) -> list[Split]:
+    """That portion of all the splits, laid end to end. They count by their `sizes`, or else by bytes."""
+    sizes = [max(1, size) for size in sizes or [split.size or 0 for split in splits]]
+    start = portion.start * sum(sizes)
+    stop = portion.stop * sum(sizes)
+    own = []
+    for split, size, end in zip(splits, sizes, itertools.accumulate(sizes), strict=True):
+        before = end - size
+        if start < end and before < stop:
+            inside = Portion(Fraction(max(start - before, 0), size), Fraction(min(stop - before, size), size))
+            own.append(split.narrowed(inside))
+    return own

@@ -4,11 +4,12 @@ import contextlib
 import os
 import shutil
 import tempfile
-from typing import IO, Any
+from typing import IO
 
+from sparsefeed.io.locations import File
 from sparsefeed.io.sources import Source
 
-_CHUNK_BYTES = 1 << 20
+_COPY_BYTES = 1 << 20
 
 
 class Spool(contextlib.ExitStack):
@@ -17,7 +18,7 @@ class Spool(contextlib.ExitStack):
     They lie beside `target` if that is a local file: its disk has room, and `/tmp` may be memory.
     """
 
-    def __init__(self, target: Any = None) -> None:
+    def __init__(self, target: object = None) -> None:
         super().__init__()
         self.folder = None
         if isinstance(target, str | os.PathLike) and (os.path.isfile(target) or not os.path.exists(target)):
@@ -27,16 +28,17 @@ class Spool(contextlib.ExitStack):
     def file(self) -> IO[bytes]:
         return self.enter_context(tempfile.TemporaryFile(dir=self.folder))
 
-    def seekable(self, source: Source) -> Any:
+    def seekable(self, source: Source) -> File:
         """The source opened for reading anywhere, as archives need. A pipe is copied first."""
         stream = self.enter_context(source.open())
         if stream.seekable():
             return stream
-        shutil.copyfileobj(stream, copy := self.file(), _CHUNK_BYTES)
+        copy = self.file()
+        shutil.copyfileobj(stream, copy, _COPY_BYTES)
         copy.seek(0)
         return copy
 
     @staticmethod
-    def copy(file: IO[bytes], output: Any) -> None:
+    def copy(file: IO[bytes], output: File) -> None:
         file.seek(0)
-        shutil.copyfileobj(file, output, _CHUNK_BYTES)
+        shutil.copyfileobj(file, output, _COPY_BYTES)

@@ -2,25 +2,38 @@
 
 import errno
 import io
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sparsefeed.errors import ParseError
 from sparsefeed.io.compression import Codec, Damaged
+from sparsefeed.io.locations import File
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 
 class Stream(io.RawIOBase):
     """A binary stream whose `read` and `readinto` give all that is asked for, unless the data ends."""
 
-    stored_position: int  # the stored bytes consumed so far
+    position = 0
+
+    @property
+    def stored_position(self) -> int:
+        """The stored bytes consumed so far."""
+        return self.position
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def tell(self) -> int:
+        return self.position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         view = memoryview(buffer).cast("B")
         filled = 0
         while filled < len(view) and (count := self._read_some(view[filled:])):
             filled += count
+            self.position += count
         return filled
 
     def readall(self) -> bytes:
@@ -33,11 +46,14 @@ class Stream(io.RawIOBase):
 class StoredStream(Stream):
     """The bytes of `file` from where it stands, of which there must be at least `size`."""
 
-    file_system: Any = None  # an archive's closes its files once nothing refers to it
+    file_system: object = None  # an archive's closes its files once nothing refers to it
+    limit: int | None = None  # the most bytes to give
 
-    def __init__(self, file: Any, name: str, size: int | None, *, owned: bool) -> None:
-        self.file, self.name, self.size, self.owned = file, name, size, owned
-        self.stored_position = 0
+    def __init__(self, file: File, name: str, size: int | None, *, owned: bool) -> None:
+        self.file = file
+        self.name = name
+        self.size = size
+        self.owned = owned
         self.ended = False  # a terminal would wait for a second end of input
 
     def close(self) -> None:
@@ -48,35 +64,34 @@ class StoredStream(Stream):
     def seekable(self) -> bool:
         return self.size is not None and self.file.seekable()
 
-    def tell(self) -> int:
-        return self.stored_position
-
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if self.size is None or not self.seekable():
             raise io.UnsupportedOperation(f"{self.name} can only be read from start to end")
-        position = offset + (0, self.stored_position, self.size)[whence]
+        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self.position, io.SEEK_END: self.size}[whence]
         if position < 0:
             raise OSError(errno.EINVAL, "seek to before the start", self.name)
-        self.file.seek(position - self.stored_position, io.SEEK_CUR)
-        self.stored_position, self.ended = position, False
+        self.file.seek(position - self.position, io.SEEK_CUR)
+        self.position = position
+        self.ended = False
         return position
 
     def _read_some(self, view: memoryview) -> int:
-        if self.ended:
+        if self.ended or self.position == self.limit:
             return 0
+        if self.limit is not None:
+            view = view[: self.limit - self.position]
         if hasattr(self.file, "readinto"):
             count = self.file.readinto(view)
         else:
-            block = self.file.read(len(view))
-            view[: (count := len(block))] = block
+            data = self.file.read(len(view))
+            count = len(data)
+            view[:count] = data
         if count is None:
-            raise BlockingIOError(
-                errno.EAGAIN, "no data is ready; open the source in blocking mode", self.name
-            )
-        self.stored_position += count
-        if not count and self.stored_position < (self.size or 0):
+            reason = "no data is ready; open the source in blocking mode"
+            raise BlockingIOError(errno.EAGAIN, reason, self.name)
+        if not count and self.position < (self.size or 0):
             raise ParseError(
-                f"the file shrank or was cut off while it was read: it ends after {self.stored_position} of "
+                f"the file shrank or was cut off while it was read: it ends after {self.position} of "
                 f"{self.size} bytes; read it again once it is complete",
                 source=self.name,
             )
@@ -86,20 +101,18 @@ class StoredStream(Stream):
 
 class DecompressedStream(Stream):
     def __init__(self, stored: StoredStream, codec: Codec) -> None:
-        self.stored, self.codec, self.name = stored, codec, stored.name
+        self.stored = stored
+        self.codec = codec
+        self.name = stored.name
         self.reader = codec.reader(stored)
-        self.position = 0
 
     @property
-    def stored_position(self) -> int:  # type: ignore[override]
-        return self.stored.stored_position
+    def stored_position(self) -> int:
+        return self.stored.position
 
     def close(self) -> None:
         self.stored.close()
         super().close()
-
-    def tell(self) -> int:
-        return self.position
 
     def _read_some(self, view: memoryview) -> int:
         try:
@@ -112,5 +125,4 @@ class DecompressedStream(Stream):
                 f"rename it if it is not {self.codec.name}",
                 source=self.name,
             ) from None
-        self.position += count
         return count

@@ -47,16 +47,16 @@ class LibsvmData:
         skipped = f", {self.skipped.count} skipped" if self.skipped else ""
         return f"<LibsvmData: {self.features.shape} with {self.features.nnz} entries{parts}{skipped}>"
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         raise BadType("LibsvmData does not unpack; take X, y = data.features.to_scipy(), data.labels")
 
     def __getitem__(self, rows: slice) -> "LibsvmData":
-        """A run of rows, which shares this one's memory."""
+        """Consecutive rows, which share this one's memory."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise BadType(f"LibsvmData takes a slice of rows, as in data[10:20], got {rows!r}")
         parts = {name: part[rows] for name, part in self._parts().items()}
         if self.fields is not None:
-            first = self.features.offsets[rows.indices(len(self))[0]]
+            first = self.features.offsets[range(len(self))[rows].start]
             parts["fields"] = self.fields[first : first + parts["features"].nnz]
         return LibsvmData(**parts)
 
@@ -70,11 +70,11 @@ class LibsvmData:
         return {name: part for name in _PARTS if (part := getattr(self, name)) is not None}
 
 
-def join(pieces: Iterable[tuple[LibsvmData, float]]) -> LibsvmData:
-    """The rows of one or more pieces, each given with the share of the whole that has come with it."""
+def join(blocks: Iterable[tuple[LibsvmData, float]]) -> LibsvmData:
+    """The rows of one or more blocks, each given with the share of the whole that has come with it."""
     builders: dict[str, Any] = {}
-    for piece, share in pieces:
-        for name, part in piece._parts().items():
+    for block, share in blocks:
+        for name, part in block._parts().items():
             if name not in builders:
                 builders[name] = _BUILDERS.get(type(part), _TextBuilder)()
             builders[name].add(part, share)
@@ -83,7 +83,9 @@ def join(pieces: Iterable[tuple[LibsvmData, float]]) -> LibsvmData:
 
 class _TextBuilder:
     def __init__(self) -> None:
-        self.offsets, self.bytes, self.valid = Pile(), Pile(), Pile()
+        self.offsets = Pile()
+        self.bytes = Pile()
+        self.valid = Pile()
 
     def add(self, texts: pa.Array, share: float) -> None:
         offsets, data = stored_text(texts)
@@ -92,12 +94,9 @@ class _TextBuilder:
         self.valid.add(validity(texts), share)
 
     def finish(self) -> pa.Array:
-        arrays = (
-            np.packbits(self.valid.finish(), bitorder="little"),
-            self.offsets.finish(),
-            self.bytes.finish(),
-        )
-        return pa.Array.from_buffers(pa.large_string(), self.valid.size, list(map(pa.py_buffer, arrays)))
+        valid = np.packbits(self.valid.finish(), bitorder="little")
+        buffers = map(pa.py_buffer, [valid, self.offsets.finish(), self.bytes.finish()])
+        return pa.Array.from_buffers(pa.large_string(), self.valid.size, list(buffers))
 
 
 _BUILDERS: dict[type, type] = {Sparse: SparseBuilder, np.ndarray: Pile}

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from numpy.typing import DTypeLike
 
@@ -12,11 +12,14 @@ from sparsefeed.errors import BadType, Skipped
 from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.progress import Progress
-from sparsefeed.io.sources import find_sources
+from sparsefeed.io.split_lines import can_skip_to_lines
+from sparsefeed.io.splits import WHOLE, Portion, Split, deal, find_splits, shard_portion, shared
 from sparsefeed.libsvm.data import LibsvmData, join
 from sparsefeed.libsvm.dialects import ENTRIES, LABELS
 from sparsefeed.libsvm.parse import Dialect
 from sparsefeed.libsvm.parsed_blocks import ParsedBlock, read_blocks
+from sparsefeed.libsvm.shards import starts_with_qid, whole_queries
+from sparsefeed.remedies import option
 from sparsefeed.runtime.threads import thread_count
 
 
@@ -37,7 +40,7 @@ class Options(TypedDict, total=False):
     progress: Progress
 
 
-def read_libsvm(source: Any, num_features: int | None = None, **options: Unpack[Options]) -> LibsvmData:
+def read_libsvm(source: object, num_features: int | None = None, **options: Unpack[Options]) -> LibsvmData:
     """Read LIBSVM text from a path, glob, folder, URL, pipe or binary file object, or a list of them.
 
     | Option | Meaning |
@@ -59,25 +62,31 @@ def read_libsvm(source: Any, num_features: int | None = None, **options: Unpack[
     """
     skipped = Skipped()
 
-    def rows(pieces: Iterator[ParsedBlock]) -> Iterator[tuple[LibsvmData, float]]:
-        for piece in pieces:
-            if len(piece.skipped_at):
-                skipped.add(len(piece.skipped_at), piece.errors())
-            yield piece.data, piece.share
+    def rows(blocks: Iterator[ParsedBlock]) -> Iterator[tuple[LibsvmData, float]]:
+        for block in blocks:
+            if len(block.skipped_at):
+                skipped.add(len(block.skipped_at), block.errors())
+            yield block.data, block.share
 
-    with contextlib.closing(open_libsvm(source, num_features, **options)) as pieces:
-        data = join(rows(pieces))
+    with contextlib.closing(open_libsvm(source, num_features, **options)) as blocks:
+        data = join(rows(blocks))
     data.skipped = skipped
     return data
 
 
 def scan_libsvm(
-    source: Any, num_features: int, batch_size: int = 65536, **options: Unpack[Options]
+    source: object,
+    num_features: int,
+    batch_size: int = 65536,
+    *,
+    shard: tuple[int, int] = (0, 1),
+    **options: Unpack[Options],
 ) -> Generator[LibsvmData, None, None]:
     """Read as `read_libsvm` does, in batches, with memory that stays flat however large the input is.
 
     Every batch but the last has `batch_size` rows. With qids, a batch runs on to the end of its last
-    query. Each batch's `.skipped` tells of its own stretch of the input.
+    query. Each batch's `.skipped` tells of its own lines. `shard=(i, n)` gives reader `i` of `n` its own
+    rows, with every query whole.
 
     >>> _ = open("train.svm", "w").write("1 0:0.5\\n-1 2:3\\n1 1:2\\n")
     >>> [len(batch) for batch in sf.scan_libsvm("train.svm", num_features=4, batch_size=2)]
@@ -85,79 +94,104 @@ def scan_libsvm(
     """
     if num_features is None:
         raise BadType("scan_libsvm needs num_features, so that all batches are equally wide")
-    pieces = open_libsvm(source, num_features, **options)
-    needs_header = options.get("labels") == "multi" and options.get("num_labels") is None
-    return _batches(pieces, check_integer("batch_size", batch_size), needs_header)
+    reader = _Reader(num_features, **options)
+    size = check_integer("batch_size", batch_size)
+    portion = shard_portion(shard)
+    splits = find_splits(source)
+    own = reader.own_splits(splits, portion)
+    batches = _batches(reader.blocks(own or shared(splits)), size, reader.dialect)
+    return batches if own else _in_turns(batches, *shard)
 
 
 def open_libsvm(
-    source: Any,
-    num_features: int | None = None,
-    *,
-    index_base: int = 0,
-    dtype: DTypeLike = "float32",
-    label_dtype: DTypeLike = "float64",
-    labels: str = "number",
-    num_labels: int | None = None,
-    entries: str = "pair",
-    qid: bool = True,
-    comments: bool = False,
-    on_error: str = "raise",
-    encoding: str = "utf-8",
-    threads: int | None = None,
-    progress: Progress = False,
-    **unknown: Any,
+    source: object, num_features: int | None = None, **options: Unpack[Options]
 ) -> Generator[ParsedBlock, None, None]:
-    """Check the options and find the files now; the pieces are read as they are asked for."""
-    for name in unknown:
-        raise BadType(
-            f"there is no option {name}; they are num_features, {', '.join(Options.__annotations__)}"
+    """Check the options and find the files now; the blocks are read as they are asked for."""
+    return _Reader(num_features, **options).blocks(find_splits(source))
+
+
+class _Reader:
+    """The options, checked."""
+
+    def __init__(self, num_features: int | None, **options: Unpack[Options]) -> None:
+        for name in options:
+            if name not in Options.__annotations__:
+                known = ", ".join(Options.__annotations__)
+                raise BadType(f"there is no option {name}; they are num_features, {known}")
+        num_labels = options.get("num_labels")
+        self.dialect = Dialect(
+            num_features=None if num_features is None else check_integer("num_features", num_features),
+            dtype=parsed_type("dtype", options.get("dtype", "float32")),
+            label_dtype=parsed_type("label_dtype", options.get("label_dtype", "float64")),
+            index_base=check_integer("index_base", options.get("index_base", 0), 0, 1),
+            labels=check_choice("labels", options.get("labels", "number"), LABELS),
+            num_labels=None if num_labels is None else check_integer("num_labels", num_labels),
+            entries=check_choice("entries", options.get("entries", "pair"), ENTRIES),
+            qid=check_choice("qid", options.get("qid", True), (True, False)),
+            comments=check_choice("comments", options.get("comments", False), (True, False)),
         )
-    dialect = Dialect(
-        num_features=None if num_features is None else check_integer("num_features", num_features),
-        dtype=parsed_type("dtype", dtype),
-        label_dtype=parsed_type("label_dtype", label_dtype),
-        index_base=check_integer("index_base", index_base, 0, 1),
-        labels=check_choice("labels", labels, LABELS),
-        num_labels=None if num_labels is None else check_integer("num_labels", num_labels),
-        entries=check_choice("entries", entries, ENTRIES),
-        qid=check_choice("qid", qid, (True, False)),
-        comments=check_choice("comments", comments, (True, False)),
-    )
-    if num_labels is not None and labels != "multi":
-        raise ValueError('num_labels applies only with labels="multi"')
-    policy = _raising if check_choice("on_error", on_error, ("raise", "skip")) == "raise" else _skipping
-    return policy(
-        read_blocks(find_sources(source), dialect, check_encoding(encoding), thread_count(threads), progress)
-    )
+        if num_labels is not None and self.dialect.labels != "multi":
+            raise ValueError(option("num_labels") + " applies only with " + option("labels", "multi"))
+        self.on_error = check_choice("on_error", options.get("on_error", "raise"), ("raise", "skip"))
+        self.encoding = check_encoding(options.get("encoding", "utf-8"))
+        self.threads = thread_count(options.get("threads"))
+        self.progress = options.get("progress", False)
+
+    def own_splits(self, splits: list[Split], portion: Portion) -> list[Split] | None:
+        """`None` if there are queries, and no way to go straight to the end of one."""
+        if portion == WHOLE:
+            return splits
+        splits = shared(splits)
+        if not starts_with_qid(splits[0].all_files, self.dialect, self.encoding):
+            return deal(splits, portion)
+        if not all(can_skip_to_lines(split.file, self.encoding) for split in splits):
+            return None
+        return whole_queries(splits, portion, self.dialect) or [splits[-1].narrowed(Portion(1, 1))]
+
+    def blocks(self, splits: list[Split]) -> Generator[ParsedBlock, None, None]:
+        blocks = read_blocks(splits, self.dialect, self.encoding, self.threads, self.progress)
+        if self.on_error == "raise":
+            return _raising(blocks)
+        return blocks if splits[0].all_files else _needing_a_row(blocks)  # others may have the good rows
 
 
-def _raising(pieces: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
+def _raising(blocks: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
     """The rows before the first bad line still come, so that batches do not depend on where blocks end."""
-    with contextlib.closing(pieces):
-        for piece in pieces:
-            error = next(piece.errors(), None)
+    with contextlib.closing(blocks):
+        for block in blocks:
+            error = next(block.errors(), None)
             if error:
-                piece.data, piece.skipped_at = piece.data[: piece.skipped_at[0]], piece.skipped_at[:0]
-            yield piece
+                block.data = block.data[: block.skipped_at[0]]
+                block.skipped_at = block.skipped_at[:0]
+            yield block
             if error:
                 raise error
 
 
-def _skipping(pieces: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
-    first, rows = None, 0
-    with contextlib.closing(pieces):
-        for piece in pieces:
-            first, rows = first or next(piece.errors(), None), rows + len(piece.data)
-            yield piece
+def _needing_a_row(blocks: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
+    first = None
+    rows = 0
+    with contextlib.closing(blocks):
+        for block in blocks:
+            first = first or next(block.errors(), None)
+            rows += len(block.data)
+            yield block
     if first and not rows:
         first.reason += " (and no other line is good)"
         raise first
 
 
-def _batches(
-    blocks: Generator[ParsedBlock, None, None], size: int, needs_header: bool
+def _in_turns(
+    batches: Generator[LibsvmData, None, None], number: int, count: int
 ) -> Generator[LibsvmData, None, None]:
+    with contextlib.closing(batches):
+        yield from itertools.islice(batches, number, None, count)
+
+
+def _batches(
+    blocks: Generator[ParsedBlock, None, None], size: int, dialect: Dialect
+) -> Generator[LibsvmData, None, None]:
+    needs_header = dialect.labels == "multi" and dialect.num_labels is None
     label_widths = set()
 
     def good_rows(block: ParsedBlock) -> GoodRows[LibsvmData]:

@@ -4,40 +4,42 @@ import contextlib
 import io
 import itertools
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 import sklearn
+from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.errors import INT64_MAX, BadType, ParseError
-from sparsefeed.io.locations import check_binary, file_name
+from sparsefeed.io.locations import File, check_binary, file_name
 from sparsefeed.io.sources import find_sources
+from sparsefeed.io.splits import find_splits
 from sparsefeed.libsvm.data import LibsvmData, join
 from sparsefeed.libsvm.parse import Dialect
 from sparsefeed.libsvm.parsed_blocks import read_blocks
+from sparsefeed.remedies import Remedy, spelled
 from sparsefeed.runtime.memory import FLOAT64
 from sparsefeed.sparse.checks import fitted
 from sparsefeed.sparse.container import assemble
 
-_THEIR_OPTIONS = {
-    'labels="multi"': "multilabel=True",
-    "index_base=1": "zero_based=False",
-    "index_base=0": "zero_based=True",
-    "qid=False": "query_id=False",
+_THEIR_OPTIONS: dict[tuple[str, object], str] = {
+    ("labels", "multi"): "multilabel=True",
+    ("index_base", 1): "zero_based=False",
+    ("index_base", 0): "zero_based=True",
+    ("qid", False): "query_id=False",
 }
-_OUR_OPTION = re.compile(r'\b(labels|entries|encoding)="')
+_OUR_OPTIONS = ("labels", "entries", "encoding")
 
 
 def load_svmlight_file(
-    f: Any,
+    f: File,
     *,
     n_features: int | None = None,
-    dtype: Any = np.float64,
+    dtype: DTypeLike = np.float64,
     multilabel: bool = False,
     zero_based: bool | str = "auto",
     query_id: bool = False,
@@ -65,10 +67,10 @@ def load_svmlight_file(
 
 
 def load_svmlight_files(
-    files: Any,
+    files: File | Iterable[File],
     *,
     n_features: int | None = None,
-    dtype: Any = np.float64,
+    dtype: DTypeLike = np.float64,
     multilabel: bool = False,
     zero_based: bool | str = "auto",
     query_id: bool = False,
@@ -82,14 +84,13 @@ def load_svmlight_files(
     ((1, 5), (1, 5))
     """
     n_features = None if n_features is None else check_integer("n_features", n_features)
-    offset, length = check_integer("offset", offset, 0), check_integer("length", length, -INT64_MAX)
+    offset = check_integer("offset", offset, 0)
+    length = check_integer("length", length, -INT64_MAX)
     guess = check_choice("zero_based", zero_based, (True, False, "auto")) == "auto"
     if offset or length > 0:
-        guess = False  # the parts of a file might each suggest another base
+        guess = False  # the windows of a file might each suggest another base
         if n_features is None:
-            raise ValueError(
-                "n_features is required with offset or length, so that all parts are equally wide"
-            )
+            raise ValueError("n_features is required with offset or length, so that all are equally wide")
     dialect = Dialect(
         num_features=None,
         dtype=FLOAT64,
@@ -102,7 +103,7 @@ def load_svmlight_files(
     loaded = []
     for file in [files] if _is_file(files) else files:
         with _opened(file, offset, length) as source:
-            loaded.append(join(_pieces(source, dialect, np.dtype(dtype))))
+            loaded.append(join(_blocks(source, dialect, np.dtype(dtype))))
     if not loaded:
         raise ValueError("files is empty; name at least one")
 
@@ -118,12 +119,12 @@ def load_svmlight_files(
     return results
 
 
-def _is_file(file: Any) -> bool:
+def _is_file(file: object) -> bool:
     return isinstance(file, str | os.PathLike | Integral) or hasattr(file, "read")
 
 
 @contextlib.contextmanager
-def _opened(file: Any, offset: int, length: int) -> Iterator[Any]:
+def _opened(file: File, offset: int, length: int) -> Iterator[object]:
     """A source for our reader."""
     if not _is_file(file):
         raise BadType(f"a file must be a path, a descriptor or a binary file object, got {file!r}")
@@ -141,11 +142,15 @@ def _opened(file: Any, offset: int, length: int) -> Iterator[Any]:
 
 
 class _Window:
-    """The lines that start after `offset`, or at 0, and at most `length` bytes on. Windows tile a file."""
+    """The lines that start after `offset`, or at 0, and at most `length` bytes on. Windows tile a file.
 
-    def __init__(self, file: Any, offset: int, length: int) -> None:
+    It is no split: scikit-learn's offsets count decompressed bytes, and apply to open files too.
+    """
+
+    def __init__(self, file: File, offset: int, length: int) -> None:
         check_binary("f", file, "rb")
-        self.file, self.name = file, file_name(file)
+        self.file = file
+        self.name = file_name(file)
         if offset:
             if file.seekable():
                 file.seek(offset)
@@ -158,43 +163,48 @@ class _Window:
 
     def read(self, count: int) -> bytes:
         if self.left == 0:
-            self.file, self.left = io.BytesIO(self.file.readline()), INT64_MAX
+            self.file = io.BytesIO(self.file.readline())
+            self.left = INT64_MAX
         block = self.file.read(max(0, min(count, self.left)))
         self.left -= len(block)
         return block
 
 
-def _pieces(source: Any, dialect: Dialect, dtype: np.dtype) -> Iterator[tuple[LibsvmData, float]]:
+def _blocks(source: object, dialect: Dialect, dtype: np.dtype) -> Iterator[tuple[LibsvmData, float]]:
     """Values go through float64 as scikit-learn's do, so that even their rounding is the same."""
-    with contextlib.closing(read_blocks(find_sources(source), dialect, "utf-8", None, False)) as pieces:
-        for piece in pieces:
-            if error := next(piece.errors(), None):
+    with contextlib.closing(read_blocks(find_splits(source), dialect, "utf-8", None, False)) as blocks:
+        for block in blocks:
+            if error := next(block.errors(), None):
                 raise _in_their_terms(error)
             with np.errstate(over="ignore"):
-                piece.data.features.values = piece.data.features.values.astype(dtype, copy=False)
-            yield piece.data, piece.share
+                block.data.features.values = block.data.features.values.astype(dtype, copy=False)
+            yield block.data, block.share
 
 
 def _in_their_terms(error: ParseError) -> ParseError:
-    for ours, theirs in _THEIR_OPTIONS.items():
-        error.reason = error.reason.replace(ours, theirs)
-    if _OUR_OPTION.search(error.reason):
+    def spell(remedy: Remedy) -> str:
+        return _THEIR_OPTIONS.get((remedy.option, remedy.value), remedy.python)
+
+    untranslated = [remedy.option for remedy in error.remedies if spell(remedy) == remedy.python]
+    error.reason = spelled(error.reason, spell)
+    if not set(untranslated).isdisjoint(_OUR_OPTIONS):
         error.reason += " (an option of sparsefeed.read_libsvm)"
     return error
 
 
-def _matrix(data: LibsvmData, shift: int, width: int) -> Any:
+def _matrix(data: LibsvmData, shift: int, width: int) -> scipy.sparse.csr_matrix:
     x = data.features
     if shift:
         x.indices -= 1
     return as_configured(assemble(*fitted(x.offsets, x.indices, x.values, (len(x), width))).to_scipy())
 
 
-def as_configured(csr: Any) -> Any:
+def as_configured(csr: scipy.sparse.csr_matrix) -> scipy.sparse.csr_matrix | scipy.sparse.csr_array:
     """A matrix, or an array if scikit-learn is set to give those."""
     return scipy.sparse.csr_array(csr) if sklearn.get_config().get("sparse_interface") == "sparray" else csr
 
 
 def _tuples(data: LibsvmData) -> list[tuple[float, ...]]:
-    labels, offsets = data.labels.values.tolist(), data.labels.offsets.tolist()
+    labels = data.labels.values.tolist()
+    offsets = data.labels.offsets.tolist()
     return [tuple(sorted(labels[start:stop])) for start, stop in itertools.pairwise(offsets)]

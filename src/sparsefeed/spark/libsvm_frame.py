@@ -1,7 +1,7 @@
 """LIBSVM files as a frame. Executors read the bytes themselves, so only results pass through the JVM."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -9,11 +9,10 @@ from pyspark.sql.types import DoubleType, StructField, StructType
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.arrow.building import arrow_numbers
-from sparsefeed.errors import BadType, ParseError, Skipped, printable
+from sparsefeed.errors import KEPT_ERRORS, BadType, ParseError, Skipped, printable
 from sparsefeed.io.lines import check_encoding
-from sparsefeed.io.locations import is_url
-from sparsefeed.io.sources import Source, find_sources
-from sparsefeed.io.splits import Stretch, stretches
+from sparsefeed.io.split_lines import cut_text
+from sparsefeed.io.splits import Split, find_splits
 from sparsefeed.libsvm.parse import Dialect
 from sparsefeed.libsvm.parsed_blocks import ParsedBlock, read_blocks
 from sparsefeed.runtime.memory import FLOAT64
@@ -23,13 +22,16 @@ from sparsefeed.spark.tasks import Batches, check_on_error, cores
 from sparsefeed.sparse.container import canonical
 
 # Both as Spark's own readers have them.
-_LEAST_BYTES, _MOST_BYTES = 4 << 20, 128 << 20
+_LEAST_BYTES = 4 << 20
+_MOST_BYTES = 128 << 20
 _MOST_FILES = 256  # in a partition, since opening one in an object store takes a while
+
+Task = list[tuple[int, Split]]  # each with its number in the input
 
 
 def read_libsvm(
     spark: SparkSession,
-    path: Any,
+    path: object,
     num_features: int,
     *,
     index_base: int,
@@ -49,91 +51,100 @@ def read_libsvm(
     """
     if not isinstance(spark, SparkSession):
         raise BadType(f"spark must be a SparkSession, got {type(spark).__name__}")
-    width, base = check_integer("num_features", num_features), check_integer("index_base", index_base, 0, 1)
+    width = check_integer("num_features", num_features)
+    dialect = Dialect(width, FLOAT64, FLOAT64, check_integer("index_base", index_base, 0, 1))
     schema = StructType([StructField("label", DoubleType()), vector_field("features", width)])
-    dialect, encoding = Dialect(width, FLOAT64, FLOAT64, base), check_encoding(encoding)
-    on_error, files = check_on_error(on_error), _find(path)
+    encoding = check_encoding(encoding)
+    on_error = check_on_error(on_error)
+    files = _find(path)
     if partition_bytes is None:
-        share = -(-sum(file.size or 0 for file in files) // spark.sparkContext.defaultParallelism)
-        partition_bytes = min(max(share, _LEAST_BYTES), _MOST_BYTES)
+        per_core = math.ceil(sum(file.size or 0 for file in files) / spark.sparkContext.defaultParallelism)
+        partition_bytes = min(max(per_core, _LEAST_BYTES), _MOST_BYTES)
     most = check_integer("partition_bytes", partition_bytes)
-    parts = [part for file in files for part in stretches(file, most)] if encoding == "utf-8" else files
+    splits = []
+    for file in files:
+        splits += cut_text(file, math.ceil((file.size or 0) / most), encoding)
+    tasks = _tasks(splits, most)
 
-    def pieces(part: Source) -> Iterator[ParsedBlock]:
-        return read_blocks([part], dialect, encoding, cores(), False)
+    def blocks(split: Split) -> Iterator[ParsedBlock]:
+        return read_blocks([split], dialect, encoding, cores(), False)
 
-    def read(_: int, part: Source) -> Batches:
-        try:
-            for piece in pieces(part):
-                if on_error == "raise" and len(piece.skipped_at):
-                    raise next(piece.errors())
-                if len(piece.data):
-                    vectors = as_vectors(canonical(piece.data.features, threads=1))
-                    yield pa.record_batch([arrow_numbers(piece.data.labels), vectors], ["label", "features"])
-        except ParseError as error:
-            raise _in_file(
-                error, part.lines_before() if error.line and isinstance(part, Stretch) else 0
-            ) from None
+    def read(_: int, split: Split) -> Batches:
+        for block in blocks(split):
+            if on_error == "raise" and len(block.skipped_at):
+                raise _on_spark(next(block.errors()))
+            if len(block.data):
+                vectors = as_vectors(canonical(block.data.features, threads=1))
+                yield pa.record_batch([arrow_numbers(block.data.labels), vectors], ["label", "features"])
 
-    def survey(place: int, part: Source) -> Batches:
-        report = Report(place, line_ends=part.line_ends() if isinstance(part, Stretch) else 0)
-        for piece in pieces(part):
-            report.good += len(piece.data)
-            report.skipped.add(len(piece.skipped_at), piece.errors())
-        yield report.as_row()
+    def survey(tasks: list[Task], with_errors: bool) -> list[Report]:
+        def work(place: int, split: Split) -> Batches:
+            report = Report(place)
+            for block in blocks(split):
+                report.good += len(block.data)
+                errors = block.errors() if with_errors else ()
+                report.skipped.add(len(block.skipped_at), map(_on_spark, errors))
+            yield report.as_row()
+
+        return unpacked(_map(spark, work, tasks, REPORTS).toArrow()["report"])
 
     def count_skipped() -> Skipped:
-        reports, lines = unpacked(_map(spark, survey, parts, most, REPORTS).toArrow()["report"]), 0
-        for part, report in zip(parts, reports, strict=True):
-            lines = lines if isinstance(part, Stretch) and part.start else 0
-            report.skipped.errors = [_in_file(error, lines) for error in report.skipped.errors]
-            lines += report.line_ends
+        """One task makes the errors that are kept, so that the lines before them are counted once."""
+        reports = survey(tasks, with_errors=False)
+        faulty: Task = []
+        count = 0
+        for report in reports:
+            if report.skipped and count < KEPT_ERRORS:
+                faulty.append((report.place, splits[report.place]))
+                count += report.skipped.count
+        for report in survey([faulty], with_errors=True) if faulty else ():
+            reports[report.place] = report
         return total(reports)
 
-    return with_counter(_map(spark, read, parts, most, schema), on_error, count_skipped)
+    return with_counter(_map(spark, read, tasks, schema), on_error, count_skipped)
 
 
-def _find(path: Any) -> list[Source]:
-    files = find_sources(path)
-    for file in files:
-        if hasattr(file, "file") or (file.size is None and not is_url(file.name)):
-            raise ValueError(
-                f"{printable(file.name)} is a pipe or open file, which executors cannot read; pass a path"
-            )
-    return files
+def _find(path: object) -> list[Split]:
+    splits = find_splits(path)
+    for split in splits:
+        if not split.file.can_reopen:
+            name = printable(split.file.name)
+            raise ValueError(f"{name} is a pipe or open file, which executors cannot read; pass a path")
+    return splits
+
+
+def _tasks(splits: list[Split], most_bytes: int) -> list[Task]:
+    """Small splits that follow each other share a task."""
+    tasks: list[Task] = []
+    room = 0
+    for number, split in enumerate(splits):
+        size = most_bytes if split.size is None else max(split.size, most_bytes // _MOST_FILES)
+        if not tasks or size > room:
+            tasks.append([])
+            room = most_bytes
+        tasks[-1].append((number, split))
+        room -= size
+    return tasks
 
 
 def _map(
-    spark: SparkSession,
-    work: Callable[[int, Source], Batches],
-    parts: list[Source],
-    most_bytes: int,
-    schema: StructType | str,
+    spark: SparkSession, work: Callable[[int, Split], Batches], tasks: list[Task], schema: StructType | str
 ) -> DataFrame:
-    """`work(number, part)` for each part. Small ones that follow each other share a partition."""
-    runs: list[list[tuple[int, Source]]] = []
-    room = 0
-    for number, part in enumerate(parts):
-        size = most_bytes if part.size is None else max(part.size, most_bytes // _MOST_FILES)
-        if not runs or size > room:
-            runs.append([])
-            room = most_bytes
-        runs[-1].append((number, part))
-        room -= size
-    shared = spark.sparkContext.broadcast(runs)
+    """`work(number, split)` for each split, with a partition for each task."""
+    shared = spark.sparkContext.broadcast(tasks)
 
-    def task(batches: Batches) -> Batches:
+    def run(batches: Batches) -> Batches:
         for batch in batches:
-            for run in batch["id"].to_pylist():
-                for number, part in shared.value[run]:
-                    yield from work(number, part)
+            for task in batch["id"].to_pylist():
+                for number, split in shared.value[task]:
+                    yield from work(number, split)
 
-    return spark.range(len(runs), numPartitions=len(runs)).mapInArrow(task, schema)
+    return spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(run, schema)
 
 
-def _in_file(error: ParseError, lines_before: int) -> ParseError:
-    """The error as it holds on Spark, where no task knows how many rows came before its own."""
-    error.line, error.row = error.line and error.line + lines_before, None
-    if "entries=" in error.reason or "labels=" in error.reason:
+def _on_spark(error: ParseError) -> ParseError:
+    """No task knows how many rows came before its own, and the dialects have no options here."""
+    error.row = None
+    if any(remedy.option in ("entries", "labels") for remedy in error.remedies):
         error.reason += " (not on Spark: rewrite the file with `sparsefeed convert`, which has that option)"
     return error

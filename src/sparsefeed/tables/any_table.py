@@ -1,18 +1,18 @@
 """Any table source, as blocks."""
 
 from collections.abc import Generator, Sequence
-from typing import Any
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.io.progress import Progress, reporting
+from sparsefeed.io.splits import WHOLE, Split, shard_portion
 from sparsefeed.tables.csv_layout import Csv
-from sparsefeed.tables.in_memory import memory_blocks
+from sparsefeed.tables.in_memory import MemorySplit, memory_blocks, memory_splits
 from sparsefeed.tables.table_block import TableBlock, Wanted
-from sparsefeed.tables.table_files import file_blocks
+from sparsefeed.tables.table_files import TableFiles
 
 
 def read_table(
-    source: Any,
+    source: object,
     columns: Sequence[str] | None,
     optional: Sequence[str] = (),
     *,
@@ -32,18 +32,26 @@ def read_table(
     """
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
-    number, count = shard
-    if shard != (0, 1):
-        count = check_integer("the number of shards", count)
-        number = check_integer("shard", number, 0, count - 1)
-    wanted = Wanted(columns, optional, number, number + 1, count)
-    blocks = memory_blocks(source, wanted)
+    portion = WHOLE if shard == (0, 1) else shard_portion(shard)
+    wanted = Wanted(columns, optional)
+    blocks = memory_blocks(source, wanted, portion)
     if blocks is None:
-        yield from file_blocks(source, wanted, csv or Csv(), progress, on_error == "skip", hasty)
+        files = TableFiles(source, wanted, csv or Csv(), on_error == "skip")
+        yield from files.blocks(portion, progress, hasty)
     elif not progress:
         yield from blocks
     else:
         with reporting(progress, "table") as report:
             for block in blocks:
-                report(rows := block.first_row + len(block), rows if block.share else None)
+                rows = block.first_row + len(block)
+                report(rows, rows if block.share else None)
                 yield block
+
+
+def table_splits(source: object, count: int, csv: Csv | None = None) -> Sequence[Split | MemorySplit]:
+    """About `count` splits of like size, in order. Any list of them is a source for `read_table`.
+
+    No split spans two files or cuts a row group, and what can only be read from its start stays whole.
+    """
+    count = check_integer("count", count)
+    return memory_splits(source, count) or TableFiles(source, Wanted((), ()), csv or Csv(), False).cut(count)

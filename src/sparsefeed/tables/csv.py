@@ -1,8 +1,8 @@
 """CSV, TSV and other delimited text. All cells stay text."""
 
 import functools
+import io
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,54 +11,93 @@ from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
+from sparsefeed.io.split_lines import SplitLines, cut_text
+from sparsefeed.io.splits import Split
 from sparsefeed.kernels.formats.csv_parser import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, CsvRows, split_rows
+from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.kernels.text.utf8 import is_utf8
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_columns, find_layout, undecodable
-from sparsefeed.tables.table_block import DeferredBlock, TableBlock, Wanted
-from sparsefeed.tables.text_rows import Chunks, shown, sound_rows
+from sparsefeed.tables.csv_cuts import row_start
+from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_columns, find_layout, top_of, undecodable
+from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock
+from sparsefeed.tables.table_reader import TableReader
+from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
+_IF_WIDE = "for UTF-16, state " + option("encoding", "utf-16", "Csv")
+_WRONG_CUT = (
+    "a long quoted cell holds lines that look like rows, so the file cannot be cut here for several "
+    "readers; compress it, or save it as Parquet"
+)
 _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: "a quote opens a cell and is never closed; close it, or check that the file is complete",
     TEXT_AFTER_QUOTE: 'a quoted cell does not end at its next quote; close it, and write a quote in it as ""',
 }
 
 
-def delimited_blocks(
-    file: Any, source: Source, wanted: Wanted, csv: Csv, skip: bool
-) -> Iterator[tuple[TableBlock, int]]:
-    """Each block, and how many rows of the file have been passed."""
-    chunks, layout = Chunks(file, source.name, check_encoding(csv.encoding)), None
-    passed, header = 0, b""
-    for text in chunks:
-        title_bytes = title_lines = 0
-        if layout is None:
-            if (layout := find_layout(text, source, csv, wanted)) is None:
-                continue
-            numbers = find_columns(layout, source, csv, wanted)
-            title_bytes, title_lines = layout.title_bytes, (layout.header_line or 1) - 1
-        separator, width = layout.separator.encode(), len(layout.names)
-        rows = split_rows(
-            text[title_bytes:], separator, padded=layout.padded, width=width, is_last=chunks.is_last
-        )
-        lines = rows.lines + np.int64(chunks.line + title_lines)
-        chunks.advance(title_bytes + rows.stop, title_lines + rows.line_count)
+class Reader(TableReader):
+    def cut(self, split: Split, count: int) -> list[Split]:
+        return cut_text(split, count, check_encoding(self.csv.encoding))
 
-        is_data = (rows.filled > 0) | (rows.widths < 0) | (width == 1)
-        if layout.header_line and not header and len(lines):
-            header, is_data[0] = rows.raw(0), False
-        if header and width > 1:  # as in files that were joined end to end
-            is_data[rows.equal_to(header)] = False
+    def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
+        lines = SplitLines(split, check_encoding(self.csv.encoding))
+        texts = TextBlocks(lines, _IF_WIDE)
+        layout = None
+        if lines.by_bytes:
+            layout, has_breaks = self._look_at_start(split.file)
+            if layout is None:
+                return
+            texts.find_cut = functools.partial(row_start, layout, has_breaks)
+        numbers = None
+        for text in texts.read(stream):
+            if layout is None:
+                layout = find_layout(text, split.file, self.csv, self.wanted)
+                if layout is None:
+                    continue
+                texts.advance(layout.top_bytes, layout.top_lines)
+                text = text[layout.top_bytes :]
+            if numbers is None:
+                numbers = find_columns(layout, split.file, self.csv, self.wanted)
+            yield self._next_block(texts, _rows(text, layout, texts.is_last), layout, numbers)
+
+    def _look_at_start(self, file: Source) -> tuple[CsvLayout | None, bool]:
+        """The layout, and whether there are line breaks in quotes."""
+        texts = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
+        for text in texts.sample():
+            is_enough = texts.is_last or len(text) > BLOCK_BYTES or len(top_of(text)) < len(text) - 2 * MARGIN
+            if is_enough and (layout := find_layout(text, file, self.csv, self.wanted)):
+                rows = _rows(text[layout.top_bytes :], layout, texts.is_last)
+                return layout, rows.line_count > len(rows.lines) or rows.stop < len(rows.text) - MARGIN
+        return None, False
+
+    def _next_block(
+        self, texts: TextBlocks, rows: CsvRows, layout: CsvLayout, numbers: dict[str, int]
+    ) -> TableBlock:
+        is_data = (rows.filled > 0) | (rows.widths < 0) | (len(layout.names) == 1)
+        if layout.header and len(layout.names) > 1:  # as in files that were joined end to end
+            is_data[rows.equal_to(layout.header)] = False
+        lines = rows.lines + np.int64(texts.line)
+        if texts.own_bytes is not None:
+            cut = MARGIN + texts.own_bytes
+            is_data &= rows.starts < cut
+            across = np.flatnonzero((rows.starts < cut) & (rows.ends >= cut))
+            if len(across):
+                line = texts.lines.lines_before() + int(lines[across[0]])
+                raise ParseError(_WRONG_CUT, source=texts.lines.file.name, line=line)
+        texts.advance(rows.stop - MARGIN, rows.line_count)
+
         data = np.flatnonzero(is_data)
-        own = wanted.part(len(data))
-        chosen = data[own.start : own.stop]
-        faults = _not_utf8(rows, chosen, numbers, csv) | _misshapen(rows, chosen, layout)
-
+        chosen = data[texts.take_rows(len(data))]
+        faults = _not_utf8(rows, chosen, numbers, self.csv) | _misshapen(rows, chosen, layout)
         block_of = functools.partial(_block, rows, rows.firsts[chosen], numbers)
-        block = sound_rows(block_of, lines[chosen], faults, skip)
-        block.layout, block.first_row = layout, passed + own.start
-        passed += len(data)
-        yield block, passed
+        block = sound_rows(block_of, lines[chosen], faults, self.skip)
+        block.layout = layout
+        return texts.placed(block)
+
+
+def _rows(text: Array, layout: CsvLayout, is_last: bool) -> CsvRows:
+    separator = layout.separator.encode()
+    return split_rows(text, separator, padded=layout.padded, width=len(layout.names), is_last=is_last)
 
 
 def _block(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
@@ -71,21 +110,20 @@ def _block(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -
 
 def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> dict[int, ParseError]:
     """A row has a cell for each name. Separators at the end of the header or of every row do not count."""
-    widths, width = rows.widths[chosen], len(layout.names)
+    widths = rows.widths[chosen]
+    width = len(layout.names)
     odd = np.flatnonzero(widths != width)
     if not len(odd):
         return {}
-    named = max((number + 1 for number, name in enumerate(layout.names) if name), default=width)
-    fits = (
-        (named <= widths[odd]) & (widths[odd] <= width + layout.spare) & (rows.filled[chosen[odd]] <= width)
-    )
+    named = layout.named
+    fits = (named <= widths[odd]) & (widths[odd] <= width + layout.spare)
+    fits &= rows.filled[chosen[odd]] <= width
     faults = {}
     for row in odd[~fits].tolist():
         count = int(widths[row])
-        reason = _QUOTE_FAULTS.get(count) or (
-            f"the row has {count} cell{'s' * (count > 1)} instead of {named}; "
-            + (f"quote cells that hold {layout.separator!r}" if count > width else "write empty cells too")
-        )
+        cells = "cells" if count > 1 else "cell"
+        advice = f"quote cells that hold {layout.separator!r}" if count > width else "write empty cells too"
+        reason = _QUOTE_FAULTS.get(count) or f"the row has {count} {cells} instead of {named}; {advice}"
         raw = rows.raw(chosen[row])
         if b'\\"' in raw:
             reason += """ (a backslash escapes nothing here; in Spark, write with escape='"')"""

@@ -12,10 +12,12 @@ import numpy as np
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.formats import FORMATS
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
 from sparsefeed.kernels.formats.csv_parser import split_rows
 from sparsefeed.kernels.text.spans import MARGIN
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.table_block import Wanted, missing_columns
 
@@ -37,21 +39,23 @@ class Csv:
     ('user', 'movie', 'rating')
     """
 
+    __module__ = "sparsefeed"  # pickles name it, so it must not move
+
     separator: str | None = None
     names: Sequence[str] | None = None
     decimal: str = "."
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
-        separator, names = self.separator, self.names
-        if separator is not None and not (
-            isinstance(separator, str) and re.fullmatch('[^"\r\n]+', separator)
-        ):
-            raise ValueError(f"separator must be text without quotes or line ends, got {separator!r}")
-        if names is not None:
-            names = tuple(names) if hasattr(names, "__iter__") and not isinstance(names, str | set) else ()
+        is_literal = isinstance(self.separator, str) and re.fullmatch('[^"\r\n]+', self.separator)
+        if self.separator is not None and not is_literal:
+            rule = f" must be text without quotes or line ends, got {self.separator!r}"
+            raise ValueError(option("separator") + rule)
+        if self.names is not None:
+            is_list = hasattr(self.names, "__iter__") and not isinstance(self.names, str | set)
+            names = tuple(self.names) if is_list else ()
             if not names or not all(isinstance(name, str) for name in names):
-                raise BadType(f"names must be a list of the columns' names, got {self.names!r}")
+                raise BadType(option("names") + f" must be a list of the columns' names, got {self.names!r}")
             object.__setattr__(self, "names", names)
         check_choice("decimal", self.decimal, (".", ","))
         check_encoding(self.encoding)
@@ -65,7 +69,14 @@ class CsvLayout(NamedTuple):
     header_line: int | None  # from 1
     padded: bool  # a blank follows each separator
     spare: int  # empty cells that the rows have beyond the names
-    title_bytes: int  # before the header
+    header: bytes = b""  # as it is written
+    top_bytes: int = 0  # of the title and the header
+    top_lines: int = 0
+
+    @property
+    def named(self) -> int:
+        """The width without separators at the end of the header."""
+        return max((number + 1 for number, name in enumerate(self.names) if name), default=len(self.names))
 
 
 class _Head:
@@ -85,7 +96,7 @@ class _Head:
         return row < len(self.used) and names.issubset(map(_loose, self.cells(row)))
 
     def agreement(self, row: int, width: int) -> float:
-        """The share of the rows from this one on that have so many cells, or only empty ones beyond."""
+        """The fraction of the rows from this one on that have so many cells, or only empty ones beyond."""
         sample = range(row, min(row + _SAMPLE_ROWS, len(self.used)))
         return sum(self.filled[i] <= width <= self.widths[i] for i in sample) / len(sample) if sample else 1
 
@@ -104,14 +115,25 @@ class _Head:
             padded = True
         spare = min((self.widths[i] - max(len(names), self.filled[i]) for i in sample), default=0)
         if header is None:
-            return CsvLayout(self.separator, names, None, padded, max(spare, 0), 0)
-        line, start = int(self.rows.lines[self.used[header]]), int(self.rows.starts[self.used[header]])
-        return CsvLayout(self.separator, names, line + 1, padded, max(spare, 0), start - MARGIN)
+            return CsvLayout(self.separator, names, None, padded, max(spare, 0))
+        rows = self.rows
+        row = self.used[header]
+        top_end = int(np.append(rows.starts, rows.stop)[row + 1])
+        top_lines = int(np.append(rows.lines, rows.line_count)[row + 1])
+        line = int(rows.lines[row]) + 1
+        return CsvLayout(
+            self.separator, names, line, padded, max(spare, 0), rows.raw(row), top_end - MARGIN, top_lines
+        )
+
+
+def top_of(text: Array) -> bytes:
+    """The lines that decide the layout."""
+    return next(_HEAD.finditer(text[MARGIN:-MARGIN].data))[0]
 
 
 def find_layout(text: Array, source: Source, csv: Csv, wanted: Wanted) -> CsvLayout | None:
     """The layout of a file that starts with these lines, or `None` if they are all blank."""
-    start = next(_HEAD.finditer(text[MARGIN:-MARGIN].data))[0]
+    start = top_of(text)
     separators = [csv.separator] if csv.separator else _likely_separators(start, source.suffix)
     heads = [_Head(text[: len(start) + 2 * MARGIN], separator) for separator in separators]
     if csv.names:
@@ -138,20 +160,21 @@ def find_columns(layout: CsvLayout, source: Source, csv: Csv, wanted: Wanted) ->
     if (absent or wanted.required is None) and re.search("[\udc80-\udcff]", "".join(names)):
         raise ParseError(undecodable(csv), source=source.name, line=layout.header_line)
     if absent and (csv.names or layout.header_line):
-        remedy = "; if the file has another separator or no header, state Csv(separator=, names=)"
+        remedy = "; if the file has another separator or no header, state " + option("separator", ..., "Csv")
+        remedy += " or " + option("names", ..., "Csv")
         raise missing_columns(absent, layout.names, source.name, "" if csv.names else remedy)
     if not csv.names and not layout.header_line and wanted.required:
-        raise ParseError(
+        reason = (
             f"no line names the column {quoted(wanted.required[0])}, and the file seems to have no header; "
-            f"state the names of its {len(names)} columns with Csv(names=[...])",
-            source=source.name,
+            f"state the names of its {len(names)} columns with "
         )
+        raise ParseError(reason + option("names", ..., "Csv"), source=source.name)
     return {name: numbers[name] for name in wanted.among(names, source.name)}
 
 
 def undecodable(csv: Csv) -> str:
     if check_encoding(csv.encoding) == "utf-8":
-        return "this is not UTF-8; state the file's encoding, as in Csv(encoding='cp1252')"
+        return "this is not UTF-8; state the file's encoding, as in " + option("encoding", "cp1252", "Csv")
     return f"this is not {csv.encoding}; state the encoding that the file was saved in"
 
 
@@ -162,7 +185,7 @@ def _loose(name: str) -> str:
 def _likely_separators(start: bytes, suffix: str) -> list[str]:
     """The first is also that of a file with one column."""
     usual = "," if suffix == ".csv" else "\t"
-    others = _SEPARATORS[:-1] if suffix in (".csv", ".tsv") else _SEPARATORS
+    others = _SEPARATORS[:-1] if suffix in FORMATS["csv"].suffixes else _SEPARATORS
     return [usual, *(other for other in others if other != usual and other.encode() in start)]
 
 
@@ -171,8 +194,8 @@ def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source)
     head = max(heads, key=lambda head: head.agreement(0, len(names)))
     if not head.agreement(0, len(names)):
         found = _guess(heads, ())
-        reason = (
-            f"Csv(names=) lists {len(names)} columns, but the first rows have {len(found.names)} with the "
+        reason = option("names", ..., "Csv") + (
+            f" lists {len(names)} columns, but the first rows have {len(found.names)} with the "
             f"separator {found.separator!r}; name every column, or state the separator"
         )
         raise ParseError(reason, source=source.name)
@@ -182,20 +205,21 @@ def _with_stated_names(heads: list[_Head], names: Sequence[str], source: Source)
 
 def _with_names(heads: list[_Head], wanted: Wanted) -> CsvLayout | None:
     """The first row with all these names, but rather one that the rows below agree with: a title may not."""
-    asked, fallback = set(map(_loose, wanted.required or ())), None
+    asked = set(map(_loose, wanted.required or ()))
+    fallback = None
     known = asked.union(map(_loose, wanted.optional))
     for row in range(max(len(head.used) for head in heads)):
         for head in heads:
             if not head.has(row, asked):
                 continue
             cells = head.cells(row)
-            if 1 < len(cells) in head.filled[:row] and len(known.intersection(map(_loose, cells))) == 1:
+            is_in_body = len(cells) > 1 and len(cells) in head.filled[:row]
+            if is_in_body and len(known.intersection(map(_loose, cells))) == 1:
                 continue  # a value in the table's body that happens to be the name
             if head.separator == " " and any(other in "".join(cells) for other in _SEPARATORS[:-1]):
                 continue  # a word of a longer name
-            if len(cells) == 1 and any(
-                other.has(row + 1, asked) and other.filled[row + 1] > 1 for other in heads
-            ):
+            is_named_below = (other.has(row + 1, asked) and other.filled[row + 1] > 1 for other in heads)
+            if len(cells) == 1 and any(is_named_below):
                 continue  # a title that is the name of a column below it
             if fallback and len(cells) <= len(fallback.names):
                 continue  # a header above ragged rows is still the header
@@ -216,13 +240,9 @@ def _guess(heads: list[_Head], asked: Sequence[str]) -> CsvLayout:
     ranked = sorted(heads, key=lambda head: "".join(_SEPARATORS).find(head.separator))
     head = max(ranked, key=lambda head: usual_width(head)[0])
     head = head if usual_width(head)[0] else heads[0]
-    share, width = usual_width(head)
-    full = (
-        i
-        for i, filled in enumerate(head.filled)
-        if share and head.widths[i] >= width - 1 and 2 * filled > width
-    )
-    row = next(full, 0)
+    agreement, width = usual_width(head)
+    full = (i for i, filled in enumerate(head.filled) if head.widths[i] >= width - 1 and 2 * filled > width)
+    row = next(full, 0) if agreement else 0
     cells = head.cells(row)
     below = [head.cells(i) for i in range(row + 1, len(head.used))[:_SAMPLE_ROWS]]
     comes_again = any(a and a == b for other in below for a, b in zip(cells, other, strict=False))

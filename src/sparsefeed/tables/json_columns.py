@@ -1,7 +1,6 @@
 """JSON Lines a column at a time, so that few values become Python objects."""
 
 import json
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,15 +48,16 @@ def json_columns(lines: Spans, names: list[str], *, typed: bool) -> dict[str, Ce
 
 def _array(values: Values) -> pa.Array | None:
     """`None` unless there are values, and one type holds them all."""
-    spans, kinds, seen = values.spans, values.kinds, values.seen & ~(NULL | NAN)
+    spans = values.spans
+    kinds = values.kinds
+    seen = values.seen & ~(NULL | NAN)
     if not seen:
         return None
     present = None if kinds.min() > NAN else kinds > NAN
     valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
     if not seen & ~_TEXT:
-        return pa.Array.from_buffers(
-            pa.string(), spans.size, [valid, *map(pa.py_buffer, string_texts(spans))]
-        )
+        buffers = [valid, *map(pa.py_buffer, string_texts(spans))]
+        return pa.Array.from_buffers(pa.string(), spans.size, buffers)
     if seen == BOOLEAN:
         truths = np.packbits(spans.ends - spans.starts == len("true"), bitorder="little")
         return pa.Array.from_buffers(pa.bool_(), spans.size, [valid, pa.py_buffer(truths)])
@@ -68,10 +68,10 @@ def _array(values: Values) -> pa.Array | None:
         buffers = [valid, pa.py_buffer(offsets)]
         return pa.Array.from_buffers(pa.list_(child.type), spans.size, buffers, children=[child])
     for allowed, dtype in (INTEGER | WHOLE, INT64), (INTEGER | FLOAT, FLOAT64):
-        if not seen & ~allowed and (numbers := _numbers(spans, present, dtype)) is not None:
-            return pa.Array.from_buffers(
-                pa.from_numpy_dtype(dtype), spans.size, [valid, pa.py_buffer(numbers)]
-            )
+        numbers = None if seen & ~allowed else _numbers(spans, present, dtype)
+        if numbers is not None:
+            buffers = [valid, pa.py_buffer(numbers)]
+            return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), spans.size, buffers)
     return None
 
 
@@ -87,7 +87,7 @@ def _numbers(spans: Spans, present: Array | None, dtype: np.dtype) -> Array | No
     return spread
 
 
-def _objects(values: Values) -> list[Any]:
+def _objects(values: Values) -> list[object]:
     """All are decoded in one call, as the items of a JSON array."""
     rows = np.flatnonzero(values.kinds > NULL)
     given = values.spans.take(rows)

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import io
 import itertools
 import math
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any
+from fractions import Fraction
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,12 +17,18 @@ import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.errors import ParseError
-from sparsefeed.io.locations import is_url
+from sparsefeed.io.lines import Readable
 from sparsefeed.io.sources import Source
-from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, Wanted
+from sparsefeed.io.splits import Portion, Split
+from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, no_rows
+from sparsefeed.tables.table_reader import TableReader
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 25  # of a block, however few bytes they are stored in
+_MAX_ROWS = 1 << 16  # of a block, however few bytes they are stored in
+_MAX_CELLS = 1 << 25
 _FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
@@ -30,91 +38,119 @@ _TEXTS = (pa.string(), pa.large_string())
 _CODE_BYTES = 3
 
 
-def count_rows(source: Source) -> int:
-    with source.open() as stream, _reading(source):
-        return int(_open(_random_access(stream, source)).metadata.num_rows)
+class Reader(TableReader):
+    def count_rows(self, file: Source) -> int:
+        return int(_footer(file).num_rows)
 
+    def cut(self, split: Split, count: int) -> list[Split]:
+        """Between row groups, since each is decoded from its start."""
+        footer = _footer(split.file)
+        sizes = (footer.row_group(number).num_rows for number in range(footer.num_row_groups))
+        ends = [end for end in itertools.accumulate(sizes) if 0 < end < footer.num_rows]
+        by_split = {math.ceil(end * count / footer.num_rows): Fraction(end, footer.num_rows) for end in ends}
+        by_split.pop(count, None)  # the last goes on to the file's end
+        cuts: list[Fraction | int] = [0, *by_split.values(), 1]
+        return [split.narrowed(Portion(start, stop)) for start, stop in itertools.pairwise(cuts)]
 
-def parquet_blocks(stream: Any, source: Source, wanted: Wanted) -> Iterator[tuple[TableBlock, int]]:
-    """Each block, and the file's number of rows. A block's `share` is that of the wanted rows."""
-    with _reading(source):
-        file = _File(_random_access(stream, source))
-        partition = {name: text for name, text in _partition(source.name).items() if name not in file.leaves}
-        names = wanted.among([*file.schema.names, *partition], source.name)
-        total, end = file.metadata.num_rows, 0
-        own = wanted.part(total)
-        stored = [name for name in names if name not in partition]
-        constants = {name: partition[name] for name in names if name in partition}
-        for groups, count, step in file.runs(stored):
-            begin, end = end, end + count
-            if not (rows := range(max(begin, own.start), min(end, own.stop))):
-                continue
-            bundles = [_Bundle(batches, begin, rows.start) for batches in file.bundles(groups, stored, step)]
-            cuts = [rows.start, *(cut for cut in range(begin, end, step) if cut in rows[1:]), rows.stop]
-            for start, stop in itertools.pairwise(cuts):
+    def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
+        source = split.file
+        with _reading(source):
+            file = _File(_random_access(stream, source))
+            partition = {
+                name: text for name, text in _partition(source.name).items() if name not in file.leaves
+            }
+            names = self.wanted.among([*file.schema.names, *partition], source.name)
+            stored = [name for name in names if name not in partition]
+            constants = {name: partition[name] for name in names if name in partition}
+            own = split.portion.of(file.metadata.num_rows)
+            for bundles, start, stop in file.blocks(stored, own):
                 decode = functools.partial(_decode, names, bundles, constants, start, stop, source)
                 block: TableBlock = DeferredBlock(decode, names, stop - start)
                 if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
                     block = TableBlock(block.columns, len(block))
                 elif len(block) * len(names) > _FEW_CELLS:
                     block.head_starts = [functools.partial(_ahead, one, stop, source) for one in bundles]
-                block.first_row, block.share = start, (stop - own.start) / len(own)
-                yield block, total
-    if not own:
-        yield TableBlock({name: [] for name in names}, 0), total
+                block.first_row = start
+                block.share = (stop - own.start) / len(own)
+                yield block
+        if not own:
+            yield no_rows(names)
 
 
 class _File:
+    """The one user of `ParquetFile.reader`, which PyArrow does not document.
+
+    It takes columns by their numbers. The public methods take names, and mistake `a.b` for a field of `a`.
+    """
+
     def __init__(self, data: pa.NativeFile) -> None:
-        self.data, self.reader = data, _open(data)
-        self.metadata, self.schema = self.reader.metadata, self.reader.schema_arrow
+        self.data = data
+        self.reader = open_parquet(data).reader
+        self.metadata = self.reader.metadata
+        self.schema = self.reader.schema_arrow
         self.leaves: dict[str, list[int]] = {}
-        for leaf, path in enumerate(self.reader.column_paths):
-            self.leaves.setdefault(path[0], []).append(leaf)
+        for leaf, (name, *_) in enumerate(self.reader.column_paths):
+            self.leaves.setdefault(name, []).append(leaf)
         self.texts = {field.name: field.type for field in self.schema if field.type in _TEXTS}
         coded = [self.leaves[name][0] for name in self.texts]
-        self.coded_reader = _open(data, metadata=self.metadata, read_dictionary=coded)
+        self.coded_reader = open_parquet(data, metadata=self.metadata, read_dictionary=coded).reader
 
-    def runs(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
+    def blocks(self, names: list[str], own: range) -> Iterator[tuple[list["_Bundle"], int, int]]:
+        """The bundles, the first row and the end of each block of these rows."""
+        end = 0
+        for groups, count, step in self._joined_groups(names):
+            begin = end
+            end += count
+            rows = range(max(begin, own.start), min(end, own.stop))
+            if rows:
+                bundles = [_Bundle(one, begin, rows.start) for one in self._bundles(groups, names, step)]
+                cuts = [rows.start, *(cut for cut in range(begin, end, step) if cut in rows[1:]), rows.stop]
+                for start, stop in itertools.pairwise(cuts):
+                    yield bundles, start, stop
+
+    def _joined_groups(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
         """Row groups that are read as one, their rows, and the rows of a block. Small groups are joined."""
-        leaves, count = [leaf for name in names for leaf in self.leaves[name]], self.metadata.num_row_groups
-        scale, most_rows = (
-            max(1, len(leaves) / _BLOCK_COLUMNS),
-            min(_MAX_ROWS, _MAX_CELLS / (len(leaves) or 1)),
-        )
-        groups, rows, blocks = [], 0, 0.0
+        leaves = [leaf for name in names for leaf in self.leaves[name]]
+        count = self.metadata.num_row_groups
+        scale = max(1, len(leaves) / _BLOCK_COLUMNS)
+        most_rows = min(_MAX_ROWS, _MAX_CELLS / (len(leaves) or 1))
+        first = rows = 0
+        blocks = 0.0
         for number in range(count):
             group = self.metadata.row_group(number)
             size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) / scale
-            groups.append(number)
-            rows, blocks = rows + group.num_rows, blocks + max(size / BLOCK_BYTES, group.num_rows / most_rows)
+            rows += group.num_rows
+            blocks += max(size / BLOCK_BYTES, group.num_rows / most_rows)
             if blocks >= 0.25 or number == count - 1:
                 # Threads that have a group each never wait for one another.
                 is_whole = blocks < 1 or (blocks * scale < _WHOLE_GROUP_BLOCKS and count > 3)
-                yield groups, rows, rows if is_whole else math.ceil(rows / round(blocks))
-                groups, rows, blocks = [], 0, 0.0
+                step = rows if is_whole else math.ceil(rows / round(blocks))
+                yield list(range(first, number + 1)), rows, step
+                first = number + 1
+                blocks = rows = 0
 
-    def bundles(self, groups: list[int], names: list[str], step: int) -> Iterator[Iterator[pa.RecordBatch]]:
+    def _bundles(self, groups: list[int], names: list[str], step: int) -> Iterator[Iterator[pa.RecordBatch]]:
         """These columns of these row groups, a few in each series of batches."""
-        group, size = self.metadata.row_group(groups[0]), 1 + len(names) // _BUNDLES
+        group = self.metadata.row_group(groups[0])
+        size = 1 + len(names) // _BUNDLES
         texts = [name for name in names if name in self.texts and len(groups) == 1]
         coded = {
             name: self.texts[name] for name in texts if _has_few_values(group.column(self.leaves[name][0]))
         }
-        for reader, own in (self.reader, [x for x in names if x not in coded]), (self.coded_reader, [*coded]):
+        plain = [name for name in names if name not in coded]
+        for reader, own in (self.reader, plain), (self.coded_reader, list(coded)):
             for first in range(0, len(own), size):
                 bundle = own[first : first + size]
                 leaves = [leaf for name in bundle for leaf in self.leaves[name]]
                 batches = reader.iter_batches(step, groups, leaves, use_threads=False)
-                if any(
-                    coded.get(name) == pa.large_string() for name in bundle
-                ):  # all blocks decode to one type
+                has_large_text = any(coded.get(name) == pa.large_string() for name in bundle)
+                if has_large_text:  # all blocks decode to one type
                     schema = pa.schema([(name, pa.dictionary(pa.int32(), coded[name])) for name in bundle])
                     batches = map(functools.partial(_with_types, schema), batches)
                 yield batches
 
 
-def _has_few_values(chunk: Any) -> bool:
+def _has_few_values(chunk: "pq.ColumnChunkMetaData") -> bool:
     """Asked for a dictionary, Arrow builds one for values that are stored without, which is slow."""
     return bool(chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values)
 
@@ -127,14 +163,16 @@ def _with_types(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 class _Bundle:
-    """Columns of a run of row groups, decoded front to back by whichever thread needs the next rows.
+    """Columns of consecutive row groups, decoded front to back by whichever thread needs the next rows.
 
     Threads with neighbouring blocks so follow each other through the bundles. Arrow's own threads would
     wait for the slowest column of each batch, and cannot be limited for one call.
     """
 
     def __init__(self, batches: Iterator[pa.RecordBatch], position: int, first_wanted: int) -> None:
-        self.batches, self.position, self.first_wanted = batches, position, first_wanted
+        self.batches = batches
+        self.position = position
+        self.first_wanted = first_wanted
         self.ready: list[tuple[int, pa.RecordBatch]] = []  # not yet taken, with the first row's number
         self.lock = threading.Lock()
 
@@ -142,17 +180,23 @@ class _Bundle:
         """Blocks may come in any order, and Arrow may cut its batches anywhere."""
         with self.lock:
             while self.position < stop:
-                if (batch := next(self.batches, None)) is None:
+                batch = next(self.batches, None)
+                if batch is None:
                     raise pa.ArrowInvalid("a column ends early")
-                if (unwanted := max(0, self.first_wanted - self.position)) < len(batch):
+                unwanted = max(0, self.first_wanted - self.position)
+                if unwanted < len(batch):
                     self.ready.append((self.position + unwanted, batch[unwanted:]))
                 self.position += len(batch)
-            taken, left = [], []
+            taken = []
+            left = []
             for at, batch in self.ready:
                 low, high = (min(max(row - at, 0), len(batch)) for row in (start, stop))
-                taken += [batch[low:high]] if low < high else []
-                left += [(at, batch[:low])] if low else []
-                left += [(at + high, batch[high:])] if high < len(batch) else []
+                if low < high:
+                    taken.append(batch[low:high])
+                if low:
+                    left.append((at, batch[:low]))
+                if high < len(batch):
+                    left.append((at + high, batch[high:]))
             self.ready = left
         if not taken:
             return {}
@@ -168,7 +212,7 @@ def _ahead(bundle: _Bundle, stop: int, source: Source) -> None:
 def _decode(
     names: list[str], bundles: list[_Bundle], constants: dict[str, str], start: int, stop: int, source: Source
 ) -> dict[str, Cells]:
-    cells: dict[str, Cells] = {name: _repeated(value, start, stop) for name, value in constants.items()}
+    cells: dict[str, Cells] = {name: _repeated(value, stop - start) for name, value in constants.items()}
     busy = []
     with _reading(source):
         for bundle in bundles:
@@ -187,30 +231,33 @@ def _partition(path: str) -> dict[str, str]:
     return {unquote(name): unquote(value) for name, equals, value in folders if equals}
 
 
-def _repeated(value: str, start: int, stop: int) -> pa.ChunkedArray:
-    rows, text = stop - start, value.encode()
+def _repeated(value: str, rows: int) -> pa.ChunkedArray:
+    text = value.encode()
     if value == _NULL_PARTITION:
         return pa.chunked_array([pa.nulls(rows, pa.string())])
     offsets = pa.py_buffer(np.arange(rows + 1, dtype=np.int32) * len(text))
-    return pa.chunked_array(
-        [pa.Array.from_buffers(pa.string(), rows, [None, offsets, pa.py_buffer(text * rows)])]
+    buffers = [None, offsets, pa.py_buffer(text * rows)]
+    return pa.chunked_array([pa.Array.from_buffers(pa.string(), rows, buffers)])
+
+
+def open_parquet(file: object, buffer_size: int = 1 << 14, **options: object) -> "pq.ParquetFile":
+    """Checksums are verified. With a small buffer, most of a page is read straight to its place."""
+    from pyarrow.parquet import ParquetFile
+
+    return ParquetFile(
+        file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True, **options
     )
 
 
-def _open(file: Any, **options: Any) -> Any:
-    from pyarrow.parquet import ParquetFile
-
-    # With a small buffer, most of a page is read straight to its place.
-    return ParquetFile(
-        file, buffer_size=1 << 14, pre_buffer=False, page_checksum_verification=True, **options
-    ).reader
+def _footer(file: Source) -> "pq.FileMetaData":
+    with file.open() as stream, _reading(file):
+        return open_parquet(_random_access(stream, file)).metadata
 
 
-def _random_access(stream: Any, source: Source) -> Any:
+def _random_access(stream: Readable, source: Source) -> pa.NativeFile:
     if not stream.seekable():  # the index is at the end
         return pa.BufferReader(stream.read())
-    is_local = hasattr(source, "path") and not is_url(source.name)
-    return pa.OSFile(source.path) if is_local else pa.PythonFile(stream, "r")  # type: ignore[attr-defined]
+    return pa.OSFile(source.path) if source.is_local else pa.PythonFile(stream, "r")
 
 
 @contextlib.contextmanager

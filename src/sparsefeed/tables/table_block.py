@@ -1,10 +1,15 @@
 """What every format is asked for, and what it gives."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.errors import ParseError, nearest, quoted
+from sparsefeed.io.splits import WHOLE, Portion
+from sparsefeed.runtime.compile import Array
+
+if TYPE_CHECKING:
+    from sparsefeed.tables.csv_layout import CsvLayout
 
 BLOCK_BYTES = 4 << 20  # of a file: enough to dwarf the Python that runs for each of its columns
 
@@ -20,16 +25,18 @@ class TableBlock:
     """
 
     errors: Sequence[ParseError] = ()
-    layout: Any = None
-    head_starts: Sequence[Callable[[], None]] = ()  # parts of making `columns` that idle threads may do first
+    layout: "CsvLayout | None" = None
+    head_starts: Sequence[Callable[[], None]] = ()  # steps of making `columns` that idle threads may do first
     share = 1.0
     source: str | None = None
     first_row = 0
-    lines: Any = None  # in text, the line of each row from `first_row` on, malformed ones too
-    kept: Any = None  # which of those rows the block holds
+    lines: Array | None = None  # in text, the line of each row from `first_row` on, malformed ones too
+    kept: Array | None = None  # which of those rows the block holds
+    lines_before: Callable[[], int] = staticmethod(lambda: 0)  # before the split, within which `lines` count
 
     def __init__(self, columns: dict[str, Cells], rows: int) -> None:
-        self.columns, self.rows = columns, rows
+        self.columns = columns
+        self.rows = rows
 
     def __len__(self) -> int:
         return self.rows
@@ -38,18 +45,33 @@ class TableBlock:
     def names(self) -> list[str]:
         return list(self.columns)
 
+    def narrowed(self, portion: Portion) -> "TableBlock":
+        """That portion of the rows of a block that is not text."""
+        if portion == WHOLE:
+            return self
+        own = portion.of(self.rows)
+        columns = {name: cells[own.start : own.stop] for name, cells in self.columns.items()}
+        block = TableBlock(columns, len(own))
+        block.first_row = self.first_row + own.start
+        return block
+
     def locate(self, row: int) -> tuple[str | None, int | None, int]:
         """The file, the line on which this row of the block starts, and its number in the whole input."""
-        if self.lines is None:
+        if self.lines is None or self.kept is None:
             return self.source, None, self.first_row + row
         row = int(self.kept[row])
-        return self.source, int(self.lines[row]), self.first_row + row
+        return self.source, self.lines_before() + int(self.lines[row]), self.first_row + row
 
     def checked(self, skip: bool) -> Iterator["TableBlock"]:
         """The block with its errors placed or, unless they are skipped, followed by the first."""
-        errors, self.errors = self.errors, self.errors if skip else ()
+        errors = self.errors
+        if not skip:
+            self.errors = ()
         for error in errors:
-            error.source, error.row = self.source, self.first_row + (error.row or 0)
+            error.source = self.source
+            error.row = self.first_row + (error.row or 0)
+            if error.line:
+                error.line += self.lines_before()
         if self.rows or skip or not errors:
             yield self
         if errors and not skip:
@@ -60,7 +82,9 @@ class DeferredBlock(TableBlock):
     """Its columns are made by the thread that first uses them, while others read on."""
 
     def __init__(self, make: Callable[[], dict[str, Cells]], names: list[str], rows: int) -> None:
-        self._make, self._names, self.rows = make, names, rows
+        self._make = make
+        self._names = names
+        self.rows = rows
 
     @property
     def names(self) -> list[str]:
@@ -94,18 +118,18 @@ class HastyBlock(DeferredBlock):
 
     def checked(self, skip: bool) -> Iterator[TableBlock]:
         block = self._again()
-        block.source, block.first_row, block.share = self.source, self.first_row, self.share
+        block.source = self.source
+        block.first_row = self.first_row
+        block.share = self.share
+        block.lines_before = self.lines_before
         yield from block.checked(skip)
 
 
 class Wanted(NamedTuple):
-    """The columns to read, and which of the rows: from `start / whole` of them to `stop / whole`."""
+    """The columns to read."""
 
     required: Sequence[str] | None  # `None` for all
     optional: Sequence[str]
-    start: int = 0
-    stop: int = 1
-    whole: int = 1
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""
@@ -126,12 +150,13 @@ class Wanted(NamedTuple):
                     raise ParseError(reason, source=source)
         return names
 
-    def part(self, rows: int) -> range:
-        return range(rows * self.start // self.whole, rows * self.stop // self.whole)
+
+def no_rows(names: Iterable[str]) -> TableBlock:
+    return TableBlock({name: [] for name in names}, 0)
 
 
 def refuse_other_case(
-    name: str, others: Iterable[Any], source: str | None = None, row: int | None = None
+    name: str, others: Iterable[object], source: str | None = None, row: int | None = None
 ) -> None:
     """`name` may be absent, but not because one of the columns that nothing reads was meant to be it."""
     for other in others:
@@ -143,7 +168,7 @@ def refuse_other_case(
 
 
 def missing_columns(
-    absent: Sequence[str], found: Collection[Any], source: str | None, remedy: str = ""
+    absent: Sequence[str], found: Collection[object], source: str | None, remedy: str = ""
 ) -> ParseError:
     names = list(map(str, found))
 
@@ -152,8 +177,9 @@ def missing_columns(
         near = nearest(name, names) or next(longer, None)
         return quoted(name) + (f" (did you mean {quoted(near)}?)" if near else "")
 
-    shown = list(map(quoted, names[:_SHOWN_NAMES])) + ["..."] * (len(found) > _SHOWN_NAMES)
-    reason = (
-        f"there is no column {' or '.join(map(described, absent[:5]))}; found {', '.join(shown) or 'none'}"
-    )
+    shown = list(map(quoted, names[:_SHOWN_NAMES]))
+    if len(names) > _SHOWN_NAMES:
+        shown.append("...")
+    lacking = " or ".join(map(described, absent[:5]))
+    reason = f"there is no column {lacking}; found {', '.join(shown) or 'none'}"
     return ParseError(reason + remedy, source=source)

@@ -1,58 +1,98 @@
-"""What delimited text and JSON Lines share: chunks of whole lines, and what to do about bad ones."""
+"""What delimited text and JSON Lines share: blocks of whole lines, and what to do about bad ones."""
 
 import codecs
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.io.lines import MAX_LINE_BYTES, Recoded, whole_lines_end
-from sparsefeed.kernels.text.spans import LF, MARGIN
+from sparsefeed.io.lines import LineChunker, LineTooLong, Readable
+from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
+from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import empty
 from sparsefeed.tables.table_block import BLOCK_BYTES, TableBlock
 
 
-class Chunks:
-    """A file as UTF-8 lines between margins, without a byte-order mark.
+class TextBlocks:
+    """A split's text, with its lines and rows counted. `if_wide` is the advice for UTF-16 and UTF-32.
 
-    The reader of a chunk calls `advance`. What it leaves comes again, with more behind it. Shards share
-    out the rows of each chunk, so the cuts must depend on nothing but the file.
+    The reader of a block calls `advance`. What it leaves comes again, with more behind it: past the split's
+    end if need be, and `own_bytes` then says how much of the block is the split's.
     """
 
-    def __init__(self, file: Any, name: str, encoding: str = "utf-8") -> None:
-        self.stream = file if encoding == "utf-8" else Recoded(file, encoding, name)
-        self.name = name
-        self.line = 1  # the chunk's first
-        self.is_last = False
-        self._used = MARGIN
+    def __init__(self, lines: SplitLines, if_wide: str) -> None:
+        self.lines = lines
+        self.if_wide = if_wide
+        self.find_cut = line_start
+        self.line = 1  # the block's first, within the split
+        self.is_last = False  # whether the block ends the file
+        self.own_bytes: int | None = None
+        self._chunker = LineChunker(BLOCK_BYTES)
+        self._bytes = self._rows = self._first_row = 0
 
-    def advance(self, position: int, lines: int) -> None:
-        self._used, self.line = position, self.line + lines
+    def read(self, stream: Readable) -> Iterator[Array]:
+        """At least one block. `stream` is the whole file, for a split that must be read from there."""
+        lines = self.lines
+        if not lines.by_bytes:
+            yield from self._blocks(stream, ends_file=True)
+            return
+        with lines.open(self.find_cut) as own:
+            yield from self._blocks(own, ends_file=lines.stop == lines.file.size)
+        if self._chunker.waiting and not self.is_last:
+            self.own_bytes = self._chunker.waiting
+            self._chunker.block_bytes = SAMPLE_BYTES
+            with lines.file.open_range(lines.stop, lines.file.size or 0) as beyond:
+                for text in self._blocks(beyond, ends_file=True):
+                    yield text
+                    if self.own_bytes <= 0:
+                        return
 
-    def __iter__(self) -> Iterator[Array]:
-        rest = np.empty(len(codecs.BOM_UTF8), np.uint8)
-        rest = rest[: self.stream.readinto(rest)]
-        rest = rest[:0] if rest.tobytes() == codecs.BOM_UTF8 else rest
-        while not self.is_last:
-            if len(rest) > MAX_LINE_BYTES:
-                reason = (
-                    f"the row is over the limit of {MAX_LINE_BYTES >> 20} MiB; check the file's line ends"
-                )
-                raise ParseError(reason, source=self.name, line=self.line)
-            start = MARGIN + len(rest)
-            room = max(BLOCK_BYTES, min(len(rest), MAX_LINE_BYTES + 2 - len(rest)))
-            text = empty(start + room + MARGIN, np.uint8)
-            text[MARGIN:start] = rest
-            filled = start + self.stream.readinto(text[start:-MARGIN])
-            self.is_last = filled < start + room
-            if self.is_last and filled > MARGIN and text[filled - 1] != LF:
-                text[filled], filled = LF, filled + 1
-            self._used = MARGIN
-            if (stop := whole_lines_end(text, filled)) > MARGIN:
-                yield text[: stop + MARGIN]
-            rest = text[self._used : filled]
+    def sample(self) -> Iterator[Array]:
+        """Small blocks, for a reader that will soon have seen enough."""
+        self._chunker.block_bytes = SAMPLE_BYTES
+        with self.lines.open() as stream:
+            yield from self._blocks(stream, ends_file=True)
+
+    def advance(self, size: int, lines: int) -> None:
+        self._chunker.used += size
+        self._bytes += size
+        self.line += lines
+        if self.own_bytes is not None:
+            self.own_bytes -= size
+
+    def take_rows(self, count: int) -> slice:
+        """Which of a block's rows are the split's."""
+        own = self.lines.kept.of(count)
+        self._first_row = self._rows + own.start
+        self._rows += count
+        return slice(own.start, own.stop)
+
+    def placed(self, block: TableBlock) -> TableBlock:
+        """The block of the rows that were last taken."""
+        lines = self.lines
+        block.first_row = self._first_row
+        block.lines_before = lines.lines_before
+        block.share = min(1, (self._bytes + 1) / (lines.stop - lines.start + 1)) if lines.by_bytes else 0
+        return block
+
+    def _blocks(self, stream: Readable, ends_file: bool) -> Iterator[Array]:
+        lines = self.lines
+        texts = self._chunker.read(stream, lines.file.name, lines.encoding, is_start=not lines.by_bytes)
+        try:
+            for text in texts:
+                yield self._offered(text)
+        except LineTooLong as error:
+            raise error.at(lines.lines_before() + self.line) from None
+        self.is_last = ends_file
+        yield self._offered(self._chunker.cut())
+
+    def _offered(self, text: Array) -> Array:
+        self._chunker.used = MARGIN
+        if self.line == 1 and not self.lines.start and self.lines.encoding == "utf-8":
+            start = text[MARGIN:-MARGIN][:6].tobytes()
+            if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start.count(0) > 2:
+                raise ParseError("this is not UTF-8; " + self.if_wide, source=self.lines.file.name, line=1)
+        return text
 
 
 def sound_rows(
@@ -60,15 +100,16 @@ def sound_rows(
 ) -> TableBlock:
     """The block of the rows without a fault or, unless faults are skipped, of those before the first."""
     order = sorted(faults)
-    kept = (
-        np.delete(np.arange(len(lines)), order)
-        if faults and skip
-        else np.arange(min(order, default=len(lines)))
-    )
+    kept = np.delete(np.arange(len(lines)), order) if order else np.arange(len(lines))
+    if order and not skip:
+        kept = kept[: order[0]]
     block = block_of(kept)
-    block.lines, block.kept, block.errors = lines, kept, [faults[row] for row in order]
+    block.lines = lines
+    block.kept = kept
+    block.errors = [faults[row] for row in order]
     for row, fault in faults.items():
-        fault.line, fault.row = int(lines[row]), row
+        fault.line = int(lines[row])
+        fault.row = row
     return block
 
 
