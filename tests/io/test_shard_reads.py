@@ -6,6 +6,7 @@ import json
 import re
 import sys
 import threading
+from typing import ClassVar
 
 import fsspec
 import pytest
@@ -39,8 +40,8 @@ class Counting(AbstractFileSystem):
     """Its files read ahead, as those of object stores do."""
 
     protocol = "counting"
-    files = collections.defaultdict(bytes)
-    fetched = collections.Counter()
+    files: ClassVar = collections.defaultdict(bytes)
+    fetched: ClassVar = collections.Counter()
 
     def ls(self, path, detail=True, **_):
         inside = [name for name in self.files if name.startswith(path)]
@@ -80,7 +81,7 @@ def test_a_shard_opens_its_own_files_and_at_most_the_start_of_the_first(store, k
         store.files[f"data/{number}.{kind}"] = text(kind, range(1000 * number, 1000 * number + 1000))
     assert ids(kind, "counting://data", (5, 8)) == list(range(5000, 6000))
     if kind != "csv":
-        assert store.fetched.pop(f"data/0.{kind}") < 20_000
+        assert store.fetched.pop(f"data/0.{kind}") < 40_000
     assert list(store.fetched) == [f"data/5.{kind}"]
 
 

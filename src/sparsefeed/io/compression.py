@@ -48,7 +48,7 @@ class _GzipReader:
         from isal import igzip, isal_zlib
 
         self.reader = isal_zlib._GzipReader(stored, _STORED_BLOCK)
-        self.errors: tuple[type[Exception], ...] = EOFError, igzip.BadGzipFile, isal_zlib.error
+        self.errors: Any = EOFError, igzip.BadGzipFile, isal_zlib.error  # its stubs mistype the last
 
     def readinto(self, buffer: memoryview) -> int:
         try:

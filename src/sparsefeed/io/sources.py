@@ -7,7 +7,7 @@ import glob
 import io
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 from sparsefeed.errors import BadType, ParseError, printable
@@ -166,7 +166,7 @@ class _RemoteFile(Source):
         format = by_suffix(self.suffix)
         if is_web(self.url) and not (format and format.random_access):
             # One request for the whole: many servers cannot give ranges.
-            file: File = _Download(system.open(self.path, "rb", block_size=0))
+            file: File = _Download(functools.partial(system.open, self.path, "rb", block_size=0))
         else:
             file = system.open(self.path, "rb")
         if isinstance(file, io.BytesIO):  # the memory file system gives all readers the same object
@@ -196,20 +196,24 @@ class _Ranges:
 
 
 class _Download:
-    """An HTTP response, whose broken connection is reported like any other cut-off file."""
+    """A request that the first read sends. A broken connection is reported like any other cut-off file."""
 
-    def __init__(self, response: File) -> None:
-        self.response = response
+    def __init__(self, request: Callable[[], File]) -> None:
+        self.request = request
+        self.response: File = None
 
     def seekable(self) -> bool:
         return False
 
     def close(self) -> None:
-        self.response.close()
+        if self.response is not None:
+            self.response.close()
 
     def read(self, count: int) -> bytes:
         from aiohttp import ClientPayloadError
 
+        if self.response is None:
+            self.response = self.request()
         try:
             return self.response.read(count)
         except ClientPayloadError as error:

@@ -75,7 +75,7 @@ def line_blocks(
         for split in splits:
             lines = SplitLines(split, encoding, is_sample=is_sample)
             stands_alone = may_have_headers or split.portion != WHOLE
-            if stands_alone and begun:
+            if stands_alone and (begun or chunker.waiting):
                 yield block(chunker.cut(), finished)
             kept = lines.kept
             first_row = 0
