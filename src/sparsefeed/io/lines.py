@@ -43,7 +43,7 @@ def check_encoding(encoding: str) -> str:
     return "utf-8" if name in ("utf-8-sig", "ascii") else name
 
 
-class LineChunker:
+class LineBuffer:
     """Gathers lines into blocks between margins. Small files that are read in turn share a block.
 
     A block's reader may lower `used`. The text from there on then comes again, with more behind it.

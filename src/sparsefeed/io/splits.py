@@ -44,7 +44,7 @@ def even_portions(count: int) -> list[Portion]:
     return [shard_portion((number, count)) for number in range(count)]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Split:
     """A split, or a list of them in any order, is itself a source, also in another process."""
 
@@ -56,7 +56,9 @@ class Split:
     @property
     def size(self) -> int | None:
         """Its stored bytes, roughly."""
-        return None if self.file.size is None else len(self.portion.of(self.file.size))
+        if self.file.size is None or self.portion == WHOLE:
+            return self.file.size
+        return len(self.portion.of(self.file.size))
 
     def narrowed(self, portion: Portion) -> "Split":
         return replace(self, portion=portion.within(self.portion))

@@ -2,12 +2,12 @@
 
 import functools
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import NamedTuple
 
 from sparsefeed.errors import ParseError
-from sparsefeed.io.lines import LineChunker
+from sparsefeed.io.lines import LineBuffer
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.io.splits import WHOLE, Portion, Split
@@ -55,7 +55,7 @@ def line_blocks(
     Small files share a block, unless each may have its own header.
     """
     may_have_headers = dialect.labels == "multi" and dialect.entries != "index"
-    chunker = LineChunker(SAMPLE_BYTES if is_sample else BLOCK_BYTES)
+    buffer = LineBuffer(SAMPLE_BYTES if is_sample else BLOCK_BYTES)
     begun: list[tuple[SplitLines, int]] = []
     kept = WHOLE
     header = None
@@ -75,24 +75,25 @@ def line_blocks(
         for split in splits:
             lines = SplitLines(split, encoding, is_sample=is_sample)
             stands_alone = may_have_headers or split.portion != WHOLE
-            if stands_alone and (begun or chunker.waiting):
-                yield block(chunker.cut(), finished)
+            if stands_alone and (begun or buffer.waiting):
+                yield block(buffer.cut(), finished)
             kept = lines.kept
-            first_row = 0
+            find_cut: Callable[[Source, int], int] = line_start
             if may_have_headers and lines.by_bytes:
                 header, first_row = _header_of(split.file)
-            with lines.open(functools.partial(_line_start_from, first_row)) as stream:
-                begun.append((lines, MARGIN + chunker.waiting))
-                for text in chunker.read(stream, split.file.name, encoding, is_start=not lines.by_bytes):
+                find_cut = functools.partial(_line_start_from, first_row)
+            with lines.open(find_cut) as stream:
+                begun.append((lines, MARGIN + buffer.waiting))
+                for text in buffer.read(stream, split.file.name, encoding, is_start=not lines.by_bytes):
                     yield block(text, finished + lines.bytes_done(stream.stored_position))
                 finished += lines.bytes_done(stream.stored_position)
             if stands_alone:
-                yield block(chunker.cut(), finished)
+                yield block(buffer.cut(), finished)
                 kept = WHOLE
     except (ParseError, OSError) as failure:
-        yield block(chunker.cut(), finished, failure)
+        yield block(buffer.cut(), finished, failure)
     else:
-        yield block(chunker.cut(), finished)
+        yield block(buffer.cut(), finished)
 
 
 def _line_start_from(first_row: int, file: Source, position: int) -> int:

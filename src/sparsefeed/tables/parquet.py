@@ -114,7 +114,8 @@ class _File:
         count = self.metadata.num_row_groups
         scale = max(1, len(leaves) / _BLOCK_COLUMNS)
         most_rows = min(_MAX_ROWS, _MAX_CELLS / (len(leaves) or 1))
-        first = rows = 0
+        first = 0
+        rows = 0
         blocks = 0.0
         for number in range(count):
             group = self.metadata.row_group(number)
@@ -127,7 +128,8 @@ class _File:
                 step = rows if is_whole else math.ceil(rows / round(blocks))
                 yield list(range(first, number + 1)), rows, step
                 first = number + 1
-                blocks = rows = 0
+                rows = 0
+                blocks = 0.0
 
     def _bundles(self, groups: list[int], names: list[str], step: int) -> Iterator[Iterator[pa.RecordBatch]]:
         """These columns of these row groups, a few in each series of batches."""

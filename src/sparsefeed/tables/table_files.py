@@ -88,7 +88,8 @@ class TableFiles:
     def _read(self, splits: list[Split], progress: Progress) -> Iterator[TableBlock]:
         """Each block with its place in the input."""
         total = total_size(splits)
-        bytes_before = rows = 0
+        bytes_before = 0
+        rows = 0
         with reporting(progress, self.splits[0].file.name) as report:
             for split in splits:
                 rows_before = rows if split.rows_before is None else split.rows_before

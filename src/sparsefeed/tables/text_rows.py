@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.io.lines import LineChunker, LineTooLong, Readable
+from sparsefeed.io.lines import LineBuffer, LineTooLong, Readable
 from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.runtime.compile import Array
@@ -27,8 +27,10 @@ class TextBlocks:
         self.line = 1  # the block's first, within the split
         self.is_last = False  # whether the block ends the file
         self.own_bytes: int | None = None
-        self._chunker = LineChunker(BLOCK_BYTES)
-        self._bytes = self._rows = self._first_row = 0
+        self._buffer = LineBuffer(BLOCK_BYTES)
+        self._bytes = 0  # that readers have advanced over
+        self._rows = 0
+        self._first_row = 0  # of those last taken
 
     def read(self, stream: Readable) -> Iterator[Array]:
         """At least one block. `stream` is the whole file, for a split that must be read from there."""
@@ -38,9 +40,9 @@ class TextBlocks:
             return
         with lines.open(self.find_cut) as own:
             yield from self._blocks(own, ends_file=lines.stop == lines.file.size)
-        if self._chunker.waiting and not self.is_last:
-            self.own_bytes = self._chunker.waiting
-            self._chunker.block_bytes = SAMPLE_BYTES
+        if self._buffer.waiting and not self.is_last:
+            self.own_bytes = self._buffer.waiting
+            self._buffer.block_bytes = SAMPLE_BYTES
             with lines.file.open_range(lines.stop, lines.file.size or 0) as beyond:
                 for text in self._blocks(beyond, ends_file=True):
                     yield text
@@ -49,12 +51,12 @@ class TextBlocks:
 
     def sample(self) -> Iterator[Array]:
         """Small blocks, for a reader that will soon have seen enough."""
-        self._chunker.block_bytes = SAMPLE_BYTES
+        self._buffer.block_bytes = SAMPLE_BYTES
         with self.lines.open() as stream:
             yield from self._blocks(stream, ends_file=True)
 
     def advance(self, size: int, lines: int) -> None:
-        self._chunker.used += size
+        self._buffer.used += size
         self._bytes += size
         self.line += lines
         if self.own_bytes is not None:
@@ -77,17 +79,17 @@ class TextBlocks:
 
     def _blocks(self, stream: Readable, ends_file: bool) -> Iterator[Array]:
         lines = self.lines
-        texts = self._chunker.read(stream, lines.file.name, lines.encoding, is_start=not lines.by_bytes)
+        texts = self._buffer.read(stream, lines.file.name, lines.encoding, is_start=not lines.by_bytes)
         try:
             for text in texts:
                 yield self._offered(text)
         except LineTooLong as error:
             raise error.at(lines.lines_before() + self.line) from None
         self.is_last = ends_file
-        yield self._offered(self._chunker.cut())
+        yield self._offered(self._buffer.cut())
 
     def _offered(self, text: Array) -> Array:
-        self._chunker.used = MARGIN
+        self._buffer.used = MARGIN
         if self.line == 1 and not self.lines.start and self.lines.encoding == "utf-8":
             start = text[MARGIN:-MARGIN][:6].tobytes()
             if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start.count(0) > 2:
