@@ -6,9 +6,6 @@ import re
 from typing import Any, TypeAlias
 
 from sparsefeed.errors import BadType
-from sparsefeed.formats import FORMATS
-
-PARQUET_SUFFIXES = FORMATS["parquet"].suffixes
 
 File: TypeAlias = Any  # a binary file object, which may have no more than `read` or `write`
 FileSystem: TypeAlias = Any  # one of fsspec's

@@ -26,7 +26,6 @@ class Report:
     place: int
     good: int = 0
     skipped: Skipped = field(default_factory=Skipped)
-    line_ends: int = 0  # in a stretch of a file
 
     def as_row(self) -> pa.RecordBatch:
         return pa.record_batch({"report": [pickle.dumps(self)]})

@@ -6,7 +6,6 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sparsefeed.arrow.buffers import is_list, stored_numbers
 from sparsefeed.arrow.building import arrow_numbers
@@ -21,6 +20,7 @@ from sparsefeed.remedies import call
 from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.tables.parquet import open_parquet
 from sparsefeed.tables.table_block import missing_columns
 
 CONTENTS = "Parquet file of LIBSVM data"
@@ -61,7 +61,7 @@ def _lists(offsets: Array, items: Array) -> pa.Array:
 
 
 def read(stream: IO[bytes]) -> Stored:
-    file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+    file = open_parquet(stream, 1 << 20)
     found = file.schema_arrow.names
     if "indices" not in found:
         raise missing_columns(["indices"], found, None, "; read tables " + call("Spec", "with a Spec"))

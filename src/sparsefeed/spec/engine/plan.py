@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from sparsefeed.arguments import check_integer, check_list
+from sparsefeed.arguments import check_integer
 from sparsefeed.errors import ParseError
 from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.progress import Progress
+from sparsefeed.io.splits import shard_portion
 from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.batch import Batch, Layout
 from sparsefeed.spec.engine import passes, targets
@@ -115,10 +116,8 @@ class Plan:
     ) -> Generator[Batch, None, None]:
         """As `Spec.scan`."""
         size = check_integer("batch_size", batch_size)
-        if len(check_list("shard", shard)) != 2:
-            raise ValueError(f"shard must be (number, count), got {shard!r}")
-        count = check_integer("shard[1]", shard[1])
-        number = check_integer("shard[0]", shard[0], 0, count - 1)
+        shard_portion(shard)
+        number, count = map(int, shard)
 
         def batches(shard: tuple[int, int]) -> Generator[Batch, None, None]:
             blocks = self.read(source, on_error, progress, shard)
