@@ -1,6 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 TORCHREC_NEEDS = cloudpickle iopath lightning-utilities pyre-extensions 'pyvers<0.3' tensordict torchmetrics tqdm
+TENSORFLOW_MINOR = from importlib.metadata import version; print(version("tensorflow-cpu").rpartition(".")[0])
 
 .PHONY: demo test lint bench fuzz
 
@@ -26,10 +27,12 @@ fuzz: .venv/ready
 	.venv-demo/bin/pip install -q -e ".[demo]"
 	touch $@
 
-# TorchRec asks for the GPU build of FBGEMM, so it goes in last, with its dependencies named here.
+# TorchRec and tf_keras ask for the GPU builds of FBGEMM and TensorFlow, so they go in last, with their
+# dependencies named here.
 .venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install -q torch==2.13.0
 	.venv/bin/pip install -q -e ".[test]" $(TORCHREC_NEEDS)
 	.venv/bin/pip install -q --no-deps torchrec==1.8.0 fbgemm-gpu-cpu==1.8.0
+	.venv/bin/pip install -q --no-deps "tf_keras~=$$(.venv/bin/python -c '$(TENSORFLOW_MINOR)').0"
 	touch $@

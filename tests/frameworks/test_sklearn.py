@@ -248,3 +248,23 @@ def test_fit_transform_of_a_source_that_is_read_once(tmp_path):
     for source in pa.table({"c": list("aba")}).to_reader(), io.BytesIO(text), tmp_path.glob("*.csv"):
         matrix = ours.SpecTransformer(sf.Spec({"c": sf.Vocabulary()})).fit_transform(source)
         assert matrix.toarray().tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0]]
+
+
+def test_the_transformer_tells_what_it_was_fitted_on():
+    step = ours.SpecTransformer(sf.Spec({"city": sf.Vocabulary()}))
+    for table in FRAME, pa.Table.from_pandas(FRAME):
+        assert step.fit(table).feature_names_in_.tolist() == list(FRAME) and step.n_features_in_ == 4
+    assert make_pipeline(step).fit([{"city": "oslo"}]).feature_names_in_.tolist() == ["city"]
+
+
+def test_the_cells_of_a_single_column_are_never_paths(tmp_path):
+    (path := tmp_path / "a.csv").write_text("city,n\nwrong,1\n")
+    step, cells = ours.SpecTransformer(sf.Spec({"city": sf.Vocabulary()})), [str(path)] * 2
+    for column in pd.Series(cells), np.array(cells), np.array([cells]).T, pa.chunked_array([cells]):
+        assert step.fit_transform(column).shape == (2, 2) and step.spec_.features["city"].tokens == cells[:1]
+    assert ColumnTransformer([("text", step, "city")]).fit_transform(FRAME).shape == (30, 3)
+    with pytest.raises(TypeError, match="cells or paths"):
+        step.transform(cells)
+    with pytest.raises(TypeError, match="pass a data frame"):
+        ours.SpecTransformer(SPEC).fit(FRAME["city"])
+    assert step.fit([path]).spec_.features["city"].tokens == ["wrong"]

@@ -233,6 +233,13 @@ def test_each_pass_of_a_dataset_gives_the_batches_of_scan(
     assert shapes == dict.fromkeys(shapes, [None, None]) | known | {"age": [None, 1]}  # noqa: RUF024
 
 
+def test_each_pass_is_shuffled_anew():
+    spec, table = sf.Spec({"x": sf.Numeric()}, label="x"), {"x": range(1000)}
+    shards = [dataset(spec, table, 64, shuffle_buffer=100, shard=(shard, 2)) for shard in range(2)]
+    first, second = (np.concatenate([y for batches in shards for _, y in batches]).tolist() for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(1000)) and first != second
+
+
 def test_shards_share_the_rows():
     spec, table = sf.Spec({"x": sf.Numeric()}, label="x"), {"x": range(1000)}
     labels = [y for shard in range(3) for _, y in dataset(spec, table, 64, shard=(shard, 3))]
@@ -243,6 +250,7 @@ def test_shards_share_the_rows():
     ("spec", "table", "message"),
     [
         (sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1, None], "y": [0, 1]}, "'x' has NaN.*fill_missing"),
+        (sf.Spec({"x": sf.Numeric()}, "y"), {"x": ["inf"], "y": [0]}, "'x' has infinity"),
         (sf.Spec({"x": sf.KeyValue(2)}, "y"), {"x": ["1:nan"], "y": [0]}, "'x' has NaN"),
         (sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1, 2], "y": [0, None]}, "row 1.*label is missing"),
         (sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1]}, "'y'"),

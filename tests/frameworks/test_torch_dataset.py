@@ -18,7 +18,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import sparsefeed as sf
-from sparsefeed.torch import Dataset
+from sparsefeed.torch import Dataset, to_item
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
 
@@ -112,14 +112,14 @@ def test_persistent_workers_follow_set_epoch(sources, context):
 def test_shuffling_is_seeded_and_keeps_the_batches_sizes():
     one, again, other = (batches(Dataset(SPEC, table(), 300, shuffle_buffer=500, seed=s)) for s in (1, 1, 2))
     assert one == again != other
-    assert list(map(len, one)) == [300, 300, 300, 100] and 300 < max(one[0]) < 600
+    assert list(map(len, one)) == [300, 300, 300, 100] and np.ptp(one[0]) > 600
 
 
 def test_shuffling_keeps_groups_whole():
     items = list(Dataset(GROUPED, table(), 100, shuffle_buffer=ROWS))
     assert sorted(rows(items)) == EVERY_ROW != rows(items)
     runs = [group for item in items for group in item.qid.unique_consecutive().tolist()]
-    assert sorted(runs) == list(range(32)) and len(items) == len(list(GROUPED.scan(table(), 100)))
+    assert sorted(runs) == list(range(32)) and sum(len(item) < 100 for item in items) < len(items)
 
 
 @pytest.mark.parametrize("spec", [SPEC, GROUPED], ids=["rows", "groups"])
@@ -128,22 +128,83 @@ def test_ranks_with_different_workers_give_every_row_once(source, spec):
     assert sorted(rows(forked(datasets[0], 0)) + rows(forked(datasets[1], 2))) == EVERY_ROW
 
 
-@pytest.mark.parametrize("options", [{}, {"shuffle_buffer": 50}, {"on_error": "skip"}, {"spec": GROUPED}])
-def test_even_batches_drops_only_the_surplus(source, options):
-    options = {"spec": SPEC, "source": source, "batch_size": 37, "world_size": 3} | options
+@pytest.mark.parametrize("options", [{}, {"shuffle_buffer": 50}, {"on_error": "skip"}])
+def test_even_batches_leave_out_less_than_a_row_for_each_reader(source, options):
+    ranks = [
+        batches(Dataset(SPEC, source, 37, rank=r, world_size=3, even_batches=True, **options))
+        for r in range(3)
+    ]
+    assert [list(map(len, own)) for own in ranks] == [[37] * 9] * 3
+    assert len({row for own in ranks for batch in own for row in batch}) == ROWS - 1
+
+
+def test_even_batches_with_workers_and_bad_rows(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        csv(0, 400) + "bad,0,\n" * 3000 + csv(400, ROWS).partition("\n")[2]
+    )
+    options = {"world_size": 2, "even_batches": True, "on_error": "skip", "shuffle_buffer": 64}
+    first, second = (batches(forked(Dataset(SPEC, path, 32, rank=rank, **options), 2)) for rank in (0, 1))
+    assert len(first) == len(second) and sorted(itertools.chain(*first, *second)) == EVERY_ROW
+
+
+@pytest.mark.parametrize("spec", [SPEC, GROUPED], ids=["rows", "groups"])
+def test_even_batches_leave_out_other_rows_each_epoch(sources, spec):
+    options = {"world_size": 7, "even_batches": True, "shuffle_buffer": 100}
+    datasets = [Dataset(spec, sources["part-*.csv"], 20, rank=rank, **options) for rank in range(7)]
+    left_out = []
+    for epoch in range(6):
+        for dataset in datasets:
+            dataset.set_epoch(epoch)
+        ranks = [batches(dataset) for dataset in datasets]
+        seen = [row for own in ranks for batch in own for row in batch]
+        assert len(set(map(len, ranks))) == 1 and len(set(seen)) == len(seen) > ROWS - 7 * 63
+        left_out.append(set(EVERY_ROW) - set(seen))
+    assert not set.intersection(*left_out)
+
+
+def test_even_batches_of_groups_drop_only_the_surplus(source):
     every, even = (
-        [batches(Dataset(**options, rank=rank, even_batches=even)) for rank in range(3)]
+        [
+            batches(Dataset(GROUPED, source, 37, rank=rank, world_size=3, even_batches=even))
+            for rank in range(3)
+        ]
         for even in (False, True)
     )
     assert even == [own[: min(map(len, every))] for own in every]
 
 
+@pytest.mark.parametrize("spec", [SPEC, GROUPED], ids=["rows", "groups"])
+def test_shuffled_ranks_with_different_workers_give_every_row_once(source, spec):
+    options = {"even_batches": False, "world_size": 2, "shuffle_buffer": 100}
+    items = [
+        *Dataset(spec, source, 50, rank=0, **options),
+        *forked(Dataset(spec, source, 50, rank=1, **options), 2),
+    ]
+    assert sorted(rows(items)) == EVERY_ROW
+    if spec.group:
+        assert sorted(group for item in items for group in item.qid.unique_consecutive().tolist()) == [
+            *range(32)
+        ]
+
+
+@pytest.mark.parametrize("group", [None, "q"])
+@pytest.mark.parametrize("layout", ["{}.csv", "{}.csv.gz", "{}.parquet", "all.csv", "all.parquet"])
+def test_shuffling_mixes_rows_that_are_sorted_by_label(tmp_path, layout, group):
+    frame = pl.DataFrame({"y": np.arange(40_000) // 20_000, "q": np.arange(40_000) // 7})
+    for number, own in enumerate(frame.iter_slices(4000 if "{}" in layout else len(frame))):
+        path = tmp_path / layout.format(number)
+        getattr(own.to_pandas(), "to_csv" if "csv" in layout else "to_parquet")(path, index=False)
+    spec = sf.Spec({"y": sf.Numeric()}, label="y", group=group)
+    means = [item.labels.mean() for item in Dataset(spec, tmp_path, 200, shuffle_buffer=2000)]
+    assert np.mean([0.05 < mean < 0.95 for mean in means]) > 0.7
+
+
 def test_a_source_that_shrinks_is_an_error_not_a_hang(tmp_path):
     (path := tmp_path / "a.csv").write_text(csv())
     dataset = Dataset(SPEC, path, 100, even_batches=True, rank=0, world_size=2)
-    assert len(list(dataset)) >= 4
+    assert len(list(dataset)) == 5
     path.write_text(csv(0, 300))
-    with pytest.raises(RuntimeError, match="shrunk"):
+    with pytest.raises((RuntimeError, sf.ParseError), match=r"shrunk|when it was shared out"):
         list(dataset)
 
 
@@ -172,6 +233,10 @@ for name, even, workers, context in ("even", True, 2, "fork"), ("all", False, 1,
                 optimizer.zero_grad()
                 (model(**item.sparse["id"])[:, 0] - item.labels).square().mean().backward()
                 optimizer.step()
+for name, stated in ("sent", {}), ("sent with its rank", {"rank": 0, "world_size": 2}):
+    sent = [None if rank else Dataset(spec, source, 32, even_batches=False, **stated)]
+    torch.distributed.broadcast_object_list(sent)
+    result[name] = [item.labels.int().tolist() for item in sent[0]]
 print(json.dumps(result | {"weights": model.module.weight.tolist()}))
 torch.distributed.destroy_process_group()
 """
@@ -189,9 +254,10 @@ def test_two_real_ranks_train_to_the_end(sources, tmp_path):
             rank.kill()
     assert "state even_batches" in first["refusal"] and first["weights"] == second["weights"]
     assert len(first["all"]) > len(second["all"]) and len(first["even"]) == len(second["even"]) > 5
-    assert sorted(itertools.chain(*first["all"], *second["all"])) == EVERY_ROW
+    for name in "all", "sent", "sent with its rank":
+        assert sorted(itertools.chain(*first[name], *second[name])) == EVERY_ROW
     trained = list(itertools.chain(*first["even"], *second["even"]))
-    assert len(set(trained)) == len(trained)
+    assert sorted(trained) == EVERY_ROW
 
 
 def test_a_workers_error_names_the_line(tmp_path):
@@ -239,3 +305,25 @@ def test_nan_is_refused_with_its_line(tmp_path, on_error):
     dataset = Dataset(sf.Spec({"x": sf.Numeric()}, "y"), path, 2, shuffle_buffer=9, on_error=on_error)
     with pytest.raises(sf.ParseError, match=r"a\.csv, line 4: feature 'x' has NaN.*fill_missing"):
         list(dataset)
+
+
+@pytest.mark.parametrize(
+    ("feature", "cells"),
+    [
+        (sf.Numeric(), ["1", "-inf"]),
+        (sf.Numeric(fill_missing=0), [1, 1e39]),
+        (sf.KeyValue(2), ["0:1", "1:inf"]),
+        (sf.KeyValue(2, dtype="float64"), ["0:1", "1:1e300"]),
+    ],
+)
+def test_infinity_is_refused(feature, cells):
+    spec = sf.Spec({"x": feature})
+    with pytest.raises(sf.ParseError, match="row 1: feature 'x' has infinity"):
+        list(Dataset(spec, {"x": cells}, 2))
+    with pytest.raises(sf.ParseError, match="infinity"):
+        to_item(spec.transform({"x": cells}))
+
+
+def test_a_label_too_large_for_float32_is_refused():
+    with pytest.raises(sf.ParseError, match="row 0: the labels have infinity"):
+        list(Dataset(sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1], "y": [1e300]}, 2))

@@ -1,4 +1,5 @@
 import io
+import itertools
 import multiprocessing
 import os
 import threading
@@ -10,6 +11,7 @@ import pytest
 from support import block_bytes
 
 import sparsefeed as sf
+from sparsefeed.runtime import threads
 from sparsefeed.runtime.threads import in_order, thread_count
 
 
@@ -73,3 +75,36 @@ def test_the_default_respects_affinity_and_openmp(monkeypatch):
     for setting, expected in ("", 6), ("2", 2), ("4,2", 4), ("64", 6), ("0", 6):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert thread_count(None) == expected
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [2]),
+        ("0::/pod/app", {"pod/app/cpu.max": "max 100000", "pod/cpu.max": "50000 100000"}, [1]),
+        ("0::/", {}, []),
+        (
+            "3:cpu,cpuacct:/docker/a",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "3", "cpu,cpuacct/cpu.cfs_period_us": "1"},
+            [3],
+        ),
+        ("3:cpu:/\n2:cpuset:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_the_quota_of_a_cgroup(tmp_path, monkeypatch, membership, files, expected):
+    for name, text in {"../../../proc/self/cgroup": membership, **files}.items():
+        path = (tmp_path / "sys/fs/cgroup" / name).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    assert threads._cgroup_quotas(tmp_path) == expected
+    monkeypatch.setattr(threads, "_cgroup_quotas", lambda: [1])
+    assert thread_count(None) == 1
+
+
+def test_no_number_of_threads_takes_more_than_so_many_items():
+    taken = itertools.count()
+    results = in_order(lambda number: number, taken, 500)
+    next(results)
+    time.sleep(0.2)
+    results.close()
+    assert next(taken) <= threads.MAX_AHEAD + 1

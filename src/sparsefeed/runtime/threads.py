@@ -1,9 +1,13 @@
 """The one way that work is split across threads."""
 
+import contextlib
+import functools
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from sparsefeed.arguments import check_integer
@@ -11,16 +15,39 @@ from sparsefeed.arguments import check_integer
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MAX_AHEAD = 32  # items that are in work or wait for the caller, which bounds memory on any machine
+
 _END: Any = object()
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or by default the cores this process may use, capped by `OMP_NUM_THREADS`."""
+    """`threads`, or by default the cores that this process may use, capped by `OMP_NUM_THREADS`."""
     if threads is not None:
         return check_integer("threads", threads)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min([cores, *_cgroup_quotas()])
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) else cores
+
+
+@functools.cache
+def _cgroup_quotas(root: Path = Path("/")) -> list[int]:
+    """The cores' worth of time that a container may use: this process's cgroups, and those above them."""
+    quotas = []
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]  # versions 1 and 2
+        own = Path(path.lstrip("/"))
+        for group in own, *own.parents:  # in a container, only the top one may be there
+            folder = root / "sys/fs/cgroup" / controllers / group
+            with contextlib.suppress(OSError, ValueError):  # "max" is no quota
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0:
+                    quotas.append(math.ceil(quota / period))
+    return quotas
 
 
 def in_order(
@@ -44,13 +71,13 @@ class _Crew(Generic[Item, Result]):
     def __init__(self, work: Callable[[Item], Result], items: Iterator[Item], size: int) -> None:
         self.work = work
         self.items = items
-        self.size = size
+        self.size = min(size, MAX_AHEAD)
         self.helpers: list[threading.Thread] = []
         self.taking = threading.Lock()
         self.taken = 0
         self.closed = False
         self.changed = threading.Condition()
-        self.room = 2 * size  # how many more items may start before the caller takes a result
+        self.room = min(2 * size, MAX_AHEAD)  # items that may yet start before the caller takes a result
         self.outcomes: dict[int, tuple[Result, BaseException | None]] = {}
 
     def results(self) -> Iterator[Result]:

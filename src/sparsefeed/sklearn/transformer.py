@@ -11,15 +11,20 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from sparsefeed.columns.cells.containers import is_from
 from sparsefeed.errors import BadType
 from sparsefeed.runtime.compile import Array
 from sparsefeed.sklearn.svmlight_loader import as_configured
+from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.kinds.feature import Feature
+from sparsefeed.spec.learn.fitting import with_stand_ins
 from sparsefeed.spec.spec import Spec
 
 
 class SpecTransformer(TransformerMixin, BaseEstimator):
     """Turns a table into a CSR matrix of the spec's features. It reads no label: that is `y`.
+
+    Where the spec reads one column, `X` may be just that: a series or an array.
 
     `fit` learns the vocabularies anew, and leaves the fitted spec in `spec_`. A feature's argument is the
     parameter `spec__FEATURE__ARGUMENT`, for `set_params` and grid search.
@@ -37,7 +42,12 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: object, y: object = None) -> "SpecTransformer":
         """Learn from any source that a `Spec` takes."""
-        self._reading = Spec(self._unfitted(), csv=self.spec.csv).fit(X, threads=self.threads)
+        reading = Spec(self._unfitted(), csv=self.spec.csv)
+        self._reading = reading.fit(_as_table(X, reading), threads=self.threads)
+        names = getattr(X, "column_names", None) or getattr(X, "columns", None)
+        names = _columns_of(reading) if names is None else names
+        self.feature_names_in_ = np.array(list(map(str, names)), object)
+        self.n_features_in_ = len(self.feature_names_in_)
         learned = {name: self._reading.features[name].learned() for name in self._reading.learnable}
         self.spec_ = self.spec.with_learned(learned)
         return self
@@ -45,7 +55,8 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
     def transform(self, X: object) -> spmatrix:
         """The features side by side, as from `Batch.to_scipy`."""
         check_is_fitted(self)
-        return as_configured(self._reading.transform(X, threads=self.threads).to_scipy(threads=self.threads))
+        batch = self._reading.transform(_as_table(X, self._reading), threads=self.threads)
+        return as_configured(batch.to_scipy(threads=self.threads))
 
     def fit_transform(self, X: Any, y: object = None) -> spmatrix:
         """Both steps. They read `X` twice, so an Arrow stream is held in memory and an open file rewound."""
@@ -58,7 +69,7 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
             self.fit(X)
             X.seek(start)
             return self.transform(X)
-        if hasattr(X, "__arrow_c_stream__") and not hasattr(type(X), "shape"):
+        if hasattr(X, "__arrow_c_stream__") and not hasattr(type(X), "shape") and not _is_column(X):
             X = pa.RecordBatchReader.from_stream(X).read_all()
         elif isinstance(X, Iterator):
             X = list(X)
@@ -116,3 +127,31 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
             name: f.unfitted() if name in learnable or f.owner else f
             for name, f in self.spec.features.items()
         }
+
+
+def _columns_of(spec: Spec) -> list[str]:
+    return Plan.of(with_stand_ins(spec, spec.learnable)).required
+
+
+def _is_column(X: object) -> bool:
+    is_plain_array = isinstance(X, np.ndarray) and not X.dtype.names
+    is_series = is_from(X, "pandas", "Series", "Index") or is_from(X, "polars", "Series")
+    return is_plain_array or is_series or isinstance(X, pa.Array | pa.ChunkedArray)
+
+
+def _as_table(X: object, spec: Spec) -> object:
+    """scikit-learn hands over single columns, whose cells must never be opened as paths."""
+    are_texts = isinstance(X, list | tuple) and any(isinstance(item, str) for item in X[:1])
+    if not (are_texts or _is_column(X)):
+        return X
+    columns = _columns_of(spec)
+    if are_texts and len(columns) > 1:
+        return X
+    if are_texts:
+        remedy = f"pass cells as {{{columns[0]!r}: X}}, and files as a glob or as pathlib.Path objects"
+        raise BadType(f"X is a list of texts, which may be cells or paths; {remedy}")
+    if len(columns) > 1 or getattr(X, "shape", ())[1:] not in [(), (1,)]:
+        raise BadType(f"X has no names for its columns, but the spec reads {columns}; pass a data frame")
+    name = getattr(X, "name", None)
+    cells = X.ravel() if isinstance(X, np.ndarray) else X
+    return {name if name and isinstance(name, str) else columns[0]: cells}

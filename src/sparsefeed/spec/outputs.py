@@ -100,7 +100,7 @@ class Numbers(Output[Array]):
 
     def to_arrow(self, x: Array) -> pa.Array:
         numbers = arrow_numbers(x.ravel())
-        return numbers if x.ndim == 1 else pa.FixedSizeListArray.from_arrays(numbers, self.width)
+        return numbers if x.ndim == 1 else _rows_as_lists(numbers, x.shape)
 
     def to_padded(self, x: Array, length: int | None, pad: int, side: str) -> tuple[Array, None]:
         return x.reshape(-1, self.width), None
@@ -129,7 +129,7 @@ class Steps(Output[Padded]):
     def to_arrow(self, x: Padded) -> pa.Array:
         items, weights = x
         cells = pa.array(items.ravel(), mask=weights.ravel() == 0)
-        return pa.FixedSizeListArray.from_arrays(cells, self.length)
+        return _rows_as_lists(cells, items.shape)
 
     def to_padded(self, x: Padded, length: int | None, pad: int, side: str) -> Padded:
         return x
@@ -144,6 +144,11 @@ AnyOutput = Output[Any]
 def as_weights(x: Sparse) -> Sparse:
     """In a batch even integer values are weights."""
     return x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
+
+
+def _rows_as_lists(cells: pa.Array, shape: tuple[int, ...]) -> pa.Array:
+    """Spark does not take Arrow's lists of a fixed size."""
+    return pa.FixedSizeListArray.from_arrays(cells, shape[1]).cast(pa.list_(cells.type))
 
 
 class _ArrayBuilder:

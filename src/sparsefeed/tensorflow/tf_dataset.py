@@ -8,10 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefeed.arguments import check_integer
+from sparsefeed.io.progress import Progress
+from sparsefeed.io.splits import shard_portion
+from sparsefeed.runtime.threads import thread_count
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.spec import Spec
-from sparsefeed.spec.training import Feed
+from sparsefeed.spec.training.dealing import Reader
+from sparsefeed.spec.training.feed import Feed
 from sparsefeed.tensorflow.iterators import Arrays, from_passes
 from sparsefeed.tensorflow.packing import longest_rows, pack, unpack
 
@@ -20,25 +24,39 @@ _PACK_CELLS = 1 << 21
 
 
 def dataset(
-    spec: Spec, source: object, batch_size: int, *, padded: bool = False, **options: object
+    spec: Spec,
+    source: object,
+    batch_size: int,
+    *,
+    padded: bool = False,
+    shuffle_buffer: int = 0,
+    seed: int = 0,
+    shard: tuple[int, int] = (0, 1),
+    on_error: str = "raise",
+    threads: int | None = None,
+    progress: Progress = False,
 ) -> tf.data.Dataset:
     """Batches of `(features, labels, weights)`, less the parts that the spec has no column for.
 
     Numbers are `[rows, 1]`. Ids come as from `to_id_tensor`, and key-value cells as from `to_sparse_tensor`.
-    With `padded`, the features are those of `Batch.to_padded`, which Keras 3 takes. `options`, such as
-    `shard`, go to `Spec.scan`. Each pass reads the source anew. NaN and a missing label are errors.
+    With `padded`, the features are those of `Batch.to_padded`, which Keras 3 takes. Each pass reads the
+    source anew, with a `shuffle_buffer` in another order. The other options are those of `Spec.scan`.
 
     >>> spec = sf.Spec({"tags": sf.Hashed(100, "|"), "age": sf.Numeric()}, label="y")
     >>> table = {"tags": ["a|b", "c", ""], "age": [31, 45, 28], "y": [0, 1, 0]}
     >>> [features["tags"].dense_shape.numpy().tolist() for features, _ in dataset(spec, table, 2)]
     [[2, 2], [1, 0]]
     """
-    feed = Feed(spec, source)
     size = check_integer("batch_size", batch_size)
-    pack_rows = size if spec.group else size * max(1, _PACK_ROWS // size)  # `scan` knows where groups end
+    has_groups = isinstance(spec, Spec) and spec.group is not None
+    pack_rows = size if has_groups else size * max(1, _PACK_ROWS // size)  # the feed knows where groups end
+    feed = Feed(spec, source, pack_rows, shuffle_buffer, seed, on_error)
+    shard_portion(shard)
+    epochs = itertools.count()
 
     def read() -> Iterator[Arrays]:
-        with contextlib.closing(feed.batches(pack_rows, **options)) as batches:
+        batches = feed.batches(Reader(*shard), next(epochs), thread_count(threads), progress=progress)
+        with contextlib.closing(batches):
             for rows in batches:
                 step = len(rows) if spec.group else size
                 for some in _small_when_padded(rows, step) if padded else [rows]:
@@ -58,7 +76,7 @@ def dataset(
         if is_spent:
             raise ValueError("the source has no rows left; pass files or a table, or add .cache()")
 
-    blank = feed.no_rows()
+    blank = feed.plan.no_rows()
     packs = from_passes(lambda: begun.pop() if begun else again(), pack(blank, size, padded))
     return unpack(packs, blank, padded)
 

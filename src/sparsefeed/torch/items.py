@@ -15,7 +15,7 @@ from sparsefeed.errors import BadType, require, suggestion
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.outputs import Ids, Steps, as_weights
-from sparsefeed.spec.training import refuse_nan
+from sparsefeed.spec.training.finite import check_finite, is_finite
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 
 if TYPE_CHECKING:
@@ -133,9 +133,9 @@ def to_item(batch: Batch, combiner: Combiners = "sum") -> Item:
     combiners = combiners_by_name(combiner, list(features))
     dense = batch.dense()
     steps = batch.of_output(Steps)
-    floats = [dense, *(x.values for x in features.values() if x.values is not None)]
-    if steps or any(np.isnan(numbers).any() for numbers in floats):  # all numbers at once is the quicker test
-        refuse_nan(batch)
+    floats = [dense, batch.labels, batch.weights, *(x.values for x in features.values())]
+    if steps or not all(map(is_finite, floats)):  # all numbers at once is the quicker test
+        check_finite(batch)
     sparse = {name: bag_inputs(as_weights(x), combiners[name]) for name, x in features.items()}
     padded = {name: (tensor(items), tensor(weights)) for name, (items, weights) in steps.items()}
     labels, weights = (None if x is None else x.astype(np.float32) for x in (batch.labels, batch.weights))

@@ -1,0 +1,86 @@
+"""Which rows each reader gets in an epoch. All readers work that out alike, so none has to ask another."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+from sparsefeed.errors import INT64_MAX
+from sparsefeed.io.splits import Portion, Split, even_portions
+from sparsefeed.spec.training.mixing import AT_ONCE
+from sparsefeed.tables.any_table import table_splits
+from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.in_memory import MemorySplit
+
+AnySplit = Split | MemorySplit
+
+_SPLITS_PER_RANK = 64  # enough for several workers to draw from `AT_ONCE` each
+
+
+class Reader(NamedTuple):
+    """One worker of one rank."""
+
+    rank: int = 0
+    ranks: int = 1
+    worker: int = 0
+    workers: int = 1
+
+    @property
+    def shard(self) -> tuple[int, int]:
+        """A rank's rows do not depend on its number of workers."""
+        return self.rank * self.workers + self.worker, self.ranks * self.workers
+
+
+class Rows(NamedTuple):
+    """Some of a source's good rows."""
+
+    source: object
+    start: int = 0
+    stop: int = INT64_MAX
+    shard: tuple[int, int] = (0, 1)
+
+
+def find_splits(source: object, ranks: int, csv: Csv | None) -> list[AnySplit]:
+    """Where row groups are too few to draw from, they are cut too, and their first rows decoded again."""
+    splits = list(table_splits(source, _SPLITS_PER_RANK * ranks, csv))
+    if len(splits) < AT_ONCE and all(
+        isinstance(one, Split) and one.rows_before is not None for one in splits
+    ):
+        portions = even_portions(-(-AT_ONCE // len(splits)))
+        return [narrowed(split, portion) for split in splits for portion in portions]
+    return splits
+
+
+def narrowed(split: AnySplit, portion: Portion) -> AnySplit:
+    return replace(split, portion=portion.within(split.portion))
+
+
+def by_size(splits: Sequence[AnySplit], portion: Portion) -> list[Rows]:
+    """That portion of the splits' bytes."""
+    sizes = [max(1, split.size or 0) if isinstance(split, Split) else 1 for split in splits]
+    own = _overlaps(sizes, portion.start * sum(sizes), portion.stop * sum(sizes))
+    return [
+        Rows(narrowed(splits[i], Portion(Fraction(start, sizes[i]), Fraction(stop, sizes[i]))))
+        for i, start, stop in own
+    ]
+
+
+def by_rows(splits: Sequence[AnySplit], counts: Sequence[int], portion: Portion) -> list[Rows]:
+    """That portion of the splits' rows, which have been counted."""
+    own = portion.of(sum(counts))
+    return [
+        Rows(splits[i], int(start), int(stop)) for i, start, stop in _overlaps(counts, own.start, own.stop)
+    ]
+
+
+def _overlaps(
+    sizes: Sequence[int], start: Fraction | int, stop: Fraction | int
+) -> list[tuple[int, Fraction | int, Fraction | int]]:
+    """Which of the sizes, laid end to end, lie in this range, and from where to where within themselves."""
+    found = []
+    for number, end in enumerate(itertools.accumulate(sizes)):
+        before = end - sizes[number]
+        if max(start, before) < min(stop, end):
+            found.append((number, max(start, before) - before, min(stop, end) - before))
+    return found

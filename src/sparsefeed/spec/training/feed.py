@@ -1,0 +1,218 @@
+"""A spec's batches as a neural network needs them: finite, with their labels, shuffled and shared out."""
+
+import contextlib
+import itertools
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+
+import numpy as np
+
+from sparsefeed.arguments import check_choice, check_integer
+from sparsefeed.errors import INT64_MAX, BadType, Skipped
+from sparsefeed.io.batching import GoodRows, in_batches
+from sparsefeed.io.progress import Progress
+from sparsefeed.io.splits import shard_portion
+from sparsefeed.runtime.threads import in_order
+from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.engine.passes import nothing_left
+from sparsefeed.spec.spec import Spec
+from sparsefeed.spec.training import dealing, mixing
+from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows
+from sparsefeed.spec.training.finite import FinitePlan
+from sparsefeed.spec.training.mixing import AT_ONCE, Blocks
+
+_NO_BAD_ROWS = np.empty(0, int)
+
+
+class Feed:
+    def __init__(
+        self, spec: Spec, source: object, size: int, shuffle_buffer: int, seed: int, on_error: str
+    ) -> None:
+        if not isinstance(spec, Spec):
+            raise BadType(f"spec must be a Spec, got {type(spec).__name__}")
+        self.spec = spec
+        self.source = source
+        self.size = check_integer("batch_size", size)
+        self.shuffle_buffer = check_integer("shuffle_buffer", shuffle_buffer, 0)
+        self.seed = check_integer("seed", seed, 0, 2**64 - 1)
+        self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
+        self.plan = FinitePlan.of(spec)
+        self._counted: dict[int, tuple[list[AnySplit], list[int]]] = {}  # by the number of ranks
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"plan": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.plan = FinitePlan.of(self.spec)
+
+    def counted(self, ranks: int, threads: int) -> tuple[list[AnySplit], list[int]]:
+        """The source's splits, and the good rows in each. They are counted once."""
+        if ranks not in self._counted:
+            splits = dealing.find_splits(self.source, ranks, self.spec.csv)
+            own_threads = max(1, threads // len(splits))
+            counts = list(in_order(lambda split: self._count(split, own_threads), splits, threads))
+            self._counted[ranks] = splits, counts
+        return self._counted[ranks]
+
+    def _count(self, split: AnySplit, threads: int) -> int:
+        with contextlib.closing(self.plan.read(split, self.on_error)) as blocks:
+            if self.on_error == "raise":
+                return sum(map(len, blocks))  # no cell is decoded
+            return sum(outcome.rows for outcome in self.plan.run(self.plan.batch, blocks, "skip", threads))
+
+    def batches(
+        self, reader: Reader, epoch: int, threads: int, *, even: bool = False, progress: Progress = False
+    ) -> Generator[Batch, None, None]:
+        """One reader's part of an epoch. With `even`, its like on every rank gets as many batches."""
+        work = _Epoch(self, reader, epoch, threads, progress)
+        given = 0
+        with contextlib.closing(work.grouped(even) if self.spec.group else work.ungrouped(even)) as batches:
+            for batch in batches:
+                given += 1
+                yield batch
+        skipped = work.skipped
+        if not given and skipped and reader.shard == (0, 1):
+            raise nothing_left(skipped)
+        if not given and even and not reader.worker:  # later workers may well have only surplus
+            raise ValueError(
+                f"the source has too few batches to give each of {reader.ranks} ranks one, so even_batches "
+                "would drop every row; lower batch_size, or use fewer ranks or workers"
+            )
+        if skipped:
+            message = f"bad rows skipped: {skipped.count:,}. The first: {skipped.errors[0]}"
+            warnings.warn(message, stacklevel=2)
+
+
+class _Epoch:
+    def __init__(self, feed: Feed, reader: Reader, epoch: int, threads: int, progress: Progress) -> None:
+        self.feed = feed
+        self.reader = reader
+        self.threads = threads
+        self.progress = progress
+        self.common_random = np.random.default_rng([feed.seed, epoch])  # the same for all readers
+        self.own_random = np.random.default_rng([feed.seed, epoch, reader.rank, reader.worker, 1])
+        self._skipped: list[Skipped] = []  # of each stream, since they run on several threads
+
+    @property
+    def skipped(self) -> Skipped:
+        whole = Skipped()
+        for own in self._skipped:
+            whole.add(own.count, own.errors)
+        return whole
+
+    def ungrouped(self, even: bool) -> Blocks:
+        feed = self.feed
+        portion = shard_portion(self.reader.shard)
+        quota = None
+        if even:
+            splits, counts = feed.counted(self.reader.ranks, self.threads)
+            order = self._order(len(splits))
+            own = dealing.by_rows([splits[i] for i in order], [counts[i] for i in order], portion)
+            quota = sum(counts) // (self.reader.ranks * self.reader.workers)
+        elif feed.shuffle_buffer:
+            splits = dealing.find_splits(feed.source, self.reader.ranks, feed.spec.csv)
+            own = dealing.by_size([splits[i] for i in self._order(len(splits))], portion)
+        else:
+            own = [Rows(feed.source, shard=self.reader.shard)]
+        streams = (self._blocks(rows, self._threads_of(len(own))) for rows in own)
+        with contextlib.closing(self._drawn(streams)) as blocks:
+            # Rows that are about to be mixed need no cutting into batches first.
+            batches = max(1, min(-(-feed.shuffle_buffer // feed.size), INT64_MAX // feed.size))
+            mixed = self._mixed(_in_batches(blocks, batches * feed.size))
+            yield from mixed if quota is None else _exactly(mixed, quota)
+
+    def grouped(self, even: bool) -> Blocks:
+        """Batches differ in size here, so each reader makes them all, and they take turns."""
+        feed = self.feed
+        if feed.shuffle_buffer:
+            splits = dealing.find_splits(feed.source, 1, feed.spec.csv)
+            streams = (self._groups(splits, number) for number in self._order(len(splits)))
+        else:
+            streams = (self._blocks(rows, self.threads) for rows in [Rows(feed.source)])
+        with contextlib.closing(self._drawn(streams)) as blocks:
+            yield from self._mixed(_own_turns(_in_batches(blocks, feed.size), self.reader, even))
+
+    def _order(self, count: int) -> list[int]:
+        return self.common_random.permutation(count).tolist() if self.feed.shuffle_buffer else [*range(count)]
+
+    def _threads_of(self, streams: int) -> int:
+        return max(1, self.threads // min(streams, AT_ONCE)) if self.feed.shuffle_buffer else self.threads
+
+    def _drawn(self, streams: Iterable[Blocks]) -> Blocks:
+        if not self.feed.shuffle_buffer:
+            for stream in streams:
+                yield from stream
+            return
+        size = -(-max(self.feed.shuffle_buffer, self.feed.size) // AT_ONCE)
+        yield from mixing.interleaved((_in_batches(stream, size) for stream in streams), self.threads)
+
+    def _mixed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        buffer = self.feed.shuffle_buffer
+        return mixing.shuffled(batches, buffer, self.feed.size, self.own_random) if buffer else batches
+
+    def _groups(self, splits: list[AnySplit], number: int) -> Blocks:
+        own = self._blocks(Rows(splits[number]), self._threads_of(len(splits)))
+        later = (block for split in splits[number + 1 :] for block in self._read(Rows(split), 1, Skipped()))
+        return mixing.whole_groups(own, later, is_first=not number)
+
+    def _blocks(self, rows: Rows, threads: int) -> Blocks:
+        self._skipped.append(Skipped())
+        return self._read(rows, threads, self._skipped[-1])
+
+    def _read(self, rows: Rows, threads: int, skipped: Skipped) -> Blocks:
+        """No block is empty."""
+        plan = self.feed.plan
+        on_error = self.feed.on_error
+        progress = self.progress if rows.source is self.feed.source else False
+        at = 0
+        with contextlib.closing(plan.read(rows.source, on_error, progress, rows.shard)) as blocks:
+            first = next(blocks)
+            while on_error == "raise" and rows.start and at + len(first) <= rows.start:  # never decoded
+                at += len(first)
+                following = next(blocks, None)
+                if following is None:
+                    return
+                first = following
+            outcomes = plan.run(plan.batch, itertools.chain([first], blocks), on_error, threads)
+            with contextlib.closing(outcomes):
+                for outcome in outcomes:
+                    block = self._labelled(outcome.result)
+                    if rows.start <= at < rows.stop:
+                        skipped.add(outcome.skipped, outcome.errors)
+                    if at < rows.start or rows.stop < at + len(block):
+                        block = block[max(rows.start - at, 0) : max(rows.stop - at, 0)]
+                    at += outcome.rows
+                    if len(block):
+                        yield block
+                    if at >= rows.stop:
+                        return
+
+    def _labelled(self, block: Batch) -> Batch:
+        label = self.feed.spec.label
+        if block.labels is None and label is not None and len(block):
+            raise ValueError(f"the source has no column {label!r} for the labels; to predict, use spec.scan")
+        return block
+
+
+def _in_batches(blocks: Blocks, size: int) -> Blocks:
+    with contextlib.closing(blocks):
+        good = (GoodRows(block, _NO_BAD_ROWS, lambda *_: ()) for block in blocks)
+        yield from in_batches(good, size, Batch.concatenate)
+
+
+def _exactly(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
+    for batch in batches:
+        if rows:
+            yield batch if len(batch) <= rows else batch[:rows]
+        rows = max(0, rows - len(batch))
+    if rows:
+        raise RuntimeError("the source has shrunk since its rows were counted; make a new Dataset")
+
+
+def _own_turns(batches: Iterator[Batch], reader: Reader, even: bool) -> Iterator[Batch]:
+    """Each turn has a batch for every rank, and is taken by one of the rank's workers."""
+    turns = iter(lambda: list(itertools.islice(batches, reader.ranks)), [])
+    for turn in itertools.islice(turns, reader.worker, None, reader.workers):
+        if len(turn) == reader.ranks or not even:
+            yield from turn[reader.rank : reader.rank + 1]
