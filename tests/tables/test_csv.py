@@ -117,8 +117,8 @@ def test_a_bad_row(file, line, reason):
 def test_an_open_quote_does_not_hold_the_whole_file(file, monkeypatch):
     use_block_bytes(monkeypatch, 1 << 20)
     path = file(b'a,b\n1,"x\n' + (b"2," + b"y" * 1021 + b"\n") * (3 * kernel.MAX_QUOTED_BYTES >> 10))
-    block = next(block for block in read_table(path, ["a"], on_error="skip") if block.errors)
-    assert block.errors[0].line == 2 and block.share < 0.9
+    block = next(block for block in read_table(path, ["a"], on_error="skip") if len(block.bad_rows))
+    assert next(block.errors).line == 2 and block.share < 0.9
 
 
 def test_stray_quotes_in_tsv_are_text(file):

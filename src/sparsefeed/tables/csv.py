@@ -88,9 +88,13 @@ class Reader(TableReader):
 
         data = np.flatnonzero(is_data)
         chosen = data[texts.take_rows(len(data))]
-        faults = _not_utf8(rows, chosen, numbers, self.csv) | _misshapen(rows, chosen, layout)
+        is_bad = _misshapen(rows, chosen, layout) | _not_utf8(rows, chosen, numbers)
         block_of = functools.partial(_block, rows, rows.firsts[chosen], numbers)
-        block = sound_rows(block_of, lines[chosen], faults, self.skip)
+
+        def fault(row: int) -> ParseError:
+            return _fault(rows, chosen[row], layout, numbers, self.csv)
+
+        block = sound_rows(block_of, lines[chosen], np.flatnonzero(is_bad), fault, self.skip)
         block.layout = layout
         return texts.placed(block)
 
@@ -108,43 +112,46 @@ def _block(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -
     return DeferredBlock(gather, list(numbers), len(kept))
 
 
-def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> dict[int, ParseError]:
+def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> Array:
     """A row has a cell for each name. Separators at the end of the header or of every row do not count."""
     widths = rows.widths[chosen]
     width = len(layout.names)
-    odd = np.flatnonzero(widths != width)
-    if not len(odd):
-        return {}
-    named = layout.named
-    fits = (named <= widths[odd]) & (widths[odd] <= width + layout.spare)
-    fits &= rows.filled[chosen[odd]] <= width
-    faults = {}
-    for row in odd[~fits].tolist():
-        count = int(widths[row])
-        cells = "cells" if count > 1 else "cell"
-        advice = f"quote cells that hold {layout.separator!r}" if count > width else "write empty cells too"
-        reason = _QUOTE_FAULTS.get(count) or f"the row has {count} {cells} instead of {named}; {advice}"
-        raw = rows.raw(chosen[row])
-        if b'\\"' in raw:
-            reason += """ (a backslash escapes nothing here; in Spark, write with escape='"')"""
-        faults[row] = ParseError(reason, token=shown(raw))
-    return faults
+    is_odd: Array = widths != width
+    if is_odd.any():
+        is_odd = (widths < layout.named) | (widths > width + layout.spare) | (rows.filled[chosen] > width)
+    return is_odd
 
 
-def _not_utf8(rows: CsvRows, chosen: Array, numbers: dict[str, int], csv: Csv) -> dict[int, ParseError]:
+def _not_utf8(rows: CsvRows, chosen: Array, numbers: dict[str, int]) -> Array:
     """Only the columns that are read need be text."""
+    is_bad = np.zeros(len(chosen), bool)
     if not len(chosen) or is_utf8(rows.text, int(rows.starts[chosen[0]]), int(rows.ends[chosen[-1]])):
-        return {}
-    faults: dict[int, ParseError] = {}
+        return is_bad
     complete = np.flatnonzero(rows.widths[chosen] > max(numbers.values(), default=0))
-    columns = rows.columns(rows.firsts[chosen[complete]], list(numbers.values()))
-    for name, column in zip(numbers, columns, strict=True):
-        if _is_valid(column):
-            continue
-        for row, cell in zip(complete.tolist(), column.view(pa.binary()).to_pylist(), strict=True):
-            if row not in faults and cell.decode(errors="ignore").encode() != cell:
-                faults[row] = ParseError(undecodable(csv), column=name, token=shown(cell))
-    return faults
+    for column in rows.columns(rows.firsts[chosen[complete]], list(numbers.values())):
+        if not _is_valid(column):
+            is_bad[complete] |= list(map(_is_undecodable, column.view(pa.binary()).to_pylist()))
+    return is_bad
+
+
+def _is_undecodable(cell: bytes) -> bool:
+    return cell.decode(errors="ignore").encode() != cell
+
+
+def _fault(rows: CsvRows, row: int, layout: CsvLayout, numbers: dict[str, int], csv: Csv) -> ParseError:
+    if not _misshapen(rows, np.array([row]), layout)[0]:
+        cells = rows.texts(row)
+        name = next(name for name, number in numbers.items() if _is_undecodable(cells[number]))
+        return ParseError(undecodable(csv), column=name, token=shown(cells[numbers[name]]))
+    count = int(rows.widths[row])
+    noun = "cells" if count > 1 else "cell"
+    is_long = count > len(layout.names)
+    advice = f"quote cells that hold {layout.separator!r}" if is_long else "write empty cells too"
+    reason = _QUOTE_FAULTS.get(count) or f"the row has {count} {noun} instead of {layout.named}; {advice}"
+    raw = rows.raw(row)
+    if b'\\"' in raw:
+        reason += """ (a backslash escapes nothing here; in Spark, write with escape='"')"""
+    return ParseError(reason, token=shown(raw))
 
 
 def _is_valid(strings: pa.Array) -> bool:

@@ -124,7 +124,8 @@ class Reader(TableReader):
         return False
 
     def _settled_names(self, source: str | None) -> list[str]:
-        required, optional = self.wanted
+        required = self.wanted.required
+        optional = self.wanted.optional
         present = [name for name in optional if name in self.seen]
         names = list(dict.fromkeys([*(self.seen if required is None else required), *present]))
         for name in set(optional).difference(names):
@@ -173,10 +174,19 @@ def _in_haste(spans: Spans, names: list[str]) -> dict[str, Cells]:
 
 def _with_care(spans: Spans, names: list[str], lines: Array, skip: bool) -> TableBlock:
     """Numbers and lists are Python objects here, so that a cell of the wrong type spoils only its own row."""
+    fault = functools.partial(_fault, spans)
     if (columns := json_columns(spans, names, typed=False)) is not None:
-        return sound_rows(lambda kept: TableBlock(columns, len(kept)), lines, {}, skip)
-    records, faults = _decode(_texts(spans), tuple(names))
-    return sound_rows(functools.partial(_block, names, records), lines, faults, skip)
+        return sound_rows(lambda kept: TableBlock(columns, len(kept)), lines, np.empty(0, int), fault, skip)
+    records, bad_rows = _decode(_texts(spans), tuple(names))
+    return sound_rows(functools.partial(_block, names, records), lines, bad_rows, fault, skip)
+
+
+def _fault(spans: Spans, row: int) -> ParseError:
+    try:
+        _loads(spans.bytes_at(row).removesuffix(b"\r"))
+    except ParseError as fault:
+        return fault.with_traceback(None)
+    raise AssertionError("the line was refused before")
 
 
 def _texts(lines: Spans) -> Iterator[bytes]:
@@ -202,14 +212,14 @@ def _decoder(names: tuple[str, ...]) -> Callable[[bytes], object]:
     return msgspec.json.Decoder(record).decode
 
 
-def _decode(texts: Iterator[bytes], names: tuple[str, ...]) -> tuple[list[object], dict[int, ParseError]]:
-    """The records of the good lines, and the others' faults."""
+def _decode(texts: Iterator[bytes], names: tuple[str, ...]) -> tuple[list[object], Array]:
+    """The records of the good lines, and the numbers of the others."""
     try:
         decode = _decoder(names)
     except ValueError:  # msgspec takes no name with a quote or backslash in it
         decode = _refuse
     records = []
-    faults = {}
+    bad_rows = []
     for row, line in enumerate(texts):
         try:
             records.append(decode(line))
@@ -217,9 +227,9 @@ def _decode(texts: Iterator[bytes], names: tuple[str, ...]) -> tuple[list[object
             try:
                 found = _loads(line)
                 records.append(SimpleNamespace(**{f"f{i}": found.get(name) for i, name in enumerate(names)}))
-            except ParseError as fault:
-                faults[row] = fault.with_traceback(None)
-    return records, faults
+            except ParseError:
+                bad_rows.append(row)
+    return records, np.array(bad_rows, int)
 
 
 def _refuse(line: bytes) -> object:

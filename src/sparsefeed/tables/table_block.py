@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.errors import ParseError, nearest, quoted
 from sparsefeed.io.splits import WHOLE, Portion
@@ -14,17 +16,18 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 4 << 20  # of a file: enough to dwarf the Python that runs for each of its columns
 
 _SHOWN_NAMES = 50
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class TableBlock:
     """Consecutive rows of a table.
 
     `columns` maps each asked name to its cells, and `share` is how much of the input has been seen, or 0
-    if that is unknown. `errors` stand for the malformed lines that were left out. `layout` is the
-    `CsvLayout` of delimited text, else `None`.
+    if that is unknown. `layout` is the `CsvLayout` of delimited text, else `None`.
     """
 
-    errors: Sequence[ParseError] = ()
+    bad_rows: Array = _NO_ROWS  # the malformed ones that were left out, in order, counted from `first_row`
+    fault: Callable[[int], ParseError]  # makes the error of one of them, without its place
     layout: "CsvLayout | None" = None
     head_starts: Sequence[Callable[[], None]] = ()  # steps of making `columns` that idle threads may do first
     share = 1.0
@@ -62,20 +65,29 @@ class TableBlock:
         row = int(self.kept[row])
         return self.source, self.lines_before() + int(self.lines[row]), self.first_row + row
 
+    @property
+    def errors(self) -> Iterator[ParseError]:
+        """Those of `bad_rows`. There may be millions, so each is made only when it is taken."""
+        return map(self._error, self.bad_rows)
+
     def checked(self, skip: bool) -> Iterator["TableBlock"]:
-        """The block with its errors placed or, unless they are skipped, followed by the first."""
-        errors = self.errors
-        if not skip:
-            self.errors = ()
-        for error in errors:
-            error.source = self.source
-            error.row = self.first_row + (error.row or 0)
-            if error.line:
-                error.line += self.lines_before()
-        if self.rows or skip or not errors:
+        """The block and then, unless malformed rows are skipped, the error of the first."""
+        if skip or not len(self.bad_rows):
             yield self
-        if errors and not skip:
-            raise errors[0]
+            return
+        error = next(self.errors)
+        self.bad_rows = _NO_ROWS
+        if self.rows:
+            yield self
+        raise error
+
+    def _error(self, row: int) -> ParseError:
+        error = self.fault(int(row))
+        error.source = self.source
+        error.row = self.first_row + int(row)
+        if self.lines is not None:
+            error.line = self.lines_before() + int(self.lines[row])
+        return error
 
 
 class DeferredBlock(TableBlock):
@@ -126,10 +138,14 @@ class HastyBlock(DeferredBlock):
 
 
 class Wanted(NamedTuple):
-    """The columns to read."""
+    """The columns to read, and what a reader of text must know of their use."""
 
     required: Sequence[str] | None  # `None` for all
     optional: Sequence[str]
+    label: str | None = None  # where a file has it, a row of empty cells is no example
+    others: Sequence[str] = ()  # the spec's columns that this pass does not read; they may be absent
+    stripped: Collection[str] = ()  # columns whose every reader trims its cells anyway
+    ids: Collection[str] = ()  # columns that a feature with no stated `dtype` reads as ids
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""

@@ -98,20 +98,28 @@ class TextBlocks:
 
 
 def sound_rows(
-    block_of: Callable[[Array], TableBlock], lines: Array, faults: dict[int, ParseError], skip: bool
+    block_of: Callable[[Array], TableBlock],
+    lines: Array,
+    bad_rows: Array,
+    fault: Callable[[int], ParseError],
+    skip: bool,
 ) -> TableBlock:
-    """The block of the rows without a fault or, unless faults are skipped, of those before the first."""
-    order = sorted(faults)
-    kept = np.delete(np.arange(len(lines)), order) if order else np.arange(len(lines))
-    if order and not skip:
-        kept = kept[: order[0]]
+    """The block of the rows that are not bad or, unless those are skipped, of the rows before the first.
+
+    `bad_rows` are in order, and `fault` makes the error of one.
+    """
+    if not len(bad_rows):
+        kept = np.arange(len(lines))
+    elif skip:
+        kept = np.delete(np.arange(len(lines)), bad_rows)
+    else:
+        kept = np.arange(bad_rows[0])
     block = block_of(kept)
     block.lines = lines
     block.kept = kept
-    block.errors = [faults[row] for row in order]
-    for row, fault in faults.items():
-        fault.line = int(lines[row])
-        fault.row = row
+    if len(bad_rows):  # `fault` keeps the text alive
+        block.bad_rows = bad_rows
+        block.fault = fault
     return block
 
 

@@ -58,9 +58,13 @@ class Range(NamedTuple):
         return self.stop / len(self.block) if is_whole(self.block) else 0
 
     @property
-    def malformed(self) -> list[ParseError]:
-        """The errors of the lines that the block left out, which go with its first range."""
-        return list(self.block.errors) if self.start == 0 else []
+    def malformed(self) -> int:
+        """How many lines the block left out. They go with its first range."""
+        return 0 if self.start else len(self.block.bad_rows)
+
+    @property
+    def errors(self) -> Iterable[ParseError]:
+        return self.block.errors if self.malformed else ()
 
     def placed(self, error: ParseError) -> ParseError:
         """The error of one of these rows, with its place in the whole input."""
@@ -99,7 +103,7 @@ class Pass(Generic[Result]):
         rows = None
         try:
             rows = own.rows(self.decimal)
-            return [Outcome(self.work(rows), rows.size, own.share, len(own.malformed), own.malformed)]
+            return [Outcome(self.work(rows), rows.size, own.share, own.malformed, own.errors)]
         except TooMuchText:
             return self._in_halves(own)
         except ParseError as error:
@@ -154,8 +158,8 @@ class Pass(Generic[Result]):
                 waiting += reversed(np.array_split(rest, 2 if len(bad) > 2 else 1))
         skipped = np.unique(np.concatenate(bad))
         errors = self._errors(own, rows, skipped)
-        outcomes[0].skipped = len(own.malformed) + len(skipped)
-        outcomes[0].errors = heapq.merge(own.malformed, errors, key=lambda error: error.line or 0)
+        outcomes[0].skipped = own.malformed + len(skipped)
+        outcomes[0].errors = heapq.merge(own.errors, errors, key=lambda error: error.line or 0)
         outcomes[-1].share = own.share
         return outcomes
 
@@ -169,7 +173,7 @@ class Pass(Generic[Result]):
 
 def is_whole(block: TableBlock) -> bool:
     """Whether a first block is a table in memory, which comes as one."""
-    return block.source is None and block.share == 1 and not block.errors and not block.layout
+    return block.source is None and block.share == 1 and not len(block.bad_rows) and not block.layout
 
 
 def _ranges(block: TableBlock) -> list[Range]:
