@@ -103,7 +103,9 @@ class LineBuffer:
         rest = self._text[self.used : self._filled]
         if len(rest) > MAX_LINE_BYTES:
             raise LineTooLong(name)
-        room = max(self.block_bytes, min(len(rest), MAX_LINE_BYTES + 2 - len(rest)))  # long lines double it
+        room = max(self.block_bytes, len(rest))  # long lines double it
+        if 3 * len(rest) > MAX_LINE_BYTES:  # in one step, since each holds the line twice
+            room = max(self.block_bytes, MAX_LINE_BYTES + 2 - len(rest))
         self.used = MARGIN
         self._filled = MARGIN + len(rest)
         self._text = empty(self._filled + room + MARGIN, np.uint8)

@@ -1,5 +1,6 @@
 """CSV, TSV and other delimited text. All cells stay text."""
 
+import codecs
 import functools
 import io
 from collections.abc import Iterator
@@ -13,14 +14,14 @@ from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import SplitLines, cut_text
 from sparsefeed.io.splits import Split
-from sparsefeed.kernels.formats.csv_parser import TEXT_AFTER_QUOTE, UNCLOSED_QUOTE, CsvRows, split_rows
+from sparsefeed.kernels.formats.csv_parser import QUOTE_IN_DOUBT, CsvRows, split_rows
 from sparsefeed.kernels.text.spans import MARGIN
-from sparsefeed.kernels.text.utf8 import is_utf8
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.csv_cuts import row_start
-from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_columns, find_layout, top_of, undecodable
-from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock
+from sparsefeed.tables.csv_faults import DOUBTS, EMPTY_IN_DOUBT, bad_rows, fault, misshapen
+from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_layout
+from sparsefeed.tables.table_block import DeferredBlock, TableBlock
 from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
@@ -29,10 +30,6 @@ _WRONG_CUT = (
     "a long quoted cell holds lines that look like rows, so the file cannot be cut here for several "
     "readers; compress it, or save it as Parquet"
 )
-_QUOTE_FAULTS = {
-    UNCLOSED_QUOTE: "a quote opens a cell and is never closed; close it, or check that the file is complete",
-    TEXT_AFTER_QUOTE: 'a quoted cell does not end at its next quote; close it, and write a quote in it as ""',
-}
 
 
 class Reader(TableReader):
@@ -42,121 +39,142 @@ class Reader(TableReader):
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         lines = SplitLines(split, check_encoding(self.csv.encoding))
         texts = TextBlocks(lines, _IF_WIDE)
-        layout = None
+        body = None
         if lines.by_bytes:
             layout, has_breaks = self._look_at_start(split.file)
             if layout is None:
                 return
             texts.find_cut = functools.partial(row_start, layout, has_breaks)
-        numbers = None
+            body = _Body(texts, layout, self.csv, self.skip)
         for text in texts.read(stream):
-            if layout is None:
-                layout = find_layout(text, split.file, self.csv, self.wanted)
+            if body is None:
+                layout = find_layout(text, texts.is_last, split.file, self.csv, self.wanted)
                 if layout is None:
                     continue
                 texts.advance(layout.top_bytes, layout.top_lines)
                 text = text[layout.top_bytes :]
-            if numbers is None:
-                numbers = find_columns(layout, split.file, self.csv, self.wanted)
-            yield self._next_block(texts, _rows(text, layout, texts.is_last), layout, numbers)
+                body = _Body(texts, layout, self.csv, self.skip)
+            yield from body.blocks(text)
+        if body:
+            body.finish()
 
     def _look_at_start(self, file: Source) -> tuple[CsvLayout | None, bool]:
         """The layout, and whether there are line breaks in quotes."""
         texts = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
         for text in texts.sample():
-            is_enough = texts.is_last or len(text) > BLOCK_BYTES or len(top_of(text)) < len(text) - 2 * MARGIN
-            if is_enough and (layout := find_layout(text, file, self.csv, self.wanted)):
-                rows = _rows(text[layout.top_bytes :], layout, texts.is_last)
-                return layout, rows.line_count > len(rows.lines) or rows.stop < len(rows.text) - MARGIN
+            if layout := find_layout(text, texts.is_last, file, self.csv, self.wanted):
+                rows = split_rows(text[layout.top_bytes :], layout.dialect, is_last=texts.is_last)
+                is_open = rows.stop < len(rows.text) - MARGIN and not rows.is_full
+                return layout, rows.line_count > len(rows.lines) or is_open
         return None, False
 
-    def _next_block(
-        self, texts: TextBlocks, rows: CsvRows, layout: CsvLayout, numbers: dict[str, int]
-    ) -> TableBlock:
-        is_data = (rows.filled > 0) | (rows.widths < 0) | (len(layout.names) == 1)
-        if layout.header and len(layout.names) > 1:  # as in files that were joined end to end
-            is_data[rows.equal_to(layout.header)] = False
-        lines = rows.lines + np.int64(texts.line)
-        if texts.own_bytes is not None:
-            cut = MARGIN + texts.own_bytes
-            is_data &= rows.starts < cut
-            across = np.flatnonzero((rows.starts < cut) & (rows.ends >= cut))
-            if len(across):
-                line = texts.lines.lines_before() + int(lines[across[0]])
-                raise ParseError(_WRONG_CUT, source=texts.lines.file.name, line=line)
-        texts.advance(rows.stop - MARGIN, rows.line_count)
 
-        data = np.flatnonzero(is_data)
-        chosen = data[texts.take_rows(len(data))]
-        is_bad = _misshapen(rows, chosen, layout) | _not_utf8(rows, chosen, numbers)
-        block_of = functools.partial(_block, rows, rows.firsts[chosen], numbers)
+class _Body:
+    """A split's rows below the header. What can be read in two ways is no bad row, and is never skipped."""
 
-        def fault(row: int) -> ParseError:
-            return _fault(rows, chosen[row], layout, numbers, self.csv)
+    def __init__(self, texts: TextBlocks, layout: CsvLayout, csv: Csv, skip: bool) -> None:
+        self.texts = texts
+        self.layout = layout
+        self.csv = csv
+        self.skip = skip
+        self.empty_line: int | None = None  # of the first empty row in doubt, while nothing has followed it
 
-        block = sound_rows(block_of, lines[chosen], np.flatnonzero(is_bad), fault, self.skip)
+    def blocks(self, text: Array) -> Iterator[TableBlock]:
+        for rows, lines, own in self._rows(text):
+            is_data, is_empty = self._sorted_out(rows)
+            doubt = self._first_doubt(rows, lines, own, is_data, is_empty)
+            if doubt:
+                own = int(np.searchsorted(lines, doubt.line or 0))
+            data = np.flatnonzero(is_data[:own])
+            if len(data) or not doubt:
+                yield self._block(rows, lines, data[self.texts.take_rows(len(data))])
+            if doubt:
+                raise self._placed(doubt)
+
+    def finish(self) -> None:
+        """Whether empty rows end the file may show only in the next split."""
+        if self.empty_line is None:
+            return
+        self.texts.own_bytes = None
+        for text in self.texts.beyond():
+            for rows, lines, _ in self._rows(text):
+                if doubt := self._first_doubt(rows, lines, 0, *self._sorted_out(rows)):
+                    raise self._placed(doubt)
+
+    def _rows(self, text: Array) -> Iterator[tuple[CsvRows, Array, int]]:
+        """Each block's rows, their lines, and how many of them are the split's."""
+        texts = self.texts
+        while True:
+            rows = split_rows(text, self.layout.dialect, is_last=texts.is_last)
+            lines = rows.lines + np.int64(texts.line)
+            own = len(lines)
+            if texts.own_bytes is not None:
+                cut = MARGIN + texts.own_bytes
+                own = int(np.searchsorted(rows.starts, cut))
+                if own and rows.ends[own - 1] >= cut and rows.widths[own - 1] not in DOUBTS:
+                    raise self._placed(ParseError(_WRONG_CUT, line=int(lines[own - 1])))
+            texts.advance(rows.stop - MARGIN, rows.line_count)
+            yield rows, lines, own
+            if not rows.is_full:
+                return
+            text = text[rows.stop - MARGIN :]
+
+    def _sorted_out(self, rows: CsvRows) -> tuple[Array, Array]:
+        """Which rows are data, and which are empty and in doubt."""
+        layout = self.layout
+        is_data = (rows.filled > 0) | (rows.widths < 0)
+        is_empty = ~is_data
+        if is_empty.any() and len(layout.names) > 1:  # blank lines are no rows
+            is_empty &= ~misshapen(rows, slice(None), layout) & (rows.widths > 1)
+        if layout.empty_rows == "keep":
+            is_data |= is_empty
+        if layout.header:  # as in files that were joined end to end
+            is_data[rows.equal_to(codecs.BOM_UTF8 + layout.header)] = False
+            if len(layout.names) > 1:
+                is_data[rows.equal_to(layout.header)] = False
+        return is_data, is_empty & (layout.empty_rows is None)
+
+    def _first_doubt(
+        self, rows: CsvRows, lines: Array, own: int, is_data: Array, is_empty: Array
+    ) -> ParseError | None:
+        doubts = []
+        for row in np.flatnonzero(rows.widths[:own] <= QUOTE_IN_DOUBT)[:1]:
+            reason = DOUBTS[rows.widths[row]]
+            doubts.append(ParseError(reason, line=int(lines[row]), token=shown(rows.raw(row).data)))
+        if self.empty_line is None and is_empty[:own].any():
+            self.empty_line = int(lines[is_empty.argmax()])
+        if self.empty_line is not None:
+            has_more = (is_data | _hold_blanks(rows, is_empty)) & (lines >= self.empty_line)
+            if has_more.any():
+                doubts.append(ParseError(EMPTY_IN_DOUBT, line=self.empty_line))
+        return min(doubts, key=lambda doubt: doubt.line or 0, default=None)
+
+    def _placed(self, error: ParseError) -> ParseError:
+        error.source = self.texts.lines.file.name
+        error.line = self.texts.lines.lines_before() + (error.line or 0)
+        return error
+
+    def _block(self, rows: CsvRows, lines: Array, chosen: Array) -> TableBlock:
+        layout = self.layout
+        block_of = functools.partial(_deferred, rows, rows.firsts[chosen], layout.numbers)
+        error_of = functools.partial(fault, rows, chosen, layout, self.csv)
+        block = sound_rows(block_of, lines[chosen], bad_rows(rows, chosen, layout), error_of, self.skip)
         block.layout = layout
-        return texts.placed(block)
+        return self.texts.placed(block)
 
 
-def _rows(text: Array, layout: CsvLayout, is_last: bool) -> CsvRows:
-    separator = layout.separator.encode()
-    return split_rows(text, separator, padded=layout.padded, width=len(layout.names), is_last=is_last)
+def _hold_blanks(rows: CsvRows, is_empty: Array) -> Array:
+    """Which empty rows have a cell of blanks. No spreadsheet leaves those at a file's end."""
+    sizes = np.concatenate([[0], np.cumsum(rows.cells[:, 1] - rows.cells[:, 0])])
+    firsts = rows.firsts[is_empty]
+    has_blanks = is_empty.copy()
+    has_blanks[is_empty] = sizes[firsts + rows.widths[is_empty]] > sizes[firsts]
+    return has_blanks
 
 
-def _block(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
+def _deferred(rows: CsvRows, firsts: Array, numbers: dict[str, int], kept: Array) -> TableBlock:
     def gather() -> dict[str, Cells]:
         arrays = rows.columns(firsts[kept], list(numbers.values()))
         return {name: pa.chunked_array([array]) for name, array in zip(numbers, arrays, strict=True)}
 
     return DeferredBlock(gather, list(numbers), len(kept))
-
-
-def _misshapen(rows: CsvRows, chosen: Array, layout: CsvLayout) -> Array:
-    """A row has a cell for each name. Separators at the end of the header or of every row do not count."""
-    widths = rows.widths[chosen]
-    width = len(layout.names)
-    is_odd: Array = widths != width
-    if is_odd.any():
-        is_odd = (widths < layout.named) | (widths > width + layout.spare) | (rows.filled[chosen] > width)
-    return is_odd
-
-
-def _not_utf8(rows: CsvRows, chosen: Array, numbers: dict[str, int]) -> Array:
-    """Only the columns that are read need be text."""
-    is_bad = np.zeros(len(chosen), bool)
-    if not len(chosen) or is_utf8(rows.text, int(rows.starts[chosen[0]]), int(rows.ends[chosen[-1]])):
-        return is_bad
-    complete = np.flatnonzero(rows.widths[chosen] > max(numbers.values(), default=0))
-    for column in rows.columns(rows.firsts[chosen[complete]], list(numbers.values())):
-        if not _is_valid(column):
-            is_bad[complete] |= list(map(_is_undecodable, column.view(pa.binary()).to_pylist()))
-    return is_bad
-
-
-def _is_undecodable(cell: bytes) -> bool:
-    return cell.decode(errors="ignore").encode() != cell
-
-
-def _fault(rows: CsvRows, row: int, layout: CsvLayout, numbers: dict[str, int], csv: Csv) -> ParseError:
-    if not _misshapen(rows, np.array([row]), layout)[0]:
-        cells = rows.texts(row)
-        name = next(name for name, number in numbers.items() if _is_undecodable(cells[number]))
-        return ParseError(undecodable(csv), column=name, token=shown(cells[numbers[name]]))
-    count = int(rows.widths[row])
-    noun = "cells" if count > 1 else "cell"
-    is_long = count > len(layout.names)
-    advice = f"quote cells that hold {layout.separator!r}" if is_long else "write empty cells too"
-    reason = _QUOTE_FAULTS.get(count) or f"the row has {count} {noun} instead of {layout.named}; {advice}"
-    raw = rows.raw(row)
-    if b'\\"' in raw:
-        reason += """ (a backslash escapes nothing here; in Spark, write with escape='"')"""
-    return ParseError(reason, token=shown(raw))
-
-
-def _is_valid(strings: pa.Array) -> bool:
-    try:
-        strings.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True

@@ -55,6 +55,14 @@ class TextBlocks:
         with self.lines.open() as stream:
             yield from self._blocks(stream, ends_file=True)
 
+    def beyond(self) -> Iterator[Array]:
+        """Small blocks of what follows a split of bytes, once its own blocks are done."""
+        lines = self.lines
+        if lines.by_bytes:
+            self._buffer = LineBuffer(SAMPLE_BYTES)
+            with lines.file.open_range(lines.stop, lines.file.size or 0) as stream:
+                yield from self._blocks(stream, ends_file=True)
+
     def advance(self, size: int, lines: int) -> None:
         self._buffer.used += size
         self._bytes += size
@@ -123,5 +131,5 @@ def sound_rows(
     return block
 
 
-def shown(data: bytes) -> str:
-    return data[:400].decode(errors="backslashreplace")
+def shown(data: bytes | memoryview) -> str:
+    return bytes(data[:400]).decode(errors="backslashreplace")

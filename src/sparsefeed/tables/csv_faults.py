@@ -1,0 +1,101 @@
+"""Which rows of delimited text are malformed or can be read in two ways, and what to say of them."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.formats.csv_marks import MAX_QUOTED_BYTES
+from sparsefeed.kernels.formats.csv_parser import (
+    ESCAPE_IN_DOUBT,
+    QUOTE_IN_DOUBT,
+    TEXT_AFTER_QUOTE,
+    UNCLOSED_QUOTE,
+    CsvRows,
+)
+from sparsefeed.kernels.text.utf8 import is_utf8
+from sparsefeed.remedies import option
+from sparsefeed.runtime.compile import Array
+from sparsefeed.tables.csv_layout import Csv, CsvLayout, undecodable
+from sparsefeed.tables.text_rows import shown
+
+EMPTY_IN_DOUBT = (
+    "a row of empty cells may be data or a gap; state "
+    + option("empty_rows", "keep", "Csv")
+    + " or "
+    + option("empty_rows", "skip", "Csv")
+)
+DOUBTS = {
+    QUOTE_IN_DOUBT: "quotes may join this line and the next in one cell, or be text; state "
+    + option("quote", '"', "Csv")
+    + " if cells are quoted, or "
+    + option("quote", "", "Csv")
+    + " if not",
+    ESCAPE_IN_DOUBT: "a backslash in quotes may escape what follows it; state "
+    + option("escape", "\\", "Csv")
+    + " if so, as in Spark's files, or "
+    + option("escape", "", "Csv")
+    + " if it is text",
+}
+_QUOTE_FAULTS = {
+    UNCLOSED_QUOTE: f"a quote opens a cell and is never closed, or not within {MAX_QUOTED_BYTES >> 20} MiB; "
+    "close it, or check that the file is complete",
+    TEXT_AFTER_QUOTE: 'a quoted cell does not end at its next quote; close it, and write a quote in it as ""',
+}
+
+
+def misshapen(rows: CsvRows, chosen: Array | slice, layout: CsvLayout) -> Array:
+    """A row has a cell for each name."""
+    widths = rows.widths[chosen]
+    width = len(layout.names)
+    is_odd: Array = widths != width
+    if is_odd.any():
+        is_odd = (widths < layout.dialect.fewest) | (widths > layout.dialect.most)
+        is_odd |= rows.filled[chosen] > width
+    return is_odd
+
+
+def bad_rows(rows: CsvRows, chosen: Array, layout: CsvLayout) -> Array:
+    """The malformed ones among the chosen. Only the columns that are read need be UTF-8."""
+    is_bad = misshapen(rows, chosen, layout)
+    if len(chosen) and not is_utf8(rows.text, int(rows.starts[chosen[0]]), int(rows.ends[chosen[-1]])):
+        complete = np.flatnonzero(~is_bad)
+        for column in rows.columns(rows.firsts[chosen[complete]], list(layout.numbers.values())):
+            if not _is_valid(column):
+                is_bad[complete] |= list(map(_is_undecodable, column.view(pa.binary()).to_pylist()))
+    return np.flatnonzero(is_bad)
+
+
+def fault(rows: CsvRows, chosen: Array, layout: CsvLayout, csv: Csv, number: int) -> ParseError:
+    """The error of one of the `bad_rows`."""
+    row = chosen[number]
+    if not misshapen(rows, chosen[number : number + 1], layout)[0]:
+        cells = rows.texts(row)
+        name = next(name for name, column in layout.numbers.items() if _is_undecodable(cells[column]))
+        return ParseError(undecodable(csv), column=name, token=shown(cells[layout.numbers[name]]))
+    count = int(rows.widths[row])
+    noun = "cells" if count > 1 else "cell"
+    is_long = count > len(layout.names)
+    advice = f"quote cells that hold {layout.separator!r}" if is_long else "write empty cells too"
+    reason = (
+        _QUOTE_FAULTS.get(count) or f"the row has {count} {noun} instead of {layout.dialect.fewest}; {advice}"
+    )
+    raw = rows.raw(row).data
+    if csv.escape is None and re.search(rb'\\(?:"|%s|\Z)' % re.escape(layout.dialect.separator), raw):
+        reason += ". If a backslash escapes what follows it, state " + option("escape", "\\", "Csv")
+    elif csv.quote is None and not is_long and re.search(b'"', raw):
+        reason += ". If quotes are text in this file, state " + option("quote", "", "Csv")
+    return ParseError(reason, token=shown(raw))
+
+
+def _is_undecodable(cell: bytes) -> bool:
+    return cell.decode(errors="ignore").encode() != cell
+
+
+def _is_valid(strings: pa.Array) -> bool:
+    try:
+        strings.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
