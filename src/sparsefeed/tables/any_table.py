@@ -21,8 +21,11 @@ def read_table(
     shard: tuple[int, int] = (0, 1),
     on_error: str = "raise",
     hasty: bool = False,
+    wanted: Wanted | None = None,
 ) -> Generator[TableBlock, None, None]:
     """At least one block, with `columns` (`None` for all) and those of `optional` that the table has.
+
+    `wanted` stands in for those two, and reaches the format's reader whole.
 
     With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
@@ -33,7 +36,7 @@ def read_table(
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
     portion = WHOLE if shard == (0, 1) else shard_portion(shard)
-    wanted = Wanted(columns, optional)
+    wanted = wanted or Wanted(columns, optional)
     blocks = memory_blocks(source, wanted, portion)
     if blocks is None:
         files = TableFiles(source, wanted, csv or Csv(), on_error == "skip")
