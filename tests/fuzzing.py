@@ -23,7 +23,7 @@ from support import assert_same_bits, block_bytes, fenced, rows_of
 
 import sparsefeed as sf
 from sparsefeed.columns.cells.numbers import cell_numbers
-from sparsefeed.kernels.formats.csv_parser import split_rows
+from sparsefeed.kernels.formats.csv_parser import Dialect, split_rows
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.kernels.text.tokenizer import split_lines
 from sparsefeed.kernels.text.utf8 import is_utf8
@@ -309,6 +309,7 @@ def check_csv(rng):
         b'"',
         b'""',
         b":",
+        b"\\",
         b"\xff",
         b"\n",
         b"\r",
@@ -320,14 +321,27 @@ def check_csv(rng):
     text = b"".join(rng.choices(pieces, k=rng.randint(0, 150))) + b"\n"
     margins = [bytes(rng.choices(b'",\n a', k=MARGIN)) for _ in range(2)]
     block = fenced(margins[0] + text + margins[1], rng.choice(["start", "end"]))
-    rows = split_rows(block, separator, padded=padded and separator != b" ", width=2, is_last=True)
+    quote, escape = rng.choice([None, None, '"', ""]), rng.choice([None, "", "\\"])
+    fewest, most = rng.choice([(0, 1000), (2, 2), (1, 3)])
+    flags = rng.random() < 0.2, rng.random() < 0.2
+    dialect = Dialect(separator, quote, escape, padded and separator != b" ", fewest, most, *flags)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sparsefeed.kernels.formats.csv_parser.BLOCK_CELLS", rng.choice([5, 100, 1 << 20]))
+        rows = split_rows(block, dialect, is_last=True)
     found = [(rows.lines[n], rows.texts(n) if width > 0 else None) for n, width in enumerate(rows.widths)]
-    if separator in b",;":
-        assert found == reference.csv_rows(text, separator, padded)
-    elif b'"' not in text and not padded:
-        assert found == [(n, line.split(separator)) for n, line in enumerate(text.splitlines())]
+    expected = None
+    is_strict = separator in b",;" if quote is None else quote and separator in b",;\t"
+    if is_strict and (
+        escape == "" or b"\\" not in text or (escape and not fewest and not dialect.is_by_spark)
+    ):
+        expected = reference.csv_rows(text, separator, padded, bool(escape))
+    elif (quote == "" or b'"' not in text) and not padded and not escape:
+        expected = [(n, line.split(separator)) for n, line in enumerate(text.splitlines())]
+    if expected is not None:
+        assert found == (expected[: len(found)] if rows.is_full else expected)
     for (_, cells), filled in zip(found, rows.filled, strict=True):
-        assert not cells or filled == max((n + 1 for n, cell in enumerate(cells) if cell.strip()), default=0)
+        if cells and not escape:
+            assert filled == max((n + 1 for n, cell in enumerate(cells) if cell.strip()), default=0)
     numbers = rng.sample(range(4), rng.randint(1, 2))
     good = (rows.widths > max(numbers)).nonzero()[0]
     for number, column in zip(numbers, rows.columns(rows.firsts[good], numbers), strict=True):

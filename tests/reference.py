@@ -147,17 +147,23 @@ def libsvm_file(text, **options):
     return rows, bad
 
 
-def csv_rows(text, separator, padded):
-    """Each row of comma- or semicolon-separated lines: its line from 0, and its cells or `None`."""
-    blanks, rows, at = b" *" * padded, [], 0
-    quoted = re.compile(rb'%s"((?:[^"]|"")*+)" *(?=[%s\r\n])' % (blanks, separator))
-    bare = re.compile(
-        rb'%s+(?!")([^%s\r\n]*?)%s(?=[%s\r\n])' % (blanks or b"(?:)*", separator, blanks, separator)
-    )
+def csv_rows(text, separator, padded, escapes):
+    """Each row of lines whose quotes always count: its line from 0, and its cells or `None`."""
+    blanks = b" *+" * padded
+    ends = rb"%s\r\n" % separator
+    escape = rb'\\[\\"%s]' % ends if escapes else b"(?!)"
+    quoted = re.compile(rb'%s"((?:%s|[^"]|"")*+)" *(?=[%s])' % (blanks, escape, ends))
+    escaped = re.compile(rb'%s(?!")((?:%s|[^\\%s])*+)(?=[%s])' % (blanks, escape, ends, ends))
+    bare = re.compile(rb'%s(?!")([^%s]*+)' % (blanks, ends))
+    rows, at = [], 0
     while at < len(text):
         line, cells = len(re.findall(rb"\r\n|\r|\n", text[:at])), []
-        while match := quoted.match(text, at) or bare.match(text, at):
-            cells.append(match[1].replace(b'""', b'"') if match.re is quoted else match[1])
+        while match := quoted.match(text, at) or escaped.match(text, at) or bare.match(text, at):
+            cell = match[1].rstrip(b" ") if padded and match.re is not quoted else match[1]
+            if match.re is not bare:
+                pairs = escape + b'|""' * (match.re is quoted)
+                cell = re.sub(pairs, lambda pair: pair[0][1:], cell)
+            cells.append(cell)
             at = match.end() + (text[match.end()] == separator[0])
             if at == match.end():
                 break

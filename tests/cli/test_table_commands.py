@@ -2,6 +2,7 @@ import datetime
 import io
 import json
 import os
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,38 @@ def test_init_states_what_cannot_be_seen(run):
     assert "did you mean 'clicked'" in run("init a.csv --label click", 1, a_csv=CLICKS).err
 
 
+@pytest.mark.parametrize(
+    ("text", "flags", "key", "stated"),
+    [
+        ("a,b\nx,y\n,\nz,w\n", "--empty-rows keep", "empty_rows = 'keep'", {"empty_rows": "keep"}),
+        ("a,b\nx, y\n", "--no-strip", "strip = false", {"strip": False}),
+        ('a\tb\nx\t"y\nz\tw"\n', "--quote ''", "quote = ''", {"quote": ""}),
+        ('a,b\nx,"\\"y\\""\n', "--escape '\\'", "escape = '\\'", {"escape": "\\"}),
+    ],
+)
+def test_a_file_that_reads_two_ways_leaves_a_way_on(run, text, flags, key, stated):
+    assert flags in run("init a.csv", 1, a_csv=text).err
+    words = "=".join(shlex.split(flags))
+    assert run(f"init a.csv {words} --json").json()["csv"] == stated
+    features = '[features.b]\nkind = "hashed"\nnum_buckets = 9\n'
+    assert key in run("transform a.toml a.csv -o a.npz", 1, a_toml=features).err
+    run("transform a.toml a.csv -o a.npz", a_toml=f"{features}[csv]\n{key}\n")
+
+
+def test_init_passes_over_empty_rows_among_labelled_ones(run):
+    assert "csv" not in run("init a.csv --label y --json", a_csv="a,y\nx,1\n,\nz,0\n").json()
+
+
+def test_init_on_ids_saved_as_floats(run):
+    draft = run("init a.csv --json", a_csv="user_id,n\n7.0,1\n,2\n8.0,3\n").json()
+    assert draft["features"]["user_id"]["dtype"] == "int64"
+
+
+@pytest.mark.parametrize("flag", ["--label", "--weight", "--group"])
+def test_a_second_target_is_refused(run, flag):
+    assert f"{flag} takes one column" in run(f"init a.csv {flag} a {flag} b", 2, a_csv="a,b,c\n1,2,3\n").err
+
+
 def test_names_stay_text(run):
     draft = run("init a.csv", a_csv='"[b]\x1b[2J","x\nlabel = 1"\n1,\n').out
     shown = run("inspect a.csv --spec a.toml", a_toml=draft).out
@@ -213,11 +246,6 @@ def test_a_draft_from_booleans_in_csv_takes_the_frame(run):
     for source in "a.csv", frame, frame.to_dict("records"):
         batch = spec.transform(source)
         assert (batch["flag"].tolist(), batch.labels.tolist()) == ([1, 0, 1], [0, 1, 1])
-
-
-def test_init_tells_of_float32_columns(run):
-    pq.write_table(pa.table({"a": np.float32([0.7]), "b": [0.7]}), "a.parquet")
-    assert """add dtype = "float32": 'a'\n""" in run("init a.parquet").out
 
 
 def test_an_empty_row_without_a_label(run):

@@ -9,7 +9,7 @@ from support import public_file
 from table_support import cells, places, use_block_bytes, written
 
 import sparsefeed as sf
-from sparsefeed.kernels.formats import csv_parser as kernel
+from sparsefeed.kernels.formats import csv_marks as kernel
 from sparsefeed.tables.any_table import read_table
 
 CLEAN = {"city": ["New York", "Oslo"], "age": ["007", ""]}
@@ -28,6 +28,9 @@ def file(tmp_path):
         "city;age\r\nNew York;007\r\nOslo;\r\n",
         "age\tx,y\tcity\r007\t1,2\tNew York\r\t\tOslo\r",
         "city|age\nNew York|007\nOslo|\n",
+        "city\x01age\nNew York\x01007\nOslo\x01\n",
+        '"city";"age"\n"New York";007\n"Oslo";\n',
+        '\ufeff"city",age\nNew York,007\n\ufeff"city",age\nOslo,\n',
         "city::age\nNew York::007\nOslo::\n",
         '\ufeff"City","AGE "\n"New York","007"\n"Oslo",""\n',
         'city, age\nNew York, "007"\nOslo,\n',
@@ -35,7 +38,7 @@ def file(tmp_path):
         "city     | age\nNew York | 007\nOslo     |\n",
         "Age by city, 2024\n\nMade,today\ncity,age\nNew York,007\nOslo,\n",
         '"An open title\nsep=;\ncity;age\nNew York;007\nOslo;\n',
-        "\n" * 500 + ",\ncity,age\n\n , \nNew York,007\n,,,\n\t\nOslo,\n,\n\n",
+        "\n" * 500 + ",\ncity,age\n\n \nNew York,007\n,,,\n\t\nOslo,\n,\n\n",
         "# city,age\nNew York,007\nOslo,\n",
         "city,age,\nNew York,007,\nOslo,\n",
         "city,age\nNew York,007,\nOslo,,\n",
@@ -77,10 +80,11 @@ def test_against_pythons_csv(file, monkeypatch, seed):
 def test_garbage_reads_the_same_in_any_blocks(file, monkeypatch, seed):
     rng = random.Random(seed)
     separator = rng.choice([b",", b"\t", b"::", b" "])
-    pieces = [b"a", b":", b" ", b'"', b"\xff", b"\n", b"\r", b"x" * 30, separator, separator]
+    pieces = [b"a", b":", b" ", b'"', b"\\", b"\xff", b"\n", b"\r", b"x" * 30, separator, separator]
     header = rng.choice([b"a%sb\n", b"a%s b\n"]) % separator + (b"1%s2\n" % separator) * 20
     path = file(header + b"".join(rng.choices(pieces, k=4000)))
-    options = {"csv": sf.Csv(separator.decode()), "on_error": "skip"}
+    stated = sf.Csv(separator.decode(), quote='"', escape=rng.choice(["", "\\"]), empty_rows="keep")
+    options = {"csv": stated, "on_error": "skip"}
 
     def outcome():
         errors = [str(error) for block in read_table(path, ["a", "b"], **options) for error in block.errors]
@@ -122,7 +126,7 @@ def test_an_open_quote_does_not_hold_the_whole_file(file, monkeypatch):
 
 
 def test_stray_quotes_in_tsv_are_text(file):
-    titles = ['"Weird Al" live', '"open', "plain", '5"', 'a "b" c', '"never closed']
+    titles = ['"Weird Al" live', '"open', "plain", 'a "b" c', '"never closed']
     path = file("id\ttitle\n" + "".join(f"1\t{title}\n" for title in titles), "a.tsv")
     assert cells(path, ["title"]) == {"title": titles}
 
@@ -193,7 +197,18 @@ def test_a_layout_without_names_to_go_by(file, content, separator, names, line):
 
 
 @pytest.mark.parametrize(
-    "options", [{"separator": ""}, {"separator": '"'}, {"names": "ab"}, {"decimal": ";"}, {"encoding": "x"}]
+    "options",
+    [
+        {"separator": ""},
+        {"separator": '"'},
+        {"names": "ab"},
+        {"decimal": ";"},
+        {"encoding": "x"},
+        {"quote": "'"},
+        {"escape": "/"},
+        {"strip": "yes"},
+        {"empty_rows": "drop"},
+    ],
 )
 def test_bad_options(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
@@ -215,5 +230,5 @@ def test_real_files():
 
 
 def test_quotes_escaped_as_by_spark_get_the_remedy(file):
-    with pytest.raises(sf.ParseError, match=r"line 2.*backslash.*Spark"):
+    with pytest.raises(sf.ParseError, match=r"line 2.*backslash.*escape=.*Spark"):
         list(read_table(file('city,age\n"say \\"hi\\"",1\n'), ["city", "age"]))

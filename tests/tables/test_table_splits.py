@@ -33,13 +33,31 @@ def outcome(source, columns, optional=(), **options):
 
 
 def assert_shards_agree(rng, source, columns, optional=(), **options):
-    whole = outcome(source, columns, optional, **options)
+    """Where the whole is refused, its splits in order give the same error."""
     count = rng.choice([2, 3, 8, 31])
-    shards = [outcome(source, columns, optional, shard=(i, count), **options) for i in range(count)]
+    shards = (outcome(source, columns, optional, shard=(i, count), **options) for i in range(count))
+    try:
+        whole = outcome(source, columns, optional, **options)
+    except sf.ParseError as error:
+        if not error.remedies:
+            raise
+        with pytest.raises(sf.ParseError) as caught:
+            outcome(table_splits(source, count, **options), columns, optional, **options)
+        assert (caught.value.source, caught.value.line) == (error.source, error.line)
+        assert caught.value.reason == error.reason
+        return
     assert sorted(row for shard in shards for row in shard) == whole
     splits = list(table_splits(source, count, **options))
     rng.shuffle(splits)
     assert outcome(splits, columns, optional, **options) == whole
+
+
+def any_options(rng):
+    return {
+        "quote": rng.choice([None, None, '"', ""]),
+        "escape": rng.choice([None, "", "\\"]),
+        "empty_rows": rng.choice([None, "keep", "keep", "skip"]),
+    }
 
 
 def store(rng, path, lines):
@@ -67,7 +85,8 @@ def test_random_delimited_text(tmp_path, monkeypatch, seed):
             row_cells = [rng.choice(odd_cells) if rng.random() < rate else f"é{row}" for _ in names]
             lines.append(rng.choice(odd_lines) if rng.random() < rate / 3 else separator.join(row_cells))
         store(rng, tmp_path / f"{number}.csv", lines)
-    assert_shards_agree(rng, tmp_path, names, csv=rng.choice([None, sf.Csv(separator.strip(" "))]))
+    stated = sf.Csv(rng.choice([None, separator.strip(" ")]), **any_options(rng))
+    assert_shards_agree(rng, tmp_path, names, csv=stated)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -75,10 +94,10 @@ def test_garbage_is_cut_right_or_refused(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     monkeypatch.setattr(csv_cuts, "_PAGE_BYTES", 300)
     separator = rng.choice([",", "\t", "::", " "])
-    words = ["a", ":", " ", "\n", "\r", "x" * 30, separator, separator] * rng.choice([1, 20]) + ['"']
+    words = ["a", ":", " ", "\n", "\r", "x" * 30, separator, separator] * rng.choice([1, 20]) + ['"', "\\"]
     top = rng.choice(["a%sb\n", "a%s b\n"]) % separator + f"1{separator}2\n" * 120
     path = written(tmp_path / "a.csv", top + "".join(rng.choices(words, k=3000)))
-    assert_shards_agree(rng, path, ["a", "b"], csv=sf.Csv(separator))
+    assert_shards_agree(rng, path, ["a", "b"], csv=sf.Csv(separator, **any_options(rng)))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,6 +1,7 @@
 """The library's messages name Python's options and calls. Here they come to name flags and commands."""
 
 import functools
+import shlex
 
 from typer import Context
 
@@ -26,11 +27,15 @@ def _spell(context: Context, remedy: Remedy) -> str:
     has_value = isinstance(value, str | int | float) and not isinstance(value, bool)
     has_spec = bool(context.params.get("spec"))
     if has_spec and remedy.owner == "Csv":
-        key = f"{name} = {value!r}" if has_value else name
+        key = name
+        if isinstance(value, bool):
+            key += f" = {str(value).lower()}"
+        elif has_value:
+            key += f" = '{value}'"  # TOML escapes nothing within single quotes
         return f"{key} in the spec's [csv] table"
     # Beside a spec, other names are its keys. A draft advises `on_error` for the commands that follow.
     is_flag = name in ("on_error", "threads") or (name in context.params and not has_spec)
     if not is_flag:
         return remedy.python
     flag = ("--no-" if value is False else "--") + name.replace("_", "-")
-    return f"{flag} {value}" if has_value else flag
+    return f"{flag} {shlex.quote(str(value))}" if has_value else flag

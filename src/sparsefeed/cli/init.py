@@ -10,13 +10,17 @@ from sparsefeed.cli.flags import with_flags
 from sparsefeed.cli.options import TABLE_HELP, AsJson, sources_of
 from sparsefeed.errors import printable
 
+_SPELLED: dict[str | None, str] = {r"\t": "\t", r"\x01": "\x01", r"\001": "\x01"}  # separators hard to type
+
 
 def init(
     context: Context,
     table: Annotated[str, Argument(metavar="TABLE", help=TABLE_HELP)],
-    label: Annotated[str | None, Option(metavar="NAME", help="The column to predict.")] = None,
-    weight: Annotated[str | None, Option(metavar="NAME", help="The column of each row's weight.")] = None,
-    group: Annotated[str | None, Option(metavar="NAME", help="The column of each row's query.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="NAME", help="The column to predict.")] = None,
+    weight: Annotated[
+        list[str] | None, Option(metavar="NAME", help="The column of each row's weight.")
+    ] = None,
+    group: Annotated[list[str] | None, Option(metavar="NAME", help="The column of each row's query.")] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column that rides along as it is. May repeat.")
     ] = None,
@@ -26,6 +30,12 @@ def init(
     ] = None,
     decimal: Annotated[Literal[".", ","], Option(help="A CSV's decimal mark.")] = ".",
     encoding: Annotated[str, Option(metavar="NAME", help="A CSV's encoding.")] = "utf-8",
+    quote: Annotated[str | None, Option(metavar="CHAR", help="A CSV's: '\"', or '' for none.")] = None,
+    escape: Annotated[str | None, Option(metavar="CHAR", help="A CSV's: '\\', or '' for none.")] = None,
+    strip: Annotated[bool | None, Option(help="Drop the spaces around a CSV's cells, or keep them.")] = None,
+    empty_rows: Annotated[
+        Literal["keep", "skip"] | None, Option(help="What to do with a CSV's rows of empty cells.")
+    ] = None,
     rows: Annotated[int, Option(min=1, metavar="N", help="Try the draft on so many rows.")] = 5_000_000,
     as_json: AsJson = False,
 ) -> None:
@@ -45,11 +55,19 @@ def init(
     from sparsefeed.tables.csv_layout import Csv
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
-    csv = Csv("\t" if separator == r"\t" else separator, listed, decimal, encoding)
-    source = sources_of([table])
-    spec, remarks = draft_spec(source, label, weight, group, keep or (), csv, rows, may_show_progress())
+    separator = _SPELLED.get(separator, separator)
+    csv = Csv(separator, listed, decimal, encoding, quote, escape, strip, empty_rows)
+    roles = _single("label", label), _single("weight", weight), _single("group", group)
+    spec, remarks = draft_spec(sources_of([table]), *roles, keep or (), csv, rows, may_show_progress())
     if as_json:
         return show_json(tomllib.loads(spec.to_toml()))
     remarks.insert(0, "A draft: check each feature's kind, and remove those that you do not want.")
     comments = "".join(f"# {printable(with_flags(remark, context))}\n" for remark in remarks)
     sys.stdout.buffer.write(f"{comments}\n{spec.to_toml().lstrip()}".encode())  # TOML is UTF-8 in any locale
+
+
+def _single(flag: str, names: list[str] | None) -> str | None:
+    """If the last simply won, the first would become a feature."""
+    if names and len(set(names)) > 1:
+        raise ValueError(f"--{flag} takes one column, got {len(names)}; name the others with --keep")
+    return names[0] if names else None

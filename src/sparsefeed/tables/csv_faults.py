@@ -86,6 +86,8 @@ def fault(rows: CsvRows, chosen: Array, layout: CsvLayout, csv: Csv, number: int
         reason += ". If a backslash escapes what follows it, state " + option("escape", "\\", "Csv")
     elif csv.quote is None and not is_long and re.search(b'"', raw):
         reason += ". If quotes are text in this file, state " + option("quote", "", "Csv")
+    if is_long and len(layout.names) == 1 and not csv.separator:  # one name shows none
+        reason += ". If the file has another separator, state " + option("separator", ..., "Csv")
     return ParseError(reason, token=shown(raw))
 
 

@@ -77,7 +77,7 @@ def loose(name: str) -> str:
 
 
 def read_heads(text: Array, dialect: Dialect, suffix: str, is_last: bool) -> list[Head] | None:
-    """One for the dialect's separator or else for each likely one. `None` if more text could change them."""
+    """The ways to cut the top, by the stated separator or each likely one. `None` if more text is needed."""
     body = text[MARGIN:-MARGIN].data
     size = _lines_end(body, TOP_LINES)
     if size > _TOP_BYTES or (len(body) > _TOP_BYTES and _BLANKS.fullmatch(body, size)):
@@ -85,14 +85,17 @@ def read_heads(text: Array, dialect: Dialect, suffix: str, is_last: bool) -> lis
     if not is_last and _BLANKS.fullmatch(body, size):
         return None
     top_end = MARGIN + size
+    top = text[: top_end + MARGIN]
     heads = []
     for separator in [dialect.separator] if dialect.separator else _likely_separators(body[:size], suffix):
         own = dialect._replace(separator=separator, padded=True)
-        rows = split_rows(text[: top_end + MARGIN], own, is_last=False)
-        if rows.stop < top_end and not rows.is_full:  # a quote is open
+        rows = split_rows(top, own, is_last=False)
+        if rows.stop < top_end and not rows.is_full:  # an open quote starts a long cell, or is a title's slip
             rows = split_rows(text, own, is_last=is_last)
             if rows.stop < top_end and not rows.is_full:
                 return None
+            heads.append(Head(rows, top_end))
+            rows = split_rows(top, own, is_last=True)
         heads.append(Head(rows, top_end))
     return heads
 

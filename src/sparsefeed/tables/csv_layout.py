@@ -110,7 +110,7 @@ def find_layout(text: Array, is_last: bool, source: Source, csv: Csv, wanted: Wa
         padded=padded,
         # Separators at the end of the header or of every row do not count.
         fewest=max((number + 1 for number, name in enumerate(names) if name), default=max(len(names), 1)),
-        most=len(names) + max(spare, 0),
+        most=len(names) + max(spare, 0) if len(names) > 1 else 1,
         is_by_spark=bool(_SPARK_FILE.search(source.name)),
         drops_marks=row is None,
     )

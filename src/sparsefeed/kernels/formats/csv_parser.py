@@ -55,7 +55,7 @@ class Dialect(NamedTuple):
     padded: bool = False  # whether the spaces around cells are dropped
     fewest: int = 0  # cells in a well-formed row. While this is 0, no row is in doubt
     most: int = MAX_COLUMNS
-    is_by_spark: bool = False  # then two backslashes in quotes may well be one
+    is_by_spark: bool = False  # which escapes only within quotes, and by default also backslashes
     drops_marks: bool = False  # of byte order, at the start of any row
 
 
@@ -217,8 +217,9 @@ def _split(
     A row that is malformed by a guess is read again without it. The guesses are that an unstated quote
     joins lines which could be rows, and that a backslash outside quotes escapes.
     """
-    separator, quotes, escapes, padded, fewest, most, _, drops_marks = rules
+    separator, quotes, escapes, padded, fewest, most, is_by_spark, drops_marks = rules
     byte = wide(separator[0])
+    escapes_bare = escapes == _YES and not is_by_spark  # in cells without quotes
     is_simple = len(separator) == 1 and not padded
     at, stop = wide(MARGIN), len(text) - MARGIN
     count = cell = line = 0
@@ -231,7 +232,7 @@ def _split(
         has_guessed = False
         if drops_marks and (text[at], text[at + 1], text[at + 2]) == _MARK:
             at += len(_MARK)
-        if is_simple and escapes != _YES:
+        if is_simple and not escapes_bare:
             at, cell = _plain_cells(text, at, byte, bounds, cell, full)
         base, marks = at, marks_at(text, at, byte)
         while True:
@@ -262,7 +263,7 @@ def _split(
                     base = start
                 marks = marks_at(text, base, byte)
 
-            if not end and escapes == _YES and may_guess and cell - first < most:
+            if not end and escapes_bare and may_guess and cell - first < most:
                 end = escaped_end(text, start, stop, separator)
                 if end == stop:
                     if not is_last and stop - start <= MAX_QUOTED_BYTES:

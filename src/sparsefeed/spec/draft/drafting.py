@@ -16,7 +16,6 @@ from sparsefeed.io.progress import Progress
 from sparsefeed.remedies import call, option
 from sparsefeed.spec.draft import guessing
 from sparsefeed.spec.draft.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, not_numbers
-from sparsefeed.spec.engine.cell_reader import is_float32
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
@@ -25,7 +24,7 @@ from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv, CsvLayout
-from sparsefeed.tables.table_block import TableBlock, missing_columns
+from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns
 
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 1_000_000
@@ -48,7 +47,8 @@ def draft_spec(
 ) -> tuple[Spec, list[str]]:
     """A spec for any table that holds for about so many `rows`, and remarks on it for the user."""
     roles = {"label": label, "weight": weight, "group": group}
-    with contextlib.closing(read_table(source, None, csv=csv, progress=progress)) as blocks:
+    blocks = read_table(source, None, csv=csv, progress=progress, wanted=Wanted(None, (), label))
+    with contextlib.closing(blocks):
         draft = _Draft(blocks, roles, keep, csv or Csv())
         done = 0
         for block in itertools.chain(draft.sampled, blocks):
@@ -185,8 +185,6 @@ class _Draft:
         numeric = {name: feature for name, feature in features.items() if isinstance(feature, Numeric)}
         gaps = [name for name in numeric if numeric[name].missing or name in has_empty]
         self._remark_on(gaps, "Missing numbers are NaN, unless you add fill_missing")
-        narrow = [name for name in features if is_float32(self.sampled[0].columns.get(name, []))]
-        self._remark_on(narrow, 'If you make these bucketized, add dtype = "float32"')
         if any(isinstance(feature, Vocabulary) for feature in features.values()):
             self.remarks.append(call("Spec.fit", "Spec.fit") + " learns the vocabularies.")
         if "label" not in self.roles:

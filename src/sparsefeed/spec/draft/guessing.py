@@ -14,6 +14,7 @@ from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.key_value import KeyValue
 from sparsefeed.spec.kinds.numeric import Numeric
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
+from sparsefeed.tables.csv_layout import WHOLE_FLOAT
 
 BLANKS = " \t\n\v\f\r"
 NO_TEXT = {"?", "\\n", "null", "n/a", "#n/a", "<na>", "nan"}  # in any letter case
@@ -168,16 +169,18 @@ def _tokens(
     texts: Counter[str],
     delimiter: str | list[str] | None = None,
     markers: set[str] = NO_TEXT,
-    dtype: str = "text",
+    dtype: str | None = None,
 ) -> Feature:
     between = re.compile("|".join(map(re.escape, delimiter or ())))  # each is one character
     spelled = {token for text in texts for token in (between.split(text) if delimiter else [text])}
     tokens = {token.strip(BLANKS) for token in spelled}
     missing = sorted(token for token in tokens if token.lower() in markers)
-    is_padded = tokens != spelled
+    options: dict[str, Any] = {"delimiter": delimiter, "strip": tokens != spelled, "missing": missing}
+    if dtype or any(map(WHOLE_FLOAT.fullmatch, map(str.strip, texts))):  # else `7.0` may be refused as an id
+        options["dtype"] = dtype or "text"
     if len(tokens) > _MAX_VOCABULARY or _ID_NAME.search(name):
-        return Hashed(_buckets(len(tokens)), delimiter, strip=is_padded, dtype=dtype, missing=missing)
-    return Vocabulary(delimiter=delimiter, strip=is_padded, dtype=dtype, missing=missing)
+        return Hashed(_buckets(len(tokens)), **options)
+    return Vocabulary(**options)
 
 
 def _buckets(distinct: int) -> int:
