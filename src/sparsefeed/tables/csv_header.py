@@ -22,9 +22,9 @@ SAMPLE_ROWS = 20
 TOP_LINES = 100
 
 _SEPARATORS = ("\t", "\x01", "###", "::", ";", ",", "|", " ")  # the earlier, the less likely within a cell
-_TOP_BYTES = 4 << 20  # within which the lines after the first few must start
-_FEW_LINES = 3
-_LINES = rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)){0,%d}"
+_TOP_BYTES = 4 << 20  # within which the lines after the first few must end
+_FEW_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){0,4}")
+_TOP = re.compile(rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)){0,%d}" % TOP_LINES)  # blank lines do not count
 _BLANKS = re.compile(rb"\s*+")
 
 
@@ -79,10 +79,10 @@ def loose(name: str) -> str:
 def read_heads(text: Array, dialect: Dialect, suffix: str, is_last: bool) -> list[Head] | None:
     """The ways to cut the top, by the stated separator or each likely one. `None` if more text is needed."""
     body = text[MARGIN:-MARGIN].data
-    size = _lines_end(body, TOP_LINES)
-    if size > _TOP_BYTES or (len(body) > _TOP_BYTES and _BLANKS.fullmatch(body, size)):
-        size = max(_lines_end(body[:_TOP_BYTES], TOP_LINES), _lines_end(body, _FEW_LINES))
-    if not is_last and _BLANKS.fullmatch(body, size):
+    few = next(_FEW_LINES.finditer(body)).end()
+    size = max(few, next(_TOP.finditer(body[:_TOP_BYTES])).end())
+    is_enough = len(body) > max(few, _TOP_BYTES) or not _BLANKS.fullmatch(body, size)
+    if not is_enough and not is_last:
         return None
     top_end = MARGIN + size
     top = text[: top_end + MARGIN]
@@ -111,11 +111,6 @@ def find_header(heads: list[Head], names: Sequence[str] | None, wanted: Wanted, 
     if wanted.required is None:
         return _guess(heads, ())
     return _with_names(heads, wanted) or _guess(heads, wanted.required)
-
-
-def _lines_end(body: memoryview, count: int) -> int:
-    """The end of up to so many whole lines that are not blank."""
-    return next(re.finditer(_LINES % count, body)).end()
 
 
 def _likely_separators(top: memoryview, suffix: str) -> list[bytes]:
@@ -164,7 +159,7 @@ def _with_names(heads: list[Head], wanted: Wanted) -> Header | None:
             if len(found) <= most_names or not found >= asked or _is_no_header(heads, head, row, found):
                 continue
             cells = head.cells(row)
-            if fallback and len(cells) <= len(fallback.names):
+            if fallback and len(cells) <= len(fallback.names) and found.issubset(map(loose, fallback.names)):
                 continue  # a header above ragged rows is still the header
             if head.agreement(row + 1, head.filled[row]) > 0.5 or head.agreement(row + 1, len(cells)) > 0.5:
                 best = Header(head, cells, row)
