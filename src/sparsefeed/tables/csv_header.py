@@ -19,12 +19,12 @@ from sparsefeed.tables.table_block import Wanted
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 SAMPLE_ROWS = 20
-TOP_LINES = 100
+_TOP_LINES = 100
 
 _SEPARATORS = ("\t", "\x01", "###", "::", ";", ",", "|", " ")  # the earlier, the less likely within a cell
 _TOP_BYTES = 4 << 20  # within which the lines after the first few must end
 _FEW_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){0,4}")
-_TOP = re.compile(rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)){0,%d}" % TOP_LINES)  # blank lines do not count
+_TOP = re.compile(rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)){0,%d}" % _TOP_LINES)  # blank lines do not count
 _BLANKS = re.compile(rb"\s*+")
 
 
@@ -105,7 +105,7 @@ def find_header(heads: list[Head], names: Sequence[str] | None, wanted: Wanted, 
         return _with_stated_names(heads, names, source)
     if not any(head.used for head in heads):
         reason = (
-            f"the first {TOP_LINES} lines hold no header with closed quotes and up to {MAX_COLUMNS:,} names"
+            f"the first {_TOP_LINES} lines hold no header with closed quotes and up to {MAX_COLUMNS:,} names"
         )
         raise ParseError(reason, source=source)
     if wanted.required is None:
