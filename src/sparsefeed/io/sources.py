@@ -1,5 +1,6 @@
 """Where data comes from: paths, globs, folders, URLs, pipes and file objects, as a list of sources."""
 
+import bisect
 import errno
 import fnmatch
 import functools
@@ -7,8 +8,9 @@ import glob
 import io
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
+from urllib.parse import unquote
 
 from sparsefeed.errors import BadType, ParseError, printable
 from sparsefeed.formats import FORMATS, by_suffix
@@ -27,6 +29,7 @@ from sparsefeed.io.streams import DecompressedStream, StoredStream, Stream
 
 _MOST_FETCHED_BYTES = 32 << 20
 _TAR = FORMATS["tar"]
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Source:
@@ -39,6 +42,7 @@ class Source:
     path = ""  # within its file system
     is_local = False
     can_reopen = True  # which a pipe or a file object cannot
+    folders: Sequence[str] = ()  # between what the user named and the file
 
     def __init__(self, name: str, size: int | None, *, as_stored: bool = True) -> None:
         self.name = name
@@ -52,6 +56,12 @@ class Source:
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """Hive's `day=3/` folders. Their values stay text, as in a CSV: the path does not tell the type."""
+        pairs = (folder.split("=", 1) for folder in self.folders if "=" in folder[1:])
+        return {unquote(name): None if text == _NULL_PARTITION else unquote(text) for name, text in pairs}
 
     def open(self) -> Stream:
         """The decompressed bytes, for a `with` block. A plain file of known size is seekable."""
@@ -87,6 +97,10 @@ class Source:
         stop = min(stop, self.size or 0)
         with self.open_range(start, stop) as stream:
             return stream.read(stop - start)
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """`read_range` for each start and stop. A store gets one request for those that touch."""
+        return [self.read_range(start, stop) for start, stop in ranges]
 
     def _open_stored(self) -> StoredStream:
         raise NotImplementedError
@@ -126,8 +140,9 @@ def total_size(sources: Iterable[_Sized]) -> int | None:
 class _LocalFile(Source):
     is_local = True
 
-    def __init__(self, name: str, folder: str) -> None:
+    def __init__(self, name: str, folder: str, depth: int) -> None:
         super().__init__(name, _regular_size(os.stat(name)))
+        self.folders = _names(name)[depth:-1]
         self.path = os.path.join(folder, name) if folder else name  # the working folder may change
         self.can_reopen = self.size is not None
 
@@ -137,8 +152,9 @@ class _LocalFile(Source):
 
 
 class _RemoteFile(Source):
-    def __init__(self, url: str, path: str, name: str, size: int | None) -> None:
+    def __init__(self, url: str, path: str, name: str, size: int | None, depth: int) -> None:
         super().__init__(public_url(name), size)
+        self.folders = _names(path)[depth:-1]
         self.url = url  # not the file system, whose connections do not survive a fork
         self.path = path
 
@@ -160,6 +176,27 @@ class _RemoteFile(Source):
         system, _ = file_system(self.url)
         stop = min(stop, self.size or 0)
         return system.cat_file(self.path, start=start, end=stop) if start < stop else b""
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        ranges = [(start, min(stop, self.size or 0)) for start, stop in ranges]
+        starts: list[int] = []
+        stops: list[int] = []
+        for start, stop in sorted(ranges):
+            if stops and start <= stops[-1]:
+                stops[-1] = max(stops[-1], stop)
+            elif start < stop:
+                starts.append(start)
+                stops.append(stop)
+        system, _ = file_system(self.url)
+        fetched = system.cat_ranges([self.path] * len(starts), starts, stops)
+        for data in fetched:
+            if isinstance(data, Exception):  # not all file systems heed `on_error`
+                raise data
+        results = []
+        for start, stop in ranges:
+            at = bisect.bisect(starts, start) - 1
+            results.append(fetched[at][start - starts[at] : stop - starts[at]] if start < stop else b"")
+        return results
 
     def _open_stored(self) -> StoredStream:
         system, _ = file_system(self.url)
@@ -267,7 +304,8 @@ def _find_local(location: str) -> list[Source]:
     matches = _visible(glob.glob(location, recursive=True), location) if is_glob else [location]
     paths = [path for match in matches for path in _local_paths(match)]
     folder = "" if os.path.isabs(location) else os.getcwd()
-    return [_LocalFile(path, folder) for path in _in_name_order(paths, location, is_glob)]
+    depth = _named_depth(location, is_glob)
+    return [_LocalFile(path, folder, depth) for path in _in_name_order(paths, location, is_glob)]
 
 
 def _local_paths(path: str) -> Iterator[str]:
@@ -291,16 +329,17 @@ def _find_remote(url: str) -> list[Source]:
             cause = getattr(error.__cause__, "message", None) or getattr(error.__cause__, "strerror", None)
             raise FileNotFoundError(errno.ENOENT, cause or "No such file", public_url(url)) from None
         matches = system.glob(path, detail=True)
+    depth = _named_depth(path, is_glob)
     if not is_glob and matches[path]["type"] != "directory":
         name = system.unstrip_protocol(path) if "::" in url else url  # the file inside an archive or cache
-        return [_RemoteFile(url, path, name, matches[path].get("size"))]
+        return [_RemoteFile(url, path, name, matches[path].get("size"), depth)]
     sizes: dict[str, int | None] = {}
     for match in _visible(matches, path):
         is_folder = matches[match]["type"] == "directory"
         found = system.find(match, detail=True) if is_folder else {match: matches[match]}
         sizes |= {inner: found[inner].get("size") for inner in _visible(found, glob.escape(match))}
     paths = _in_name_order(sizes, public_url(url), is_glob)
-    return [_RemoteFile(url, path, system.unstrip_protocol(path), sizes[path]) for path in paths]
+    return [_RemoteFile(url, path, system.unstrip_protocol(path), sizes[path], depth) for path in paths]
 
 
 def _is_hidden(name: str) -> bool:
@@ -326,5 +365,11 @@ def _in_name_order(paths: Iterable[str], location: str, is_glob: bool) -> list[s
     raise FileNotFoundError(errno.ENOENT, reason, location)
 
 
+def _named_depth(location: str, is_glob: bool) -> int:
+    """How many names the user spelled out, up to a glob's first wildcard."""
+    names = _names(location)
+    return list(map(glob.has_magic, names)).index(True) if is_glob else len(names)
+
+
 def _names(path: str) -> list[str]:
-    return path.replace(os.sep, "/").split("/")
+    return list(filter(None, path.replace(os.sep, "/").split("/")))
