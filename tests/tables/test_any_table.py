@@ -20,7 +20,7 @@ import pytest
 from table_support import cells, places, use_block_bytes, written
 
 import sparsefeed as sf
-from sparsefeed.tables import in_memory as memory
+from sparsefeed.tables import arrow_streams
 from sparsefeed.tables.any_table import read_table
 
 TABLE = {
@@ -67,7 +67,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("kind", CONTAINERS)
 def test_containers_agree(kind, monkeypatch):
-    monkeypatch.setattr(memory, "STREAM_ROWS", 3)
+    monkeypatch.setattr(arrow_streams, "STREAM_ROWS", 3)
     make = CONTAINERS[kind]
     assert as_text(cells(make(), ["id", "big"], ["text", "label"])) == EXPECTED
     assert set(cells(make(), None)) == set(TABLE)

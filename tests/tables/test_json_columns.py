@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from table_support import cells, use_block_bytes, written
+from table_support import cells, places, use_block_bytes, written
 
 import sparsefeed as sf
 from sparsefeed.tables import json_lines
@@ -39,7 +39,7 @@ def test_sound_and_damaged_lines(tmp_path, monkeypatch, seed):
             data[at : at + rng.randrange(2)] = rng.choice(DAMAGE)
         path = written(tmp_path / "a.jsonl", bytes(data))
         with monkeypatch.context() as patch:
-            patch.setattr(json_lines, "json_columns", lambda *_, typed: None)
+            patch.setattr(json_lines, "json_columns", lambda *_, **options: None)
             expected = outcome(path)
         assert outcome(path) == expected, data
 
@@ -96,7 +96,7 @@ def test_typed_columns_give_what_python_objects_give(tmp_path, monkeypatch, role
         rows = [json.dumps({"x": cell, "n": 1}) for cell in rng.choices(CELLS, k=rng.randint(1, 3))]
         path, on_error = written(tmp_path / "a.jsonl", "\n".join(rows)), rng.choice(["raise", "skip"])
         with monkeypatch.context() as patch:
-            patch.setattr(json_lines, "json_columns", lambda *given, typed: columns_of(*given, typed=False))
+            patch.setattr(json_lines, "json_columns", lambda *given, **_: columns_of(*given, typed=False))
             expected = result(path, on_error)
         assert result(path, on_error) == expected, rows
 
@@ -113,3 +113,60 @@ def test_a_scan_gives_the_rows_before_a_malformed_line(tmp_path, monkeypatch, th
     batch = spec.transform(path, on_error="skip", threads=threads)
     assert batch["x"].tolist() == [*range(75), *range(76, 200)]
     assert [(error.source, error.line, error.row) for error in batch.skipped.errors] == [(str(path), 76, 75)]
+
+
+@pytest.mark.parametrize(("name", "key"), [("city", "City"), ("y", "Y"), ("été", "ÉTÉ"), ("late", "LATE")])
+@pytest.mark.parametrize("neighbour", ['{"city": "a"}', "{"])
+def test_a_key_in_another_letter_case(tmp_path, name, key, neighbour):
+    lines = [json.dumps({"city": "a", "été": "b", "y": 1, "CITY": 0})] * 3000
+    lines[2500:2502] = neighbour, json.dumps({key: 1})
+    path = written(tmp_path / "a.jsonl", "\n".join(lines))
+    for shard in (0, 1), (1, 2):
+        with pytest.raises(
+            sf.ParseError, match=f"a.jsonl, line 2502: there is no column '{name}', but '{key}'"
+        ):
+            cells(path, ["city", "été"], ["y", "late"], shard=shard, on_error="skip")
+    with pytest.raises(sf.ParseError, match=r"line 2502: .*'City'" if name == "city" else "no column 'z'"):
+        sf.Spec({"city": sf.Hashed(9), "z": sf.Hashed(9)}).transform(path, on_error="skip")
+
+
+def test_keys_that_differ_in_case_may_both_be_read(tmp_path):
+    path = written(tmp_path / "a.jsonl", '{"id": 1}\n{"ID": 2}\n')
+    assert cells(path, ["id", "ID"]) == {"id": [1, None], "ID": [None, 2]}
+
+
+LINES = [json.dumps({"x": cell, "n": 1}) for cell in CELLS]
+LINES += ['{"x": 1, "x": "7", "n": 1}', '{"x": 3, "x": null, "n": 1}', '{"x": {"3": 1, "3": 2}, "n": 1}']
+LINES += [
+    '{"x": -0, "n": 1}',
+    '{"x": 1e999, "n": 1}',
+    '{"x": [7, "a"], "n": 1}',
+    '{"x": "null", "n": 1}',
+    "{",
+]
+
+
+@pytest.mark.parametrize("role", ROLES[:-1], ids=str)
+def test_a_line_fares_as_it_does_alone(tmp_path, role):
+    spec = sf.Spec(**role)
+    rng = random.Random(0)
+
+    def result(lines):
+        path = written(tmp_path / "a.jsonl", "\n".join(lines))
+        try:
+            return list(map(repr, spec.transform(path, on_error="skip", threads=1).to_arrow().to_pylist()))
+        except sf.ParseError:
+            return []
+
+    alone = {line: result([line]) for line in LINES}
+    for _ in range(300):
+        lines = rng.choices(LINES, k=rng.randint(2, 3))
+        assert result(lines) == [row for line in lines for row in alone[line]], lines
+
+
+def test_rare_fields_make_short_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lines, "_MAX_CELLS", 1000)
+    path = written(tmp_path / "a.jsonl", "".join(f'{{"c{row % 100}": {row}}}\n' for row in range(205)))
+    names = [f"c{number}" for number in range(100)]
+    assert list(map(len, read_table(path, names))) == [10] * 20 + [5]
+    assert places(path, names) == [(str(path), row + 1, row) for row in range(205)]

@@ -1,14 +1,25 @@
 """Parquet files, however their rows are grouped and whichever thread decodes them."""
 
+import base64
+import functools
+import http.server
+import io
 import random
+import re
+import threading
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from object_store import s3  # noqa: F401
 from table_support import cells, use_block_bytes, written
 
 import sparsefeed as sf
+from sparsefeed.io.sources import find_sources
+from sparsefeed.libsvm.convert.any_form import read_rows
 from sparsefeed.runtime.threads import in_order
+from sparsefeed.tables import parquet_ranges
 from sparsefeed.tables.any_table import read_table
 
 
@@ -65,7 +76,7 @@ def test_many_columns_in_any_order(tmp_path, monkeypatch):
 
 
 def test_a_block_of_many_columns_that_take_no_room_stays_small(tmp_path, monkeypatch):
-    monkeypatch.setattr("sparsefeed.tables.parquet._MAX_CELLS", 100_000)
+    monkeypatch.setattr("sparsefeed.tables.parquet._MOST_BYTES", 800_000)
     pq.write_table(pa.table({str(number): [0] * 3000 for number in range(200)}), tmp_path / "a.parquet")
     assert list(map(len, read_table(tmp_path, None))) == [500] * 6
 
@@ -98,3 +109,117 @@ def test_a_page_that_fails_its_checksum_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"oslo", b"osla"))
     with pytest.raises(sf.ParseError, match="damaged"):
         cells(path, ["city"])
+
+
+def converted(path):
+    return list(read_rows(find_sources(path), None, {}))
+
+
+def repeated(texts, codes):
+    return pa.DictionaryArray.from_arrays(pa.array(codes), pa.array(texts))
+
+
+LONG = [f"{number:02}" * 1000 for number in range(20)]
+CODES = np.arange(60_000, dtype=np.int32) % 20
+SWELLING = {
+    "texts": lambda: repeated(LONG, CODES),
+    "bytes": lambda: repeated([text.encode() for text in LONG], CODES),
+    "one long text": lambda: repeated(
+        ["x" * 9000, *map(str, range(999))], np.arange(60_000) % 1000 * (CODES < 3)
+    ),
+    "lists of texts": lambda: pa.ListArray.from_arrays(np.arange(30_001) * 2, repeated(LONG, CODES)),
+    "lists of nulls": lambda: pa.ListArray.from_arrays(
+        np.arange(5001) * 1000, pa.nulls(5_000_000, pa.int64())
+    ),
+    "prefixes": lambda: pa.array(LONG[:1] * 20_000),
+}
+
+
+@pytest.mark.parametrize("kind", SWELLING)
+def test_blocks_are_sized_by_what_they_become(tmp_path, kind):
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"} if kind == "prefixes" else {}
+    pq.write_table(pa.table({"x": SWELLING[kind]()}), tmp_path / "a.parquet", store_schema=False, **options)
+    assert max(block.columns["x"].nbytes for block in read_table(tmp_path, ["x"])) < 16 << 20
+
+
+@pytest.mark.parametrize("wrong", [[0], [1], [0, 1], [0, 2]])
+def test_row_counts_that_disagree(tmp_path, wrong):
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"indices": [[1, 2]] * 77, "label": [1] * 77}), path)
+    count = b"\x16\x9a\x01"  # Thrift's 77: of the file, of the labels, and of the row group
+    data = bytearray(path.read_bytes())
+    counts = [found.start() for found in re.finditer(count, data)]
+    assert len(counts) == 3
+    for number in wrong:
+        data[counts[number] + 1] -= 2
+    written(path, bytes(data))
+    for read in (
+        lambda: cells(path, ["label"]),
+        lambda: cells(path, ["label"], shard=(1, 2)),
+        lambda: converted(path),
+    ):
+        with pytest.raises(sf.ParseError, match="counts 7"):
+            read()
+
+
+def encrypted(path, column, *, plain_footer=True):
+    from pyarrow.parquet import encryption
+
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, master):
+            return base64.b64encode(key)
+
+    settings = encryption.EncryptionConfiguration(
+        "f", column_keys={"k": [column]}, plaintext_footer=plain_footer
+    )
+    factory = encryption.CryptoFactory(lambda _: Keys())
+    properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), settings)
+    table = pa.table({"indices": [[1], [2]], "label": [0, 1], "secret": ["a", "b"]})
+    pq.write_table(table, path, encryption_properties=properties)
+    return path
+
+
+def test_encrypted_columns(tmp_path):
+    path = encrypted(tmp_path / "a.parquet", "label")
+    assert cells(path, ["secret"], shard=(1, 2)) == {"secret": ["b"]}
+    for read in lambda: cells(path, None), lambda: converted(path):
+        with pytest.raises(sf.ParseError, match=r"a.parquet, column 'label': the column is encrypted"):
+            read()
+    path = encrypted(path, "secret")
+    assert cells(path, ["label"]) == {"label": [0, 1]}
+    converted(path)
+    with pytest.raises(sf.ParseError, match="file is encrypted"):
+        cells(encrypted(path, "secret", plain_footer=False), ["label"])
+
+
+@pytest.mark.parametrize("group_rows", [5000, 100_000])
+@pytest.mark.parametrize("key", ["a.parquet", "part-0"])
+def test_only_the_wanted_chunks_are_fetched(s3, monkeypatch, group_rows, key):  # noqa: F811
+    monkeypatch.setattr(parquet_ranges, "_FETCH_BYTES", 2 << 20)
+    numbers = np.random.default_rng(0).integers(1 << 60, size=(6, 100_000))
+    table = pa.table({"text": numbers[0].astype(str), **dict(zip("abcde", numbers[1:], strict=True))})
+    file = io.BytesIO()
+    pq.write_table(table, file, row_group_size=group_rows)
+    url = s3.put(key, file.getvalue())
+    footer = pq.read_metadata(file)
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    wanted = sum(group.column(leaf).total_compressed_size for group in groups for leaf in (0, 1, 4))
+    names = ["d", "text", "a"]
+    assert cells(url, names) == table.select(names).to_pydict()
+    assert s3.fetched_bytes() < 1.1 * wanted
+    assert len(s3.downloads()) <= 2 * footer.num_row_groups + 6
+    assert cells(url, ["b"], shard=(1, 2)) == {"b": table["b"][50_000:].to_pylist()}
+
+
+def test_a_server_without_ranges(tmp_path):
+    table = texts(0)
+    pq.write_table(table, tmp_path / "a.parquet")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}/a.parquet"
+            assert cells(url, ["few"]) == {"few": table["few"].to_pylist()}
+            assert cells(url, ["few"], shard=(1, 2)) == {"few": table["few"][1500:].to_pylist()}
+        finally:
+            server.shutdown()

@@ -22,12 +22,14 @@ def read_table(
     on_error: str = "raise",
     hasty: bool = False,
     wanted: Wanted | None = None,
+    group: str | None = None,
 ) -> Generator[TableBlock, None, None]:
     """At least one block, with `columns` (`None` for all) and those of `optional` that the table has.
 
     `wanted` stands in for those two, and reaches the format's reader whole.
 
-    With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
+    With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Of a query or stream, the
+    rows that are alike in the column `group` go to the same reader. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
 
     Reading starts no threads: the slow part is done by whoever first uses a block's `columns`. With
@@ -37,7 +39,7 @@ def read_table(
         check_choice("on_error", on_error, ("raise", "skip"))
     portion = WHOLE if shard == (0, 1) else shard_portion(shard)
     wanted = wanted or Wanted(columns, optional)
-    blocks = memory_blocks(source, wanted, portion)
+    blocks = memory_blocks(source, wanted, portion, group)
     if blocks is None:
         files = TableFiles(source, wanted, csv or Csv(), on_error == "skip")
         yield from files.blocks(portion, progress, hasty)

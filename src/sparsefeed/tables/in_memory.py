@@ -1,105 +1,182 @@
-"""Tables in memory: dicts, data frames, and Arrow tables and streams."""
+"""Tables in memory: dicts, data frames, Arrow tables and streams, and lists of them."""
 
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.columns.cells.containers import flat_cells, is_from
-from sparsefeed.errors import BadType, ParseError
+from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.io.splits import WHOLE, Portion, even_portions
-from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns, refuse_other_case
+from sparsefeed.tables.arrow_streams import Table, is_frame, is_stream, stream_blocks
+from sparsefeed.tables.letter_case import check_letter_case
+from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns
 
-STREAM_ROWS = 1 << 16
 _FEW_RECORDS = 8
 
-Table: TypeAlias = Any  # a table or a stream of any library, none of which is imported just to ask
 Records: TypeAlias = Sequence[Mapping[str, object]]
 
 
 @dataclass(frozen=True, eq=False)
 class MemorySplit:
-    """A portion of the rows of a table, or of each block of a stream."""
+    """A portion of the rows of a table or a stream."""
 
     table: Table
     portion: Portion = WHOLE
+    rows_before: int = 0  # in the tables before it in a list
+    keys: Collection[str] | None = None  # of all rows in a list of dicts, once they are known
 
 
 def memory_splits(source: Table, count: int) -> list[MemorySplit] | None:
     """`None` if `source` is no table in memory. A stream stays whole, since it is read from its start."""
-    if splits := _as_splits(source):
+    splits = _as_splits(source)
+    if splits is None or any(split.portion != WHOLE or is_stream(split.table) for split in splits):
         return splits
-    if _block_maker(source):
-        return [MemorySplit(source, portion) for portion in even_portions(count)]
-    return [MemorySplit(source)] if _is_stream(source) else None
+    if len(splits) == 1 and _is_records(splits[0].table):
+        splits = [replace(splits[0], keys=_keys(splits[0].table))]
+    return [split for portion in even_portions(count) for split in _dealt(splits, portion)]
 
 
-def memory_blocks(source: Table, wanted: Wanted, portion: Portion) -> Iterable[TableBlock] | None:
+def memory_blocks(
+    source: Table, wanted: Wanted, portion: Portion, group: str | None = None
+) -> Iterable[TableBlock] | None:
     """The blocks of that portion of a table, or `None` if `source` is not one."""
-    if make_block := _block_maker(source):
-        return [make_block(source, wanted).narrowed(portion)]
-    if splits := _as_splits(source):
-        return _split_blocks(splits, wanted, portion)
-    return _stream_blocks(source, wanted, portion) if _is_stream(source) else None
+    if portion == WHOLE and (block := _whole_block(source, wanted)) is not None:
+        return [block]
+    splits = _as_splits(source)
+    return None if splits is None else _split_blocks(_dealt(splits, portion), wanted, group)
 
 
-def _as_splits(source: Table) -> list[MemorySplit]:
+def is_table(source: object) -> bool:
+    """Dicts and lists do not count, since in a list they are something else."""
+    return is_frame(source) or is_stream(source)
+
+
+def _is_records(source: object) -> bool:
+    return isinstance(source, list | tuple) and (not source or isinstance(source[0], dict | Mapping))
+
+
+def _as_splits(source: Table) -> list[MemorySplit] | None:
+    if isinstance(source, Mapping) or _is_records(source):
+        return [MemorySplit(source)]
     items = source if isinstance(source, list | tuple) else [source]
-    return list(items) if all(isinstance(item, MemorySplit) for item in items) else []
+    splits = []
+    rows = 0
+    for item in items:
+        if isinstance(item, MemorySplit):
+            splits.append(item)
+        elif is_table(item):
+            splits.append(MemorySplit(item, rows_before=rows))
+            rows += 0 if is_stream(item) else len(item)
+        else:
+            return None
+    return splits
 
 
-def _split_blocks(splits: list[MemorySplit], wanted: Wanted, portion: Portion) -> Iterator[TableBlock]:
+def _dealt(splits: list[MemorySplit], portion: Portion) -> list[MemorySplit]:
+    """That portion of the tables' rows, laid end to end, and of each stream's. There is at least one."""
+    if portion == WHOLE:
+        return splits
+    if len(splits) == 1 or any(
+        is_stream(split.table) or isinstance(split.table, Mapping) for split in splits
+    ):
+        return [replace(split, portion=portion.within(split.portion)) for split in splits]
+    rows = [split.portion.of(len(split.table)) for split in splits]
+    own = portion.of(sum(map(len, rows)))
+    dealt = []
+    before = 0
+    for split, numbers in zip(splits, rows, strict=True):
+        if taken := numbers[max(own.start - before, 0) : max(own.stop - before, 0)]:
+            size = len(split.table)
+            dealt.append(
+                replace(split, portion=Portion(Fraction(taken.start, size), Fraction(taken.stop, size)))
+            )
+        before += len(numbers)
+    return dealt or [replace(splits[0], portion=Portion(0, 0))]
+
+
+def _split_blocks(splits: list[MemorySplit], wanted: Wanted, group: str | None) -> Iterator[TableBlock]:
+    names = None
     for split in splits:
-        for block in memory_blocks(split.table, wanted, portion.within(split.portion)) or ():
+        if is_stream(split.table):
+            blocks: Iterable[TableBlock] = stream_blocks(split.table, wanted, split.portion, group)
+        else:
+            blocks = [_split_block(split, wanted)]
+        for block in blocks:
+            names = set(block.names) if names is None else names
+            if wanted.required is not None and (odd := names.symmetric_difference(block.names)):
+                reason = f"only some tables have a column {quoted(min(odd))}; give it in all or in none"
+                raise ParseError(reason, row=split.rows_before)
+            block.first_row += split.rows_before
             if len(splits) > 1:
                 block.share = 0  # or the first would pass for the whole table
             yield block
 
 
-def _block_maker(source: Table) -> Callable[[Table, Wanted], TableBlock] | None:
-    if isinstance(source, list | tuple):
-        return _from_records if not source or isinstance(source[0], dict | Mapping) else None
+def _split_block(split: MemorySplit, wanted: Wanted) -> TableBlock:
+    """Only the split's own rows are converted."""
+    table = split.table
+    if isinstance(table, Mapping):
+        return _from_dict(table, wanted).narrowed(split.portion)
+    own = split.portion.of(len(table))
+    rows = (table.iloc if is_from(table, "pandas", "DataFrame") else table)[own.start : own.stop]
+    if _is_records(table):
+        keys = _keys(table) if split.keys is None else split.keys
+        names = [*(keys if wanted.required is None else wanted.required)]
+        names += [name for name in wanted.optional if name in keys]
+        block = _from_records(rows, wanted._replace(required=names), own.start)
+    else:
+        block = _from_frame(rows, wanted)
+    block.first_row = own.start
+    return block
+
+
+def _whole_block(source: Table, wanted: Wanted) -> TableBlock | None:
+    if _is_records(source):
+        return _from_records(source, wanted)
     if isinstance(source, dict | Mapping):
-        return _from_dict
-    if isinstance(source, pa.Table | pa.RecordBatch):
-        return lambda table, wanted: _from_frame(table, table.schema.names, wanted)
-    if is_from(source, "polars", "DataFrame"):
-        return lambda frame, wanted: _from_frame(frame, frame.columns, wanted)
-    if is_from(source, "pandas", "DataFrame"):
-        return _from_pandas
-    if isinstance(source, np.ndarray) and source.dtype.names:
-        return lambda array, wanted: _from_frame(array, array.dtype.names, wanted)
-    return None
+        return _from_dict(source, wanted)
+    return _from_frame(source, wanted) if is_frame(source) else None
 
 
-def _from_records(records: Records, wanted: Wanted) -> TableBlock:
+def _keys(records: Records) -> dict[str, None]:
+    try:
+        return dict.fromkeys(itertools.chain.from_iterable(records))
+    except TypeError:
+        _check_dicts(records, 0)
+        raise
+
+
+def _check_dicts(records: Sequence[object], first_row: int) -> None:
+    for row, record in enumerate(records, first_row):
+        if not isinstance(record, Mapping):
+            raise ParseError(f"each row must be a dict, got {type(record).__name__}", row=row) from None
+
+
+def _from_records(records: Records, wanted: Wanted, first_row: int = 0) -> TableBlock:
     if len(records) > _FEW_RECORDS and (block := _from_full_records(records, wanted)) is not None:
         return block
     try:
         names = wanted.required
         if names is None:
-            names = list({name: None for record in records for name in record})
+            names = list(_keys(records))
         columns: dict[str, Cells] = {name: [record.get(name) for record in records] for name in names}
         keys = records[0].keys() if len(records) == 1 else set().union(*records)
         for name in wanted.optional:
             if name in keys:
                 columns[name] = [record.get(name) for record in records]
     except (AttributeError, TypeError):
-        for row, record in enumerate(records):
-            if not isinstance(record, Mapping):
-                raise ParseError(f"each row must be a dict, got {type(record).__name__}", row=row) from None
+        _check_dicts(records, first_row)
         raise
     if not keys <= columns.keys():
-        for name, key in _alike((*names, *wanted.optional), tuple(keys)):
-            for row, record in enumerate(records):
-                if key in record and name not in record:
-                    refuse_other_case(name, [key], row=row)
+        check_letter_case(records, (*names, *wanted.optional), keys - columns.keys(), first_row)
     return TableBlock(columns, len(records))
 
 
@@ -113,14 +190,6 @@ def _from_full_records(records: Records, wanted: Wanted) -> TableBlock | None:
     except KeyError:
         return None
     return TableBlock({name: cells[number :: len(names)] for number, name in enumerate(names)}, len(records))
-
-
-@functools.lru_cache(maxsize=64)  # a server sees the same keys again and again
-def _alike(names: tuple[str, ...], keys: tuple[object, ...]) -> list[tuple[str, str]]:
-    """Each name that one of the other keys spells in another letter case, with that key."""
-    folded = {name.casefold(): name for name in names}
-    others = (key for key in set(keys).difference(names) if isinstance(key, str))
-    return [(folded[key.casefold()], key) for key in others if key.casefold() in folded]
 
 
 def check_keys(source: object, names: Sequence[str]) -> None:
@@ -151,7 +220,15 @@ def _is_single(value: object) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
-def _from_frame(frame: Table, found: Sequence[str], wanted: Wanted) -> TableBlock:
+def _from_frame(frame: Table, wanted: Wanted) -> TableBlock:
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        found = frame.schema.names
+    elif isinstance(frame, np.ndarray):
+        found = frame.dtype.names
+    elif is_from(frame, "pandas", "DataFrame"):
+        return _from_pandas(frame, wanted)
+    else:
+        found = frame.columns
     return _from_columns({name: frame[name] for name in wanted.among(found)}, len(frame))
 
 
@@ -189,46 +266,3 @@ def _cells(column: object) -> Cells:
     if isinstance(cells, list) or not size:
         return [cells[row * size : (row + 1) * size] if size else [] for row in range(shape[0])]
     return pa.chunked_array([pa.FixedSizeListArray.from_arrays(cells.chunk(0), size)])
-
-
-def _is_stream(source: object) -> bool:
-    if is_from(source, "polars", "LazyFrame") or is_from(source, "pyarrow.dataset", "Dataset", "Scanner"):
-        return True
-    return hasattr(source, "__arrow_c_stream__") and not is_from(source, "pandas", "Series")
-
-
-def _stream_blocks(source: Table, wanted: Wanted, portion: Portion) -> Iterator[TableBlock]:
-    if is_from(source, "polars", "LazyFrame"):
-        source = source.select(wanted.among(source.collect_schema().names()))
-        source = source.collect_batches() if hasattr(source, "collect_batches") else source.collect()
-    elif is_from(source, "duckdb", "DuckDBPyRelation"):
-        escaped = (name.replace('"', '""') for name in wanted.among(source.columns))
-        source = source.select(", ".join(f'"{name}"' for name in escaped))
-    elif is_from(source, "pyarrow.dataset", "Dataset"):
-        source = source.scanner(columns=wanted.among(source.schema.names)).to_reader()
-    elif is_from(source, "pyarrow.dataset", "Scanner"):
-        source = source.to_reader()
-    if not isinstance(source, pa.RecordBatchReader):
-        source = pa.RecordBatchReader.from_stream(source)
-    names = wanted.among(source.schema.names)
-    for number, table in enumerate(_even_tables(source, names)):
-        block = _from_frame(table, names, wanted).narrowed(portion)
-        block.first_row += number * STREAM_ROWS
-        block.share = 0
-        yield block
-
-
-def _even_tables(stream: pa.RecordBatchReader, names: list[str]) -> Iterator[pa.Table]:
-    """The same cuts for every reader, wherever the producer cuts. The last table may be empty."""
-    schema = pa.schema([stream.schema.field(name) for name in names])
-    waiting = []
-    rows = 0
-    for batch in stream:
-        waiting.append(batch.select(names))
-        rows += len(batch)
-        while rows >= STREAM_ROWS:
-            table = pa.Table.from_batches(waiting, schema)
-            yield table.slice(0, STREAM_ROWS)
-            waiting = table.slice(STREAM_ROWS).to_batches()
-            rows -= STREAM_ROWS
-    yield pa.Table.from_batches(waiting, schema)

@@ -1,11 +1,13 @@
 """JSON Lines a column at a time, so that few values become Python objects."""
 
 import json
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arrow.building import arrow_numbers, arrow_texts
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.kernels.formats.json_parser import COMMA, Values, items, members
 from sparsefeed.kernels.formats.json_values import (
@@ -25,12 +27,17 @@ from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.utf8 import is_utf8
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, INT64
+from sparsefeed.tables.letter_case import in_other_case
 
 _TEXT = STRING | ESCAPED
 
 
-def json_columns(lines: Spans, names: list[str], *, typed: bool) -> dict[str, Cells] | None:
+def json_columns(
+    lines: Spans, names: list[str], *, typed: bool, absent: Sequence[str] = ()
+) -> dict[str, Cells] | None:
     """These fields of each line, or `None` if some line needs more care.
+
+    So does one that has one of the `names`, or of those that are `absent`, only in another letter case.
 
     A column of strings is an Arrow array. With `typed`, so is one of any other type, where NaN is null
     and integers among floats are floats.
@@ -39,11 +46,22 @@ def json_columns(lines: Spans, names: list[str], *, typed: bool) -> dict[str, Ce
         return None
     if (found := members(lines, tuple(names))) is None:
         return None
+    fields, others = found
+    if any(_has_only(lines, key, name) for name, key in in_other_case((*names, *absent), _decoded(others))):
+        return None
     columns: dict[str, Cells] = {}
-    for name, values in zip(names, found, strict=True):
+    for name, values in zip(names, fields, strict=True):
         array = _array(values) if typed or not values.seen & ~(_TEXT | NULL) else None
         columns[name] = _objects(values) if array is None else pa.chunked_array([array])
     return columns
+
+
+def _has_only(lines: Spans, key: str, name: str) -> bool:
+    """Whether a line has the key without the name."""
+    found = members(lines, (key, name))
+    assert found is not None
+    with_key, with_name = found[0]
+    return bool(with_key.kinds[with_name.kinds == 0].any())
 
 
 def _array(values: Values) -> pa.Array | None:
@@ -54,24 +72,20 @@ def _array(values: Values) -> pa.Array | None:
     if not seen:
         return None
     present = None if kinds.min() > NAN else kinds > NAN
-    valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
     if not seen & ~_TEXT:
-        buffers = [valid, *map(pa.py_buffer, string_texts(spans))]
-        return pa.Array.from_buffers(pa.string(), spans.size, buffers)
+        return arrow_texts(*string_texts(spans), present)
     if seen == BOOLEAN:
-        truths = np.packbits(spans.ends - spans.starts == len("true"), bitorder="little")
-        return pa.Array.from_buffers(pa.bool_(), spans.size, [valid, pa.py_buffer(truths)])
+        return arrow_numbers(spans.ends - spans.starts == len("true"), present)
     if seen == LIST:
         offsets, inner = items(spans)
         if (child := _array(inner)) is None:
             return None
-        buffers = [valid, pa.py_buffer(offsets)]
-        return pa.Array.from_buffers(pa.list_(child.type), spans.size, buffers, children=[child])
+        nulls = None if present is None else arrow_numbers(~present)
+        return pa.ListArray.from_arrays(arrow_numbers(offsets), child, mask=nulls)
     for allowed, dtype in (INTEGER | WHOLE, INT64), (INTEGER | FLOAT, FLOAT64):
         numbers = None if seen & ~allowed else _numbers(spans, present, dtype)
         if numbers is not None:
-            buffers = [valid, pa.py_buffer(numbers)]
-            return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), spans.size, buffers)
+            return arrow_numbers(numbers, present)
     return None
 
 
@@ -88,19 +102,24 @@ def _numbers(spans: Spans, present: Array | None, dtype: np.dtype) -> Array | No
 
 
 def _objects(values: Values) -> list[object]:
-    """All are decoded in one call, as the items of a JSON array."""
     rows = np.flatnonzero(values.kinds > NULL)
-    given = values.spans.take(rows)
-    _, offsets, data = given._replace(ends=given.ends + 1).to_arrow().buffers()
-    text = np.frombuffer(data, np.uint8)
-    text[np.frombuffer(offsets, np.int64)[1:] - 1] = COMMA
-    array = b"".join([b"[", text[:-1].data, b"]"])
-    try:
-        cells = msgspec.json.decode(array)
-    except msgspec.DecodeError:  # it takes no NaN or lone surrogate
-        cells = json.loads(array)
+    cells = _decoded(values.spans.take(rows))
     if len(cells) == values.spans.size:
         return cells
     spread = np.full(values.spans.size, None)
     spread[rows] = np.fromiter(cells, object, len(cells))
     return spread.tolist()
+
+
+def _decoded(values: Spans) -> list[object]:
+    """All are decoded in one call, as the items of a JSON array."""
+    if not values.size:
+        return []
+    _, offsets, data = values._replace(ends=values.ends + 1).to_arrow().buffers()
+    text = np.frombuffer(data, np.uint8)
+    text[np.frombuffer(offsets, np.int64)[1:] - 1] = COMMA
+    array = b"".join([b"[", text[:-1].data, b"]"])
+    try:
+        return msgspec.json.decode(array)
+    except msgspec.DecodeError:  # it takes no NaN or lone surrogate
+        return json.loads(array)

@@ -4,11 +4,9 @@ import contextlib
 import functools
 import io
 import json
-import operator
 import re
-from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -25,6 +23,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import readonly
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.json_columns import json_columns
+from sparsefeed.tables.letter_case import check_letter_case
 from sparsefeed.tables.table_block import (
     HastyBlock,
     TableBlock,
@@ -37,7 +36,10 @@ from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
 _HEAD_ROWS = 1000  # an optional field that none of these has counts as absent
+_MAX_ROWS = 1 << 18  # of a block, however short its lines are
+_MAX_CELLS = 1 << 22  # an absent field takes no room in the text, but does in its column
 _PLAIN = re.compile(r"[\w .:-]*", re.ASCII)  # names that no writer escapes
+_DECODER = msgspec.json.Decoder(dict)
 _IF_WIDE = "save it with that encoding"
 _ONE_PER_LINE = "JSON Lines holds one whole object per line, as pandas writes with lines=True"
 
@@ -77,10 +79,15 @@ class Reader(TableReader):
                     )
                     line = texts.lines.lines_before() + int(lines[row])
                     raise ParseError(reason, source=split.file.name, line=line)
-            spans = spans.take(np.arange(own.start, own.stop))
-            in_haste = functools.partial(_in_haste, spans, self.names)
-            with_care = functools.partial(_with_care, spans, self.names, lines[own], self.skip)
-            yield texts.placed(HastyBlock(in_haste, with_care, self.names, spans.size))
+            absent = [name for name in self.wanted.optional if name not in self.names]
+            step = max(1, min(_MAX_ROWS, _MAX_CELLS // (len(self.names) or 1)))
+            for start in range(own.start, own.stop, step) or [own.start]:
+                rows = np.arange(start, min(start + step, own.stop))
+                some = _Lines(spans.take(rows), lines[rows], self.names, absent, texts.lines)
+                with_care = functools.partial(some.with_care, self.skip)
+                block = texts.placed(HastyBlock(some.in_haste, with_care, self.names, len(rows)))
+                block.first_row += start - own.start
+                yield block
 
     def finish(self, source: str | None) -> None:
         if self.names is None:
@@ -166,19 +173,58 @@ def _sampled(file: Source) -> Iterator[Spans]:
             yield spans
 
 
-def _in_haste(spans: Spans, names: list[str]) -> dict[str, Cells]:
-    if (columns := json_columns(spans, names, typed=True)) is None:
-        raise ParseError("some line needs more care")
-    return columns
+@dataclass
+class _Lines:
+    """A block's lines and their numbers. `absent` are the optional names that the input's first rows lack."""
 
+    spans: Spans
+    numbers: Array
+    names: list[str]
+    absent: list[str]
+    split: SplitLines
 
-def _with_care(spans: Spans, names: list[str], lines: Array, skip: bool) -> TableBlock:
-    """Numbers and lists are Python objects here, so that a cell of the wrong type spoils only its own row."""
-    fault = functools.partial(_fault, spans)
-    if (columns := json_columns(spans, names, typed=False)) is not None:
-        return sound_rows(lambda kept: TableBlock(columns, len(kept)), lines, np.empty(0, int), fault, skip)
-    records, bad_rows = _decode(_texts(spans), tuple(names))
-    return sound_rows(functools.partial(_block, names, records), lines, bad_rows, fault, skip)
+    def in_haste(self) -> dict[str, Cells]:
+        if (columns := json_columns(self.spans, self.names, typed=True, absent=self.absent)) is None:
+            raise ParseError("some line needs more care")
+        return columns
+
+    def with_care(self, skip: bool) -> TableBlock:
+        """Numbers and lists are Python objects here, so that a cell of the wrong type spoils only its row."""
+        columns = json_columns(self.spans, self.names, typed=False, absent=self.absent)
+        bad_rows: list[int] = []
+        if columns is None:
+            columns, bad_rows = self._line_by_line(skip)
+        fault = functools.partial(_fault, self.spans)
+        return sound_rows(
+            lambda kept: TableBlock(columns, len(kept)), self.numbers, np.array(bad_rows, int), fault, skip
+        )
+
+    def _line_by_line(self, skip: bool) -> tuple[dict[str, Cells], list[int]]:
+        """The columns of the good lines, and the others' rows. Unless they are skipped, the first ends it."""
+        asked = (*self.names, *self.absent)
+        harmless = set(asked)
+        folded = set(map(str.casefold, asked))
+        cells: list[object] = []
+        bad_rows = []
+        for row, line in enumerate(_texts(self.spans)):
+            record = _record(line)
+            if record is None:
+                bad_rows.append(row)
+                if skip:
+                    continue
+                break
+            if not harmless.issuperset(record):
+                harmless.update(key for key in record if key.casefold() not in folded)
+                self._check_letter_case(record, asked, row)
+            cells += map(record.get, self.names)
+        return {name: cells[i :: len(self.names)] for i, name in enumerate(self.names)}, bad_rows
+
+    def _check_letter_case(self, record: dict[str, object], asked: tuple[str, ...], row: int) -> None:
+        try:
+            check_letter_case([record], asked, record)
+        except ParseError as error:
+            line = self.split.lines_before() + int(self.numbers[row])
+            raise ParseError(error.reason, source=self.split.file.name, line=line) from None
 
 
 def _fault(spans: Spans, row: int) -> ParseError:
@@ -195,53 +241,20 @@ def _texts(lines: Spans) -> Iterator[bytes]:
     return (data[start:end] for start, end in zip(lines.starts.tolist(), ends.tolist(), strict=True))
 
 
-def _block(names: list[str], records: list[object], kept: Array) -> TableBlock:
-    records = records[: len(kept)]
-    fields = (operator.attrgetter(f"f{number}") for number in range(len(names)))
-    columns: dict[str, Cells] = {
-        name: list(map(field, records)) for name, field in zip(names, fields, strict=True)
-    }
-    return TableBlock(columns, len(records))
-
-
-@functools.lru_cache(maxsize=16)
-def _decoder(names: tuple[str, ...]) -> Callable[[bytes], object]:
-    """It passes over the other fields without making objects of them."""
-    renamed = {f"f{number}": name for number, name in enumerate(names)}
-    record = msgspec.defstruct("Record", [(field, Any, None) for field in renamed], rename=renamed, gc=False)
-    return msgspec.json.Decoder(record).decode
-
-
-def _decode(texts: Iterator[bytes], names: tuple[str, ...]) -> tuple[list[object], Array]:
-    """The records of the good lines, and the numbers of the others."""
+def _record(line: bytes) -> dict[str, object] | None:
+    """`None` for a malformed line."""
+    if b"}" not in line:  # errors are slow, and a file may have millions of such lines
+        return None
     try:
-        decode = _decoder(names)
-    except ValueError:  # msgspec takes no name with a quote or backslash in it
-        decode = _refuse
-    records = []
-    bad_rows = []
-    for row, line in enumerate(texts):
-        try:
-            records.append(decode(line))
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            try:
-                found = _loads(line)
-                records.append(SimpleNamespace(**{f"f{i}": found.get(name) for i, name in enumerate(names)}))
-            except ParseError:
-                bad_rows.append(row)
-    return records, np.array(bad_rows, int)
-
-
-def _refuse(line: bytes) -> object:
-    raise ValueError
+        return _DECODER.decode(line)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        with contextlib.suppress(ParseError):
+            return _loads(line)
+    return None
 
 
 def _fields(line: bytes) -> dict[str, None]:
-    with contextlib.suppress(ValueError, msgspec.DecodeError, RecursionError):
-        return dict.fromkeys(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
-    with contextlib.suppress(ParseError):
-        return dict.fromkeys(_loads(line))
-    return {}
+    return dict.fromkeys(_record(line) or ())
 
 
 def _loads(line: bytes) -> dict[str, object]:

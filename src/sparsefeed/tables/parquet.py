@@ -1,18 +1,17 @@
-"""Parquet, with the columns that a partitioned folder keeps in its paths."""
+"""Parquet, in blocks that are sized by what they decode to."""
 
 import contextlib
 import functools
 import io
 import itertools
 import math
-import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import Cells
@@ -20,51 +19,49 @@ from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import Readable
 from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Portion, Split
+from sparsefeed.tables.parquet_footer import HEADER_BYTES, ParquetFile, byte_range, dictionary_of
+from sparsefeed.tables.parquet_ranges import RemoteChunks
 from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, no_rows
 from sparsefeed.tables.table_reader import TableReader
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAX_ROWS = 1 << 16  # of a block, however few bytes they are stored in
-_MAX_CELLS = 1 << 25
+_LEAF_BYTES = 2 << 20  # a block decodes to at most so much for each column, but within these bounds:
+_LEAST_BYTES = 8 << 20
+_MOST_BYTES = 48 << 20
+_VALUE_BYTES = 8  # a number or an offset, also for a null
 _FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
 _WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
-_TEXTS = (pa.string(), pa.large_string())
 # A column keeps its dictionary if a row takes less than this with it. A text stored as it is takes over 4.
 _CODE_BYTES = 3
+_FEW_ENTRIES = 1 << 12  # or if it has so few entries, of which a long one may stand for most rows
 
 
 class Reader(TableReader):
     def count_rows(self, file: Source) -> int:
-        return int(_footer(file).num_rows)
+        return sum(_group_rows(file))
 
     def cut(self, split: Split, count: int) -> list[Split]:
         """Between row groups, since each is decoded from its start."""
-        footer = _footer(split.file)
-        sizes = (footer.row_group(number).num_rows for number in range(footer.num_row_groups))
-        ends = [end for end in itertools.accumulate(sizes) if 0 < end < footer.num_rows]
-        by_split = {math.ceil(end * count / footer.num_rows): Fraction(end, footer.num_rows) for end in ends}
+        sizes = _group_rows(split.file)
+        rows = sum(sizes)
+        ends = [end for end in itertools.accumulate(sizes) if 0 < end < rows]
+        by_split = {math.ceil(end * count / rows): Fraction(end, rows) for end in ends}
         by_split.pop(count, None)  # the last goes on to the file's end
         cuts: list[Fraction | int] = [0, *by_split.values(), 1]
         return [split.narrowed(Portion(start, stop)) for start, stop in itertools.pairwise(cuts)]
 
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         source = split.file
-        with _reading(source):
-            file = _File(_random_access(stream, source))
-            partition = {
-                name: text for name, text in _partition(source.name).items() if name not in file.leaves
-            }
-            names = self.wanted.among([*file.schema.names, *partition], source.name)
-            stored = [name for name in names if name not in partition]
-            constants = {name: partition[name] for name in names if name in partition}
+        with _reading(source), _opened(source, stream) as (file, remote):
+            names = self.wanted.among(file.schema.names, source.name)
             own = split.portion.of(file.metadata.num_rows)
-            for bundles, start, stop in file.blocks(stored, own):
-                decode = functools.partial(_decode, names, bundles, constants, start, stop, source)
+            for bundles, start, stop in _Columns(file, remote, names).blocks(own):
+                decode = functools.partial(_decode, names, bundles, start, stop, source)
                 block: TableBlock = DeferredBlock(decode, names, stop - start)
                 if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
                     block = TableBlock(block.columns, len(block))
@@ -77,84 +74,118 @@ class Reader(TableReader):
             yield no_rows(names)
 
 
-class _File:
-    """The one user of `ParquetFile.reader`, which PyArrow does not document.
+class _Groups(NamedTuple):
+    """Row groups that are read as one."""
 
-    It takes columns by their numbers. The public methods take names, and mistake `a.b` for a field of `a`.
-    """
+    numbers: list[int]
+    step: int  # the rows of a block
+    coded: set[int]  # the leaves that are better left with their dictionaries
 
-    def __init__(self, data: pa.NativeFile) -> None:
-        self.data = data
-        self.reader = open_parquet(data).reader
-        self.metadata = self.reader.metadata
-        self.schema = self.reader.schema_arrow
-        self.leaves: dict[str, list[int]] = {}
-        for leaf, (name, *_) in enumerate(self.reader.column_paths):
-            self.leaves.setdefault(name, []).append(leaf)
-        self.texts = {field.name: field.type for field in self.schema if field.type in _TEXTS}
-        coded = [self.leaves[name][0] for name in self.texts]
-        self.coded_reader = open_parquet(data, metadata=self.metadata, read_dictionary=coded).reader
 
-    def blocks(self, names: list[str], own: range) -> Iterator[tuple[list["_Bundle"], int, int]]:
+class _Columns:
+    """The wanted columns of one file."""
+
+    def __init__(self, file: ParquetFile, remote: RemoteChunks | None, names: list[str]) -> None:
+        self.file = file
+        self.remote = remote
+        self.names = names
+        self.leaves = file.checked_leaves(names)
+        self.starts = [0, *itertools.accumulate(file.group_rows)]
+
+    def blocks(self, own: range) -> Iterator[tuple[list["_Bundle"], int, int]]:
         """The bundles, the first row and the end of each block of these rows."""
-        end = 0
-        for groups, count, step in self._joined_groups(names):
-            begin = end
-            end += count
+        bounds = enumerate(itertools.pairwise(self.starts))
+        numbers = [number for number, (start, stop) in bounds if max(start, own.start) < min(stop, own.stop)]
+        if self.remote:
+            self.remote.expect([list(map(byte_range, self.file.chunks(n, self.leaves))) for n in numbers])
+        for groups in self._joined_groups(numbers):
+            begin = self.starts[groups.numbers[0]]
+            end = self.starts[groups.numbers[-1] + 1]
             rows = range(max(begin, own.start), min(end, own.stop))
-            if rows:
-                bundles = [_Bundle(one, begin, rows.start) for one in self._bundles(groups, names, step)]
-                cuts = [rows.start, *(cut for cut in range(begin, end, step) if cut in rows[1:]), rows.stop]
-                for start, stop in itertools.pairwise(cuts):
-                    yield bundles, start, stop
+            bundles = [_Bundle(one, begin, rows.start) for one in self._bundles(groups)]
+            cuts = [
+                rows.start,
+                *(cut for cut in range(begin, end, groups.step) if cut in rows[1:]),
+                rows.stop,
+            ]
+            for start, stop in itertools.pairwise(cuts):
+                yield bundles, start, stop
 
-    def _joined_groups(self, names: list[str]) -> Iterator[tuple[list[int], int, int]]:
-        """Row groups that are read as one, their rows, and the rows of a block. Small groups are joined."""
-        leaves = [leaf for name in names for leaf in self.leaves[name]]
-        count = self.metadata.num_row_groups
-        scale = max(1, len(leaves) / _BLOCK_COLUMNS)
-        most_rows = min(_MAX_ROWS, _MAX_CELLS / (len(leaves) or 1))
-        first = 0
+    def _joined_groups(self, numbers: list[int]) -> Iterator[_Groups]:
+        """Small groups are joined, and large ones cut."""
+        scale = max(1, len(self.leaves) / _BLOCK_COLUMNS)
+        most_bytes = min(max(_LEAST_BYTES, len(self.leaves) * _LEAF_BYTES), _MOST_BYTES)
+        joined = []
         rows = 0
-        blocks = 0.0
-        for number in range(count):
-            group = self.metadata.row_group(number)
-            size = sum(group.column(leaf).total_uncompressed_size for leaf in leaves) / scale
-            rows += group.num_rows
-            blocks += max(size / BLOCK_BYTES, group.num_rows / most_rows)
-            if blocks >= 0.25 or number == count - 1:
+        blocks = 0.0  # that suit the threads
+        fewest = 0.0  # that memory allows
+        for number in numbers:
+            chunks = self.file.chunks(number, self.leaves)
+            decoded, coded = self._measured(number, chunks)
+            stored = sum(chunk.total_uncompressed_size for chunk in chunks) / scale
+            joined.append(number)
+            rows += self.file.group_rows[number]
+            blocks += max(
+                stored / BLOCK_BYTES, self.file.group_rows[number] / _MAX_ROWS, decoded / most_bytes
+            )
+            fewest += decoded / most_bytes
+            if blocks >= 0.25 or number == numbers[-1]:
                 # Threads that have a group each never wait for one another.
-                is_whole = blocks < 1 or (blocks * scale < _WHOLE_GROUP_BLOCKS and count > 3)
-                step = rows if is_whole else math.ceil(rows / round(blocks))
-                yield list(range(first, number + 1)), rows, step
-                first = number + 1
+                has_many = blocks * scale < _WHOLE_GROUP_BLOCKS and len(self.file.group_rows) > 3
+                count = fewest if has_many else blocks
+                step = math.ceil(rows / max(1, round(count)))
+                yield _Groups(joined, step, coded if len(joined) == 1 else set())
+                joined = []
                 rows = 0
                 blocks = 0.0
+                fewest = 0.0
 
-    def _bundles(self, groups: list[int], names: list[str], step: int) -> Iterator[Iterator[pa.RecordBatch]]:
-        """These columns of these row groups, a few in each series of batches."""
-        group = self.metadata.row_group(groups[0])
-        size = 1 + len(names) // _BUNDLES
-        texts = [name for name in names if name in self.texts and len(groups) == 1]
-        coded = {
-            name: self.texts[name] for name in texts if _has_few_values(group.column(self.leaves[name][0]))
-        }
-        plain = [name for name in names if name not in coded]
-        for reader, own in (self.reader, plain), (self.coded_reader, list(coded)):
+    def _measured(self, group: int, chunks: list["pq.ColumnChunkMetaData"]) -> tuple[float, set[int]]:
+        """About how many bytes these chunks decode to, and which leaves should keep their dictionaries.
+
+        Runs, dictionaries and shared prefixes store any number of values in next to nothing.
+        """
+        size = 0.0
+        coded = set()
+        for leaf, chunk in zip(self.leaves, chunks, strict=True):
+            stored = chunk.total_uncompressed_size
+            width: float = _VALUE_BYTES
+            if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
+                width = self.file.metadata.schema.column(leaf).length
+            elif chunk.physical_type == "BYTE_ARRAY":
+                if dictionary := dictionary_of(self._header(chunk)):
+                    width = dictionary.size / dictionary.entries
+                    # Arrow would build a dictionary for values that are stored without, which is slow.
+                    has_few_entries = dictionary.entries <= min(_FEW_ENTRIES, chunk.num_values / 2)
+                    is_all_codes = stored - dictionary.size < _CODE_BYTES * chunk.num_values
+                    if stored < _CODE_BYTES * chunk.num_values or (has_few_entries and is_all_codes):
+                        coded.add(leaf)
+                if "DELTA_BYTE_ARRAY" in chunk.encodings and not self.remote:
+                    stored = max(stored, self.file.sampled_bytes(group, leaf) * self.file.group_rows[group])
+            size += max(stored, width * chunk.num_values)
+        return size, coded
+
+    def _header(self, chunk: "pq.ColumnChunkMetaData") -> bytes:
+        read = self.remote.peek_at if self.remote else self.file.data.read_at
+        return read(HEADER_BYTES, byte_range(chunk).start)
+
+    def _bundles(self, groups: _Groups) -> Iterator[Iterator[pa.RecordBatch]]:
+        """The columns of these row groups, a few in each series of batches."""
+        file = self.file
+        size = 1 + len(self.names) // _BUNDLES
+        texts = [name for name in self.names if name in file.texts]
+        coded = {name: file.texts[name] for name in texts if file.leaves[name][0] in groups.coded}
+        plain = [name for name in self.names if name not in coded]
+        for own, is_coded in (plain, False), (list(coded), True):
             for first in range(0, len(own), size):
                 bundle = own[first : first + size]
-                leaves = [leaf for name in bundle for leaf in self.leaves[name]]
-                batches = reader.iter_batches(step, groups, leaves, use_threads=False)
+                leaves = [leaf for name in bundle for leaf in file.leaves[name]]
+                batches = file.batches(groups.step, groups.numbers, leaves, coded=is_coded)
                 has_large_text = any(coded.get(name) == pa.large_string() for name in bundle)
                 if has_large_text:  # all blocks decode to one type
                     schema = pa.schema([(name, pa.dictionary(pa.int32(), coded[name])) for name in bundle])
                     batches = map(functools.partial(_with_types, schema), batches)
                 yield batches
-
-
-def _has_few_values(chunk: "pq.ColumnChunkMetaData") -> bool:
-    """Asked for a dictionary, Arrow builds one for values that are stored without, which is slow."""
-    return bool(chunk.has_dictionary_page and chunk.total_uncompressed_size < _CODE_BYTES * chunk.num_values)
 
 
 def _with_types(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -212,9 +243,9 @@ def _ahead(bundle: _Bundle, stop: int, source: Source) -> None:
 
 
 def _decode(
-    names: list[str], bundles: list[_Bundle], constants: dict[str, str], start: int, stop: int, source: Source
+    names: list[str], bundles: list[_Bundle], start: int, stop: int, source: Source
 ) -> dict[str, Cells]:
-    cells: dict[str, Cells] = {name: _repeated(value, stop - start) for name, value in constants.items()}
+    cells: dict[str, Cells] = {}
     busy = []
     with _reading(source):
         for bundle in bundles:
@@ -227,45 +258,34 @@ def _decode(
     return {name: cells[name] for name in names}
 
 
-def _partition(path: str) -> dict[str, str]:
-    """Hive's `day=3/` folders. Their values stay text, as in a CSV: the path does not tell the type."""
-    folders = (folder.partition("=") for folder in path.replace(os.sep, "/").split("/")[:-1])
-    return {unquote(name): unquote(value) for name, equals, value in folders if equals}
+def _group_rows(source: Source) -> list[int]:
+    with source.open() as stream, _reading(source), _opened(source, stream) as (file, _):
+        return file.group_rows
 
 
-def _repeated(value: str, rows: int) -> pa.ChunkedArray:
-    text = value.encode()
-    if value == _NULL_PARTITION:
-        return pa.chunked_array([pa.nulls(rows, pa.string())])
-    offsets = pa.py_buffer(np.arange(rows + 1, dtype=np.int32) * len(text))
-    buffers = [None, offsets, pa.py_buffer(text * rows)]
-    return pa.chunked_array([pa.Array.from_buffers(pa.string(), rows, buffers)])
-
-
-def open_parquet(file: object, buffer_size: int = 1 << 14, **options: object) -> "pq.ParquetFile":
-    """Checksums are verified. With a small buffer, most of a page is read straight to its place."""
-    from pyarrow.parquet import ParquetFile
-
-    return ParquetFile(
-        file, buffer_size=buffer_size, pre_buffer=False, page_checksum_verification=True, **options
-    )
-
-
-def _footer(file: Source) -> "pq.FileMetaData":
-    with file.open() as stream, _reading(file):
-        return open_parquet(_random_access(stream, file)).metadata
-
-
-def _random_access(stream: Readable, source: Source) -> pa.NativeFile:
-    if not stream.seekable():  # the index is at the end
-        return pa.BufferReader(stream.read())
-    return pa.OSFile(source.path) if source.is_local else pa.PythonFile(stream, "r")
+@contextlib.contextmanager
+def _opened(source: Source, stream: Readable) -> Iterator[tuple[ParquetFile, RemoteChunks | None]]:
+    """The footer is at the end, so what can only be read from its start is copied first."""
+    if source.is_local and stream.seekable():
+        yield ParquetFile(pa.OSFile(source.path)), None
+    elif source.can_reopen and source.has_ranges():
+        remote = RemoteChunks(source)
+        yield ParquetFile(pa.PythonFile(remote, "r")), remote
+    elif not source.can_reopen and stream.seekable():
+        yield ParquetFile(pa.PythonFile(stream, "r")), None
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy, BLOCK_BYTES)
+            yield ParquetFile(pa.PythonFile(copy, "r")), None
 
 
 @contextlib.contextmanager
 def _reading(source: Source) -> Iterator[None]:
     try:
         yield
+    except ParseError as error:
+        error.source = error.source or source.name
+        raise
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise

@@ -4,7 +4,8 @@ import codecs
 import importlib
 import io
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Number
 
@@ -14,13 +15,17 @@ from sparsefeed.formats import COMPRESSIONS, FORMATS, Format, by_first_bytes, by
 from sparsefeed.io.progress import Progress, reporting
 from sparsefeed.io.sources import total_size
 from sparsefeed.io.splits import WHOLE, Portion, Split, deal, find_splits, shared
+from sparsefeed.tables.arrow_streams import Table
 from sparsefeed.tables.csv_layout import Csv
-from sparsefeed.tables.in_memory import Table
+from sparsefeed.tables.in_memory import is_table
+from sparsefeed.tables.lake_tables import DeltaSplit, live_splits
+from sparsefeed.tables.partitions import Constants, wanted_constants, wanted_of_file, with_constants
 from sparsefeed.tables.table_block import HastyBlock, TableBlock, Wanted, no_rows
 from sparsefeed.tables.table_reader import TableReader
 
 _DEFAULT_FORMAT = FORMATS["csv"]
 _FIRST_BYTES = 64
+_NO_LISTS = (bytes, bytearray, memoryview, dict)
 
 
 class TableFiles:
@@ -31,7 +36,7 @@ class TableFiles:
         self.wanted = wanted
         self.csv = csv
         self.skip = skip
-        self.readers: dict[str, TableReader] = {}
+        self.readers: dict[tuple[str, ...], TableReader] = {}  # by format and constant columns
 
     def blocks(self, portion: Portion, progress: Progress, hasty: bool) -> Iterator[TableBlock]:
         """At least one block of that portion of the input."""
@@ -40,16 +45,15 @@ class TableFiles:
             splits, sizes = self._measured()
             own = deal(splits, portion, sizes)
         first = None
-        for block in self._read(own, progress):
+        for block, constants in self._read(own, progress):
+            names = no_rows([*block.names, *constants])
+            names.source = block.source
             if first is None:
-                first = no_rows(block.names)
-                first.source = block.source
+                first = names
             elif self.wanted.required is not None:
-                _check_same_columns(first, block)
-            if hasty and isinstance(block, HastyBlock):
-                yield block
-            else:
-                yield from block.checked(self.skip)
+                _check_same_columns(first, names)
+            for checked in [block] if hasty and isinstance(block, HastyBlock) else block.checked(self.skip):
+                yield with_constants(checked, constants)
         for reader in self.readers.values():
             reader.finish(self.splits[0].file.name if len(self.splits) == 1 else None)
         if first is None:
@@ -66,7 +70,7 @@ class TableFiles:
                 continue
             with split.file.open() as stream:
                 format = self._format(split, io.BufferedReader(stream))
-            result += self._reader(format).cut(split, wanted)
+            result += self._reader(format, {}).cut(split, wanted)
         return result
 
     def _measured(self) -> tuple[list[Split], list[int]]:
@@ -77,7 +81,7 @@ class TableFiles:
         before = 0
         for split in splits:
             format = by_suffix(split.file.suffix)
-            rows = self._reader(format).count_rows(split.file) if format and format.reader else None
+            rows = self._reader(format, {}).count_rows(split.file) if format and format.reader else None
             if rows is None:
                 return splits, [split.size or 0 for split in splits]
             numbered.append(replace(split, rows_before=before) if split.rows_before is None else split)
@@ -85,17 +89,20 @@ class TableFiles:
             before += rows
         return numbered, sizes
 
-    def _read(self, splits: list[Split], progress: Progress) -> Iterator[TableBlock]:
-        """Each block with its place in the input."""
+    def _read(self, splits: list[Split], progress: Progress) -> Iterator[tuple[TableBlock, Constants]]:
+        """Each block with its place in the input, and the wanted columns that its file need not hold."""
         total = total_size(splits)
         bytes_before = 0
         rows = 0
         with reporting(progress, self.splits[0].file.name) as report:
             for split in splits:
                 rows_before = rows if split.rows_before is None else split.rows_before
+                known = split.constants if isinstance(split, DeltaSplit) else split.file.partition
+                constants = wanted_constants(known, self.wanted)
                 with split.file.open() as stored:
                     stream: io.BufferedReader = io.BufferedReader(stored)
-                    for block in self._reader(self._format(split, stream)).split_blocks(split, stream):
+                    reader = self._reader(self._format(split, stream), constants)
+                    for block in reader.split_blocks(split, stream):
                         if block.share and split.size:
                             done = bytes_before + round(block.share * split.size)
                         else:
@@ -105,14 +112,15 @@ class TableFiles:
                         block.first_row += rows_before
                         rows = block.first_row + len(block if block.lines is None else block.lines)
                         report(done, total)
-                        yield block
+                        yield block, constants
                 bytes_before += split.size or 0
 
-    def _reader(self, format: Format) -> TableReader:
-        if format.name not in self.readers:
+    def _reader(self, format: Format, constants: Constants) -> TableReader:
+        key = (format.name, *(() if self.wanted.required is None else constants))
+        if key not in self.readers:
             module = importlib.import_module(format.reader)
-            self.readers[format.name] = module.Reader(self.wanted, self.csv, self.skip)
-        return self.readers[format.name]
+            self.readers[key] = module.Reader(wanted_of_file(constants, self.wanted), self.csv, self.skip)
+        return self.readers[key]
 
     def _format(self, split: Split, stream: io.BufferedReader) -> Format:
         """By the extension or, for pipes and Hive's part files, by the first bytes."""
@@ -120,7 +128,8 @@ class TableFiles:
         named = by_suffix(file.suffix)
         if named and named.reader and not named.is_text:
             return named
-        if split.portion != WHOLE and file.has_ranges():  # the stream might fetch megabytes
+        is_sparing = split.portion != WHOLE or (file.can_reopen and not named)
+        if is_sparing and file.has_ranges():  # the stream might fetch megabytes
             start = file.read_range(0, _FIRST_BYTES)
         else:
             start = stream.peek()[:_FIRST_BYTES]
@@ -151,14 +160,29 @@ def _find(source: Table) -> list[Split]:
             "[row.to_dict()], or pass the whole frame"
         )
     try:
-        return find_splits(source)
+        return _splits(source)
     except BadType as error:
-        if hasattr(source, "read"):
+        if hasattr(source, "read") or isinstance(error, _TableAmongFiles):
             raise
         raise BadType(
             "source must be one or more files (paths, globs, URLs), a data frame, an Arrow table or stream, "
             f"a dict of columns or a list of dicts, got {type(source).__name__}"
         ) from error
+
+
+class _TableAmongFiles(BadType):
+    pass
+
+
+def _splits(source: object) -> list[Split]:
+    if isinstance(source, str | os.PathLike):
+        return live_splits(os.fsdecode(source))
+    if is_table(source):  # its columns' names would pass for paths
+        raise _TableAmongFiles("tables must come in a list or tuple that holds nothing else")
+    if hasattr(source, "read") or not isinstance(source, Iterable) or isinstance(source, _NO_LISTS):
+        return find_splits(source)
+    items = sorted(source, key=str) if isinstance(source, set | frozenset) else source
+    return [split for item in items for split in _splits(item)] or find_splits([])
 
 
 def _names_files(item: object) -> bool:

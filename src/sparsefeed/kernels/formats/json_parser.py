@@ -24,6 +24,7 @@ _TO_CLOSING = CLOSE_LIST - OPEN_LIST  # in ASCII, for both kinds of bracket
 _DEEPEST = 62  # a word holds a bit for each open bracket
 _RECALLED = 1024  # names of the line before
 _COMPARED = 32  # bytes of each of them, at most
+_NOTED_BITS = 14  # a table of so many bits keeps most unwanted names from being noted twice
 _ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,15 +44,25 @@ class _Names(NamedTuple):
     slots: Array  # a field, or -1
 
 
-def members(lines: Spans, names: tuple[str, ...]) -> list[Values] | None:
-    """For each name its value in each line, or `None` unless every line is one object."""
+class _Others(NamedTuple):
+    """The names that were met and are not wanted, each at least once."""
+
+    hashes: Array  # of those last noted
+    bounds: Array  # a start and an end for each, with its quotes
+    noted: Array  # how many, as its one item
+
+
+def members(lines: Spans, names: tuple[str, ...]) -> tuple[list[Values], Spans] | None:
+    """For each name its value in each line, and the other names. `None` unless every line is one object."""
     if not lines.bytes_at(0).rstrip().endswith(b"}"):  # as in pretty-printed JSON, whose many lines are short
         return None
     table = empty(3 * len(names) * lines.size, INT32).reshape(len(names), 3, lines.size)
     table.fill(0)
-    if not _walk(lines, _name_table(names), _room(lines), table, np.empty(0, INT32)):
+    others = _no_others(int(lines.ends[-1] - lines.starts[0]) // len('"":0') + 1)
+    if not _walk(lines, _name_table(names), _room(lines), table, np.empty(0, INT32), others):
         return None
-    return _as_values(lines.text, table)
+    starts, ends = others.bounds[: others.noted[0]].T.copy()
+    return _as_values(lines.text, table), Spans(lines.text, starts, ends)
 
 
 def items(lists: Spans) -> tuple[Array, Values]:
@@ -59,7 +70,7 @@ def items(lists: Spans) -> tuple[Array, Values]:
     most = int((lists.ends - lists.starts).sum()) // len("0,")
     table = empty(3 * most, INT32).reshape(1, 3, most)
     offsets = empty(lists.size + 1, INT32)
-    _walk(lists, _name_table(()), _room(lists), table, offsets)
+    _walk(lists, _name_table(()), _room(lists), table, offsets, _no_others(0))
     return offsets, _as_values(lists.text, table[:, :, : offsets[-1]])[0]
 
 
@@ -67,6 +78,11 @@ def _as_values(text: Array, table: Array) -> list[Values]:
     starts, ends, kinds = table.swapaxes(0, 1)
     seen = np.bitwise_or.reduce(kinds, axis=1).tolist()
     return [Values(Spans(text, starts[i], ends[i]), kinds[i], seen[i]) for i in range(len(table))]
+
+
+def _no_others(most: int) -> _Others:
+    hashes = np.zeros(1 << _NOTED_BITS if most else 0, np.uint64)
+    return _Others(hashes, np.empty((most, 2), INT32), np.zeros(1, np.int64))
 
 
 def _room(spans: Spans) -> _Room:
@@ -88,7 +104,9 @@ def _name_table(names: tuple[str, ...]) -> _Names:
 def _enter_names(names: _Names) -> None:
     text, offsets, slots = names
     for field in range(len(offsets) - 1):
-        slots[_slot(text, offsets[field], offsets[field + 1] - offsets[field], names)] = field
+        start = offsets[field]
+        size = offsets[field + 1] - start
+        slots[_slot(text, start, size, _hash(text, start, size), names)] = field
 
 
 @inline
@@ -98,14 +116,19 @@ def _word(text: Array, at: int, left: int) -> np.uint64:
 
 
 @inline
-def _slot(text: Array, start: int, size: int, names: _Names) -> np.uint64:
-    """The slot that holds this name's field, or else a free one."""
-    known, offsets, slots = names
-    mixed = np.uint64(0)
+def _hash(text: Array, start: int, size: int) -> np.uint64:
+    mixed = np.uint64(size + 1) * _ODD_FACTOR
     done = 0
     while done < size:
         mixed = (mixed ^ mixed >> np.uint64(32) ^ _word(text, start + done, size - done)) * _ODD_FACTOR
         done += 8
+    return mixed
+
+
+@inline
+def _slot(text: Array, start: int, size: int, mixed: np.uint64, names: _Names) -> np.uint64:
+    """The slot that holds this name's field, or else a free one."""
+    known, offsets, slots = names
     slot = (mixed >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
     while slots[slot] >= 0:
         field = np.uint64(slots[slot])
@@ -147,18 +170,27 @@ def _read_name(text: Array, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _field(text: Array, at: int, end: int, kind: int, names: _Names, room: _Room) -> int:
+def _field(text: Array, at: int, end: int, kind: int, names: _Names, room: _Room, others: _Others) -> int:
     """Of the name with these quotes and this kind, or -1 if it is not wanted."""
     start, size = at + 1, end - at - 2
     if kind != STRING:
         writable, readable = room
         start, size = 0, json_values.unescape(text, at, writable, wide(0))
         text = readable
-    return wide(names.slots[_slot(text, start, size, names)])
+    mixed = _hash(text, start, size)
+    field = wide(names.slots[_slot(text, start, size, mixed, names)])
+    hashes, bounds, count = others
+    place = mixed >> np.uint64(64 - _NOTED_BITS)
+    if field < 0 and hashes[place] != mixed:
+        hashes[place] = mixed
+        bounds[count[0], 0] = at
+        bounds[count[0], 1] = end
+        count[0] += 1
+    return field
 
 
 @kernel
-def _walk(spans: Spans, names: _Names, room: _Room, table: Array, offsets: Array) -> bool:
+def _walk(spans: Spans, names: _Names, room: _Room, table: Array, offsets: Array, others: _Others) -> bool:
     """Note the start, end and kind of each outermost value: in lists if given `offsets`, else in lines.
 
     A turn of the inner loop takes three steps: `v` a value or an opening bracket, `c` closing brackets up
@@ -237,7 +269,7 @@ def _walk(spans: Spans, names: _Names, room: _Room, table: Array, offsets: Array
             if not kind:
                 return False
             if depth == 1:
-                field = _field(text, at, end, kind, names, room)
+                field = _field(text, at, end, kind, names, room, others)
                 name_starts[recalled], name_sizes[recalled], name_fields[recalled] = at, value - at, field
             at = value
         if not are_lists and text[_skip_blanks(text, at)] not in (CR, LF):

@@ -20,7 +20,7 @@ from sparsefeed.remedies import call
 from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.tables.parquet import open_parquet
+from sparsefeed.tables.parquet_footer import ParquetFile
 from sparsefeed.tables.table_block import missing_columns
 
 CONTENTS = "Parquet file of LIBSVM data"
@@ -61,8 +61,8 @@ def _lists(offsets: Array, items: Array) -> pa.Array:
 
 
 def read(stream: IO[bytes]) -> Stored:
-    file = open_parquet(stream, 1 << 20)
-    found = file.schema_arrow.names
+    file = ParquetFile(pa.PythonFile(stream, "r"), 1 << 20)
+    found = file.schema.names
     if "indices" not in found:
         raise missing_columns(["indices"], found, None, "; read tables " + call("Spec", "with a Spec"))
     facts = json.loads((file.metadata.metadata or {}).get(_METADATA.encode(), "{}"))
@@ -73,11 +73,12 @@ def read(stream: IO[bytes]) -> Stored:
         raise ValueError("two of its columns have one name")
     unknown = tuple(name for name in found if name not in _ORDER)
     rows = file.metadata.num_rows
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    entries = sum(max(group.column(i).num_values for i in range(group.num_columns)) for group in groups)
+    leaves = file.checked_leaves(known)
+    groups = list(range(len(file.group_rows)))
+    entries = sum(max(chunk.num_values for chunk in file.chunks(group, leaves)) for group in groups)
     size = max(1, min(1 << 16, _BATCH_ENTRIES * rows // max(entries, 1)))
-    nothing = pa.RecordBatch.from_pylist([], file.schema_arrow).select(known)
-    batches = file.iter_batches(size, columns=known, use_threads=False) if rows else [nothing]
+    nothing = pa.RecordBatch.from_pylist([], file.schema).select(known)
+    batches = file.batches(size, groups, leaves) if rows else [nothing]
     data = (_as_data(batch, facts.get("num_features"), facts.get("num_labels")) for batch in batches)
     return Stored(rows, facts.get("comment_lines", []), unknown, data)
 

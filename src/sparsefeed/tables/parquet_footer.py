@@ -1,0 +1,148 @@
+"""What a Parquet file says of itself: whether that can be trusted, and how large its columns become."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from sparsefeed.errors import ParseError
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+HEADER_BYTES = 48  # hold the sizes at the start of a page's header
+
+_SIGNATURE_BYTES = 28  # follow the plain footer of a file with encrypted columns
+_DICTIONARY_PAGE = 2
+_SAMPLE_ROWS = 64
+_TEXTS = (pa.string(), pa.large_string())
+_DECRYPT = "read the file with PyArrow and its keys, and pass the table"
+
+
+class Dictionary(NamedTuple):
+    entries: int
+    size: int  # decompressed
+
+
+class ParquetFile:
+    """The one user of PyArrow's `ParquetFile.reader`, which it does not document.
+
+    That takes columns by their numbers. The public methods take names, and mistake `a.b` for a field of `a`.
+    """
+
+    def __init__(self, data: pa.NativeFile, buffer_size: int = 1 << 14) -> None:
+        self.data = data
+        self.buffer_size = buffer_size  # with a small one, most of a page is read straight to its place
+        try:
+            reader = self._open().reader
+        except OSError:
+            if data.size() > 8 and data.read_at(4, data.size() - 4) == b"PARE":
+                raise ParseError(f"this Parquet file is encrypted; {_DECRYPT}") from None
+            raise
+        self.metadata = reader.metadata
+        self.schema = reader.schema_arrow
+        self.leaves: dict[str, list[int]] = {}
+        for leaf, (name, *_) in enumerate(reader.column_paths):
+            self.leaves.setdefault(name, []).append(leaf)
+        self.texts = {field.name: field.type for field in self.schema if field.type in _TEXTS}
+        self._readers: dict[tuple[int, bool], pq.ParquetReader] = {}
+        self.group_rows = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
+        if sum(self.group_rows) != self.metadata.num_rows or min(self.group_rows, default=0) < 0:
+            raise pa.ArrowInvalid(
+                f"its footer counts {self.metadata.num_rows} rows, but its row groups {sum(self.group_rows)}"
+            )
+
+    def checked_leaves(self, names: Iterable[str]) -> list[int]:
+        """The numbers of these columns' leaves. Only those may be passed to `chunks`."""
+        footer_bytes = int.from_bytes(self.data.read_at(4, self.data.size() - 8), "little")
+        may_be_encrypted = footer_bytes >= self.metadata.serialized_size + _SIGNATURE_BYTES
+        leaves = []
+        for name in names:
+            if may_be_encrypted and self.group_rows:
+                self._refuse_encrypted(name)
+            leaves += self.leaves[name]
+        return leaves
+
+    def chunks(self, group: int, leaves: list[int]) -> list["pq.ColumnChunkMetaData"]:
+        chunks = list(map(self.metadata.row_group(group).column, leaves))
+        rows = self.group_rows[group]
+        for leaf, chunk in zip(leaves, chunks, strict=True):
+            if chunk.num_values != rows and not self.metadata.schema.column(leaf).max_repetition_level:
+                raise pa.ArrowInvalid(f"a row group counts {rows} rows, but its column {chunk.num_values}")
+        return chunks
+
+    def batches(
+        self, rows: int, groups: list[int], leaves: list[int], *, coded: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """With `coded`, the `texts` keep their dictionaries.
+
+        A reader's last size holds for all its batches, so those of very different sizes cannot share one.
+        """
+        key = (rows.bit_length(), coded)
+        if key not in self._readers:
+            texts = [self.leaves[name][0] for name in self.texts] if coded else None
+            self._readers[key] = self._open(metadata=self.metadata, read_dictionary=texts).reader
+        return self._readers[key].iter_batches(rows, groups, leaves, use_threads=False)
+
+    def sampled_bytes(self, group: int, leaf: int) -> float:
+        """Of a row, going by the group's first."""
+        first = next(self.batches(_SAMPLE_ROWS, [group], [leaf]), None)
+        return first.nbytes / len(first) if first else 0
+
+    def _open(self, **options: object) -> "pq.ParquetFile":
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(
+            self.data,
+            buffer_size=self.buffer_size,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
+        )
+
+    def _refuse_encrypted(self, name: str) -> None:
+        """PyArrow ends the process when asked for such a column's metadata, but raises when it is read."""
+        try:
+            next(self.batches(1, [0], self.leaves[name]), None)
+        except OSError as error:
+            if "crypt" in str(error):
+                raise ParseError(f"the column is encrypted; {_DECRYPT}", column=name) from None
+            raise
+
+
+def byte_range(chunk: "pq.ColumnChunkMetaData") -> range:
+    start = chunk.data_page_offset
+    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+        start = chunk.dictionary_page_offset
+    return range(start, start + chunk.total_compressed_size)
+
+
+def dictionary_of(header: bytes) -> Dictionary | None:
+    """From the start of a chunk's first page. The footer does not tell how many entries there are.
+
+    In Thrift's compact form, 15 is the next integer field, and 3c or 4c opens the dictionary's own header:
+
+        15 type  15 size  15 stored size  [15 checksum]  4c  15 entries
+    """
+    numbers = []
+    data = iter(header)
+    for mark in data:
+        if mark == 0x15:
+            numbers.append(_integer(data))
+        elif mark in (0x3C, 0x4C) and len(numbers) > 2 and numbers[0] == _DICTIONARY_PAGE:
+            next(data, None)
+            return Dictionary(max(1, _integer(data)), numbers[1])
+        else:
+            break
+    return None
+
+
+def _integer(data: Iterator[int]) -> int:
+    """Seven bits in each byte, and the lowest of all for the sign."""
+    number = 0
+    for shift, byte in zip(itertools.count(0, 7), data):
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return number >> 1

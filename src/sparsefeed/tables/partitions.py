@@ -1,0 +1,66 @@
+"""Columns that are the same for a whole file, and that its path or its table's log gives."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arrow.building import arrow_texts
+from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.tables.table_block import DeferredBlock, HastyBlock, TableBlock, Wanted
+
+Constants: TypeAlias = Mapping[str, str | pa.Scalar | None]
+
+
+def wanted_constants(constants: Constants, wanted: Wanted) -> Constants:
+    if wanted.required is None:
+        return constants
+    return {name: constants[name] for name in (*wanted.required, *wanted.optional) if name in constants}
+
+
+def wanted_of_file(constants: Constants, wanted: Wanted) -> Wanted:
+    """A file need not have these columns. If it does, its own cells count."""
+    if wanted.required is None:
+        return wanted
+    required = [name for name in wanted.required if name not in constants]
+    return wanted._replace(required=required, optional=list(dict.fromkeys([*wanted.optional, *constants])))
+
+
+def with_constants(block: TableBlock, constants: Constants) -> TableBlock:
+    """A block that knows its place, with these columns too. They are made when its own are."""
+    if not constants:
+        return block
+    names = list(dict.fromkeys([*block.names, *constants]))
+
+    def columns() -> dict[str, Cells]:
+        own = block.columns
+        return {name: own[name] if name in own else _repeated(constants[name], len(block)) for name in names}
+
+    if isinstance(block, HastyBlock):
+        extended: TableBlock = _Hasty(columns, block, constants, names)
+    else:
+        extended = DeferredBlock(columns, names, len(block))
+    for attribute, value in vars(block).items():
+        if attribute != "columns" and not attribute.startswith("_"):
+            setattr(extended, attribute, value)
+    return extended
+
+
+class _Hasty(HastyBlock):
+    def __init__(
+        self, make: Callable[[], dict[str, Cells]], block: HastyBlock, constants: Constants, names: list[str]
+    ) -> None:
+        DeferredBlock.__init__(self, make, names, len(block))
+        self.block = block
+        self.constants = constants
+
+    def checked(self, skip: bool) -> Iterator[TableBlock]:
+        return (with_constants(block, self.constants) for block in self.block.checked(skip))
+
+
+def _repeated(value: str | pa.Scalar | None, rows: int) -> pa.ChunkedArray:
+    if isinstance(value, str):  # Arrow would import pandas to look at a Python object
+        text = value.encode()
+        return pa.chunked_array([arrow_texts(np.arange(rows + 1, dtype=np.int32) * len(text), text * rows)])
+    return pa.chunked_array([pa.nulls(rows, pa.string()) if value is None else pa.repeat(value, rows)])
