@@ -72,7 +72,8 @@ def delta(tmp_path_factory):
 
 
 def rows(source, **options):
-    return sorted(zip(*cells(source, ["x", "p", "late"], **options).values(), strict=True))
+    found = cells(source, ["x", "p", "late"], **options)
+    return sorted(zip(found["x"], found["p"], found["late"], strict=True))
 
 
 def test_a_delta_table_gives_its_live_rows(delta):

@@ -212,8 +212,8 @@ def test_only_the_wanted_chunks_are_fetched(s3, monkeypatch, group_rows, key):  
 
 
 def test_a_server_without_ranges(tmp_path):
-    table = texts(0)
-    pq.write_table(table, tmp_path / "a.parquet")
+    table = texts(0).append_column("large", pa.array([bytes(4000)] * 3000))
+    pq.write_table(table, tmp_path / "a.parquet", compression="none", use_dictionary=False)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -223,3 +223,16 @@ def test_a_server_without_ranges(tmp_path):
             assert cells(url, ["few"], shard=(1, 2)) == {"few": table["few"][1500:].to_pylist()}
         finally:
             server.shutdown()
+
+
+def test_a_large_row_group_is_fetched_a_little_at_a_time(s3, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(parquet_ranges, "_FETCH_BYTES", 1 << 18)
+    monkeypatch.setattr(parquet_ranges, "_LEAST_BYTES", 1 << 16)
+    numbers = np.random.default_rng(0).integers(1 << 60, size=(2, 400_000))
+    file = io.BytesIO()
+    pq.write_table(pa.table(list(numbers), ["a", "b"]), file, data_page_size=1 << 14, use_dictionary=False)
+    rows = 0
+    for block in read_table(s3.put("a.parquet", file.getvalue()), None):
+        rows += len(block)
+        assert s3.fetched_bytes() < 16 * rows + (1 << 19)
+    assert rows == 400_000

@@ -60,7 +60,7 @@ def is_table(source: object) -> bool:
 
 
 def _is_records(source: object) -> bool:
-    return isinstance(source, list | tuple) and (not source or isinstance(source[0], dict | Mapping))
+    return isinstance(source, (list, tuple)) and (not source or isinstance(source[0], (dict, Mapping)))
 
 
 def _as_splits(source: Table) -> list[MemorySplit] | None:
@@ -141,7 +141,7 @@ def _split_block(split: MemorySplit, wanted: Wanted) -> TableBlock:
 def _whole_block(source: Table, wanted: Wanted) -> TableBlock | None:
     if _is_records(source):
         return _from_records(source, wanted)
-    if isinstance(source, dict | Mapping):
+    if isinstance(source, (dict, Mapping)):
         return _from_dict(source, wanted)
     return _from_frame(source, wanted) if is_frame(source) else None
 
@@ -176,7 +176,7 @@ def _from_records(records: Records, wanted: Wanted, first_row: int = 0) -> Table
         _check_dicts(records, first_row)
         raise
     if not keys <= columns.keys():
-        check_letter_case(records, (*names, *wanted.optional), keys - columns.keys(), first_row)
+        check_letter_case(records, (*names, *wanted.optional), keys, first_row)
     return TableBlock(columns, len(records))
 
 

@@ -36,8 +36,8 @@ from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
 _HEAD_ROWS = 1000  # an optional field that none of these has counts as absent
-_MAX_ROWS = 1 << 18  # of a block, however short its lines are
-_MAX_CELLS = 1 << 22  # an absent field takes no room in the text, but does in its column
+_MAX_ROWS = 1 << 17  # of a block, however short its lines are
+_MAX_CELLS = 1 << 21  # an absent field takes no room in the text, but does in its column
 _PLAIN = re.compile(r"[\w .:-]*", re.ASCII)  # names that no writer escapes
 _DECODER = msgspec.json.Decoder(dict)
 _IF_WIDE = "save it with that encoding"
@@ -215,13 +215,13 @@ class _Lines:
                 break
             if not harmless.issuperset(record):
                 harmless.update(key for key in record if key.casefold() not in folded)
-                self._check_letter_case(record, asked, row)
+                self._check_letter_case(record, record.keys() - harmless, row)
             cells += map(record.get, self.names)
         return {name: cells[i :: len(self.names)] for i, name in enumerate(self.names)}, bad_rows
 
-    def _check_letter_case(self, record: dict[str, object], asked: tuple[str, ...], row: int) -> None:
+    def _check_letter_case(self, record: dict[str, object], keys: set[str], row: int) -> None:
         try:
-            check_letter_case([record], asked, record)
+            check_letter_case([record], (*self.names, *self.absent), keys)
         except ParseError as error:
             line = self.split.lines_before() + int(self.numbers[row])
             raise ParseError(error.reason, source=self.split.file.name, line=line) from None

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from sparsefeed.errors import ParseError, quoted, require
 from sparsefeed.formats import by_suffix
-from sparsefeed.io.locations import FileSystem, file_system, is_url, is_web, public_url
+from sparsefeed.io.locations import FileSystem, file_system, is_web, public_url
 from sparsefeed.io.sources import Source, find_sources
 from sparsefeed.io.splits import Split
 from sparsefeed.tables.partitions import Constants
@@ -49,7 +49,7 @@ def live_splits(location: str) -> list[Split]:
     is_named = len(files) == 1 and os.path.basename(files[0].name) == os.path.basename(public_url(location))
     if (is_named and not files[0].folders) or is_web(location) or not any(map(_may_be_managed, files)):
         return [Split(file) for file in files]
-    system, _ = file_system(location if is_url(location) else "file://")
+    system, _ = file_system("file://" if files[0].is_local else location)
     tables = _Tables(system)
     splits = []
     reached: dict[_Delta, None] = {}

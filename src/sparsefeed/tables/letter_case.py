@@ -8,11 +8,12 @@ from sparsefeed.tables.table_block import refuse_other_case
 
 def in_other_case(names: tuple[str, ...], keys: Iterable[object]) -> list[tuple[str, str]]:
     """Each name that one of the other keys spells in another letter case, with that key."""
-    folded = _folded(names)
-    alike = [key for key in keys if isinstance(key, str) and key.casefold() in folded]
-    return [
-        (name, key) for key in dict.fromkeys(alike) if key not in names for name in folded[key.casefold()]
-    ]
+    folded = set(map(str.casefold, names))
+    alike = {key for key in keys if isinstance(key, str) and key.casefold() in folded}.difference(names)
+    return [(name, key) for key in sorted(alike) for name in names if name.casefold() == key.casefold()]
+
+
+_remembered = functools.lru_cache(maxsize=64)(in_other_case)  # a server sees the same keys again and again
 
 
 def check_letter_case(
@@ -21,17 +22,9 @@ def check_letter_case(
     keys: Iterable[object],
     first_row: int = 0,
 ) -> None:
-    """`keys` are those of the records that are not read."""
-    if alike := in_other_case(names, keys):
+    """`keys` are those of the records that may be at fault."""
+    if alike := _remembered(names, tuple(keys)):
         for row, record in enumerate(records, first_row):
             for name, key in alike:
                 if key in record and name not in record:
                     refuse_other_case(name, [key], row=row)
-
-
-@functools.lru_cache(maxsize=64)  # a server asks for the same names again and again
-def _folded(names: tuple[str, ...]) -> dict[str, list[str]]:
-    folded: dict[str, list[str]] = {}
-    for name in names:
-        folded.setdefault(name.casefold(), []).append(name)
-    return folded

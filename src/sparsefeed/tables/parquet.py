@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MAX_ROWS = 1 << 16  # of a block, however few bytes they are stored in
 _LEAF_BYTES = 2 << 20  # a block decodes to at most so much for each column, but within these bounds:
 _LEAST_BYTES = 8 << 20
-_MOST_BYTES = 48 << 20
+_MOST_BYTES = 24 << 20
 _VALUE_BYTES = 8  # a number or an offset, also for a null
 _FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
@@ -90,6 +90,8 @@ class _Columns:
         self.remote = remote
         self.names = names
         self.leaves = file.checked_leaves(names)
+        self.widths = {leaf: self._width(leaf) for leaf in self.leaves}
+        self.peek = remote.peek_at if remote else file.data.read_at
         self.starts = [0, *itertools.accumulate(file.group_rows)]
 
     def blocks(self, own: range) -> Iterator[tuple[list["_Bundle"], int, int]]:
@@ -149,25 +151,25 @@ class _Columns:
         coded = set()
         for leaf, chunk in zip(self.leaves, chunks, strict=True):
             stored = chunk.total_uncompressed_size
-            width: float = _VALUE_BYTES
-            if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
-                width = self.file.metadata.schema.column(leaf).length
-            elif chunk.physical_type == "BYTE_ARRAY":
-                if dictionary := dictionary_of(self._header(chunk)):
-                    width = dictionary.size / dictionary.entries
-                    # Arrow would build a dictionary for values that are stored without, which is slow.
-                    has_few_entries = dictionary.entries <= min(_FEW_ENTRIES, chunk.num_values / 2)
-                    is_all_codes = stored - dictionary.size < _CODE_BYTES * chunk.num_values
-                    if stored < _CODE_BYTES * chunk.num_values or (has_few_entries and is_all_codes):
+            values = chunk.num_values
+            width = self.widths[leaf]
+            if not width:
+                dictionary, entries = dictionary_of(self.peek(HEADER_BYTES, byte_range(chunk).start))
+                width = dictionary / entries if entries else _VALUE_BYTES
+                # Arrow would build a dictionary for values that are stored without, which is slow.
+                is_all_codes = entries and stored - dictionary < _CODE_BYTES * values
+                if is_all_codes:
+                    if stored < _CODE_BYTES * values or entries <= min(_FEW_ENTRIES, values / 2):
                         coded.add(leaf)
-                if "DELTA_BYTE_ARRAY" in chunk.encodings and not self.remote:
+                elif not self.remote and "DELTA_BYTE_ARRAY" in chunk.encodings:
                     stored = max(stored, self.file.sampled_bytes(group, leaf) * self.file.group_rows[group])
-            size += max(stored, width * chunk.num_values)
+            size += max(stored, width * values)
         return size, coded
 
-    def _header(self, chunk: "pq.ColumnChunkMetaData") -> bytes:
-        read = self.remote.peek_at if self.remote else self.file.data.read_at
-        return read(HEADER_BYTES, byte_range(chunk).start)
+    def _width(self, leaf: int) -> float:
+        """The bytes of each value, or 0 if they vary."""
+        column = self.file.metadata.schema.column(leaf)
+        return 0 if column.physical_type == "BYTE_ARRAY" else max(column.length or 0, _VALUE_BYTES)
 
     def _bundles(self, groups: _Groups) -> Iterator[Iterator[pa.RecordBatch]]:
         """The columns of these row groups, a few in each series of batches."""

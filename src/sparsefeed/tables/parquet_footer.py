@@ -1,8 +1,8 @@
 """What a Parquet file says of itself: whether that can be trusted, and how large its columns become."""
 
-import itertools
+import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -14,15 +14,14 @@ if TYPE_CHECKING:
 HEADER_BYTES = 48  # hold the sizes at the start of a page's header
 
 _SIGNATURE_BYTES = 28  # follow the plain footer of a file with encrypted columns
-_DICTIONARY_PAGE = 2
 _SAMPLE_ROWS = 64
 _TEXTS = (pa.string(), pa.large_string())
+# In Thrift's compact form, 15 is the next integer field: the page's type, its size, its stored size and any
+# checksum. Then 3c or 4c opens the dictionary's own header, which starts with the number of entries.
+_DICTIONARY_HEADER = re.compile(
+    rb"\x15\x04\x15(%s)(?:\x15%s){1,2}[\x3c\x4c]\x15(%s)" % ((rb"[\x80-\xff]*[\x00-\x7f]",) * 3)
+)
 _DECRYPT = "read the file with PyArrow and its keys, and pass the table"
-
-
-class Dictionary(NamedTuple):
-    entries: int
-    size: int  # decompressed
 
 
 class ParquetFile:
@@ -113,36 +112,20 @@ class ParquetFile:
 
 def byte_range(chunk: "pq.ColumnChunkMetaData") -> range:
     start = chunk.data_page_offset
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
-        start = chunk.dictionary_page_offset
+    if (dictionary := chunk.dictionary_page_offset) and 0 < dictionary < start:
+        start = dictionary
     return range(start, start + chunk.total_compressed_size)
 
 
-def dictionary_of(header: bytes) -> Dictionary | None:
-    """From the start of a chunk's first page. The footer does not tell how many entries there are.
-
-    In Thrift's compact form, 15 is the next integer field, and 3c or 4c opens the dictionary's own header:
-
-        15 type  15 size  15 stored size  [15 checksum]  4c  15 entries
-    """
-    numbers = []
-    data = iter(header)
-    for mark in data:
-        if mark == 0x15:
-            numbers.append(_integer(data))
-        elif mark in (0x3C, 0x4C) and len(numbers) > 2 and numbers[0] == _DICTIONARY_PAGE:
-            next(data, None)
-            return Dictionary(max(1, _integer(data)), numbers[1])
-        else:
-            break
-    return None
+def dictionary_of(header: bytes) -> tuple[int, int]:
+    """The bytes and the entries of a dictionary in a chunk's first page, which the footer lacks."""
+    found = _DICTIONARY_HEADER.match(header)
+    return (_integer(found[1]), _integer(found[2])) if found else (0, 0)
 
 
-def _integer(data: Iterator[int]) -> int:
+def _integer(data: bytes) -> int:
     """Seven bits in each byte, and the lowest of all for the sign."""
     number = 0
-    for shift, byte in zip(itertools.count(0, 7), data):
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            break
+    for byte in reversed(data):
+        number = number << 7 | byte & 0x7F
     return number >> 1
