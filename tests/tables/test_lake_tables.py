@@ -95,6 +95,10 @@ def test_a_delta_table_in_an_object_store(delta, s3):  # noqa: F811
         if path.is_file():
             s3.put(path.relative_to(delta.parent).as_posix(), path.read_bytes())
     assert rows(s3.url + "d") == LIVE
+    (added,) = [path for path in deltalake.DeltaTable(delta).file_uris() if "p=q" in path]
+    removal = {"remove": {"path": added.removeprefix(f"{delta}/"), "dataChange": True}}
+    s3.put(f"d/_delta_log/{4:020}.json", json.dumps(removal))
+    assert rows(s3.url + "d") == LIVE[:2]
 
 
 def test_a_delta_table_without_rows_or_with_a_lost_file(delta, tmp_path):

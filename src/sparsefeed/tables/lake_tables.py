@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import io
 import json
 import os
@@ -18,7 +19,7 @@ import pyarrow as pa
 
 from sparsefeed.errors import ParseError, quoted, require
 from sparsefeed.formats import by_suffix
-from sparsefeed.io.locations import FileSystem, file_system, is_web, public_url
+from sparsefeed.io.locations import FileSystem, is_web, public_url
 from sparsefeed.io.sources import Source, find_sources
 from sparsefeed.io.splits import Split
 from sparsefeed.tables.partitions import Constants
@@ -46,15 +47,19 @@ class DeltaSplit(Split):
 def live_splits(location: str) -> list[Split]:
     """The files of a path, glob or URL. Of a Delta table, a folder or glob gives only the live ones."""
     files = find_sources(location)
-    is_named = len(files) == 1 and os.path.basename(files[0].name) == os.path.basename(public_url(location))
-    if (is_named and not files[0].folders) or is_web(location) or not any(map(_may_be_managed, files)):
+    name = public_url(location)
+    is_named = len(files) == 1 and os.path.basename(files[0].name) == os.path.basename(name)
+    if (is_named and not glob.has_magic(name)) or is_web(location) or not any(map(_may_be_managed, files)):
         return [Split(file) for file in files]
+    from sparsefeed.io.locations import file_system  # which loads fsspec
+
     system, _ = file_system("file://" if files[0].is_local else location)
+    system.invalidate_cache()  # or the log might be an old one
     tables = _Tables(system)
     splits = []
     reached: dict[_Delta, None] = {}
     for file in files:
-        folder, name = posixpath.split(file.path.replace(os.sep, "/"))
+        folder, base = posixpath.split(file.path.replace(os.sep, "/"))
         if file.is_local:
             folder = os.path.realpath(folder).replace(os.sep, "/")
         table = tables.around(folder)
@@ -62,8 +67,8 @@ def live_splits(location: str) -> list[Split]:
             splits.append(Split(file))
             continue
         reached[table] = None
-        if (constants := table.live.get(f"{folder}/{name}")) is not None:
-            table.unseen.discard(f"{folder}/{name}")
+        if (constants := table.live.get(f"{folder}/{base}")) is not None:
+            table.unseen.discard(f"{folder}/{base}")
             splits.append(DeltaSplit(file, constants=constants))
     for table in reached:
         table.check_complete()
