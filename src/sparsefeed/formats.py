@@ -15,6 +15,7 @@ class Format(NamedTuple):
     libsvm: str = ""  # the module that reads and writes LIBSVM data in it
     is_text: bool = False  # then other formats' first bytes overrule its suffix
     random_access: bool = False  # whether its reader jumps about in the file
+    is_compression: bool = False  # then the suffix before its own is that of the data
     advice: str = "load it, and pass the table"  # for a format without a reader
 
 
@@ -22,6 +23,14 @@ _EXPORT = "sparsefeed.spec.export"
 _JSON_READER = "sparsefeed.tables.json_lines"
 _ZIP_BYTES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TEXT_FORM = "sparsefeed.libsvm.convert.text_form"
+_BZIP2_BYTES = tuple(b"BZh%d1AY" % level for level in range(1, 10))
+_UNPACK = "unpack it, and read the files in it"
+
+
+def _compression(name: str, title: str, suffixes: str, *first_bytes: bytes) -> Format:
+    advice = "decompress it, or use gzip, bzip2, xz or zstd instead"
+    return Format(name, title, tuple(suffixes.split()), first_bytes, is_compression=True, advice=advice)
+
 
 _FORMATS = [
     Format("csv", "CSV", (".csv", ".tsv"), reader="sparsefeed.tables.csv", is_text=True),
@@ -40,23 +49,30 @@ _FORMATS = [
     Format("ffm", "libffm", (".ffm", ".libffm"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("npz", "an .npz archive", (".npz",), writer=_EXPORT, libsvm="sparsefeed.libsvm.convert.npz_form"),
     Format("zip", "a spreadsheet or a zip archive", (".zip", ".xlsx"), _ZIP_BYTES, advice="save it as CSV"),
-    Format("tar", "a tar archive", (".tar", ".tgz"), advice="unpack it, and read the files in it"),
-    Format("7z", "a 7z archive", (".7z",)),
-    Format("lz4", "LZ4", (".lz4",)),
+    Format("tar", "a tar archive", (".tar", ".tgz", ".tbz2", ".txz"), advice=_UNPACK),
+    Format("7z", "a 7z archive", (".7z",), (b"7z\xbc\xaf",), advice=_UNPACK),
+    Format("rar", "a RAR archive", (".rar",), (b"Rar!\x1a",), advice=_UNPACK),
     Format("feather", "Feather", (".arrow", ".feather"), (b"ARROW1",)),
     Format("orc", "ORC", (".orc",), (b"ORC\n",)),
     Format("avro", "Avro", (".avro",), (b"Obj\x01",)),
     Format("npy", "a NumPy array", (".npy",)),
     Format("hdf5", "HDF5", (".h5",)),
     Format("pickle", "a pickle", (".pkl",)),
-    # A name's last suffix may be one of these, and the one before it is then that of the data.
-    Format("gzip", "gzip", (".gz", ".gzip"), (b"\x1f\x8b",)),
-    Format("bzip2", "bzip2", (".bz2", ".bzip2"), (b"BZh91AY",)),
-    Format("xz", "xz", (".xz",), (b"\xfd7zXZ",)),
-    Format("zstd", "zstd", (".zst", ".zstd"), (b"\x28\xb5\x2f\xfd",)),
+    _compression("gzip", "gzip", ".gz .gzip", b"\x1f\x8b"),
+    _compression("bzip2", "bzip2", ".bz2 .bzip2", *_BZIP2_BYTES),
+    _compression("xz", "xz", ".xz", b"\xfd7zXZ"),
+    _compression("zstd", "zstd", ".zst .zstd", b"\x28\xb5\x2f\xfd"),
+    _compression("snappy", "Snappy", ".snappy .sz", b"\xff\x06\0\0sNaPpY", b"\x82SNAPPY"),
+    _compression("lz4", "LZ4", ".lz4", b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18"),
+    _compression("deflate", "zlib's deflate", ".deflate .zlib .zz", b"x\x9c", b"x\xda"),
+    _compression("lzo", "LZO", ".lzo .lzop .lzo_deflate", b"\x89LZO"),
+    _compression("brotli", "Brotli", ".br .brotli"),
+    _compression("compress", "Unix compress (.Z)", ".z", b"\x1f\x9d"),
+    _compression("lzma", "LZMA", ".lzma", b"]\0\0"),
+    _compression("lzip", "lzip", ".lz", b"LZIP\x01"),
 ]
 FORMATS = {format.name: format for format in _FORMATS}
-COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
+COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")  # those that are read and written
 
 
 def by_suffix(suffix: str) -> Format | None:
@@ -68,4 +84,9 @@ def by_suffix(suffix: str) -> Format | None:
 
 
 def by_first_bytes(start: bytes) -> Format | None:
-    return next((format for format in FORMATS.values() if start.startswith(format.first_bytes)), None)
+    if not start[:2].strip(b"+-0123456789 .,"):  # no format starts like a label, and many lines ask
+        return None
+    for format in FORMATS.values():
+        if start.startswith(format.first_bytes):
+            return format
+    return None

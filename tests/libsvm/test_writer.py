@@ -184,12 +184,6 @@ def test_chunks_threads_and_batches_do_not_change_the_text():
     assert b"".join(chunk for batch in batches for chunk in batch).decode().splitlines() == expected
 
 
-def test_a_later_batch_names_rows_of_the_whole():
-    with pytest.raises(sf.ParseError, match="row 101"):
-        format_libsvm(GAP, first_row=100)
-    assert b"".join(format_libsvm(GAP, [[1], [2]], header=(9, 4, 7))) == b"9 4 7\n1 2:1\n2\n"
-
-
 def test_an_interrupt_leaves_the_old_file(tmp_path):
     def interrupt(done, total):
         raise KeyboardInterrupt

@@ -5,6 +5,7 @@ import warnings
 from typing import NamedTuple
 
 from sparsefeed.cli.display import Facts, shortened
+from sparsefeed.io.locations import public_url
 
 
 class Chart(NamedTuple):
@@ -51,7 +52,7 @@ def _ranges(bins: list[dict[str, int]]) -> list[tuple[str, int]]:
 def check_plot(target: str) -> None:
     """Refuse now what would fail after the long work."""
     if _format_of(target) not in ("png", "svg", "pdf"):
-        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, got {target!r}")
+        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, got {public_url(target)!r}")
     try:
         import matplotlib  # noqa: F401
     except ImportError:

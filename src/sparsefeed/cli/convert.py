@@ -51,7 +51,7 @@ def convert(
     if on_error == "skip":
         reading["on_error"] = on_error
     totals = conversion.convert(
-        options.sources_of([source]),
+        options.sources_of([source], target, in_place=True),
         options.target_of(target, is_text(format)),
         format,
         reading,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sparsefeed.errors import printable
+from sparsefeed.io.locations import public_url
 
 Facts = dict[str, Any]  # a result as `--json` prints it
 
@@ -37,8 +38,6 @@ def beside_output(target: str) -> contextlib.AbstractContextManager[object]:
 
 def show_written(target: str, facts: Facts, as_json: bool, summary: str) -> None:
     """`summary` has `{}` for the target. It is left out after a pipe's data, unless rows were skipped."""
-    from sparsefeed.io.locations import public_url
-
     if facts["skipped"]:
         summary += f"; skipped {counted(facts['skipped'], 'bad row')}"
     with beside_output(target):

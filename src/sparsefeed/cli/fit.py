@@ -27,9 +27,9 @@ def fit(
     """
     from sparsefeed.io.output import open_output
 
-    draft, sources = spec_and_sources(spec, tables)
-    target = target_of(output, is_text=False, spared=sources)
-    with open_output(target) as file:  # a bad path shows before the long work
+    draft, sources = spec_and_sources(spec, tables, output)
+    target = target_of(output, is_text=False)
+    with open_output(target, sync=True) as file:  # a bad path shows before the long work
         fitted = draft.fit(sources, on_error=on_error, threads=threads, progress=may_show_progress())
         if output.lower().endswith(".toml"):
             file.write(fitted.to_toml().encode())

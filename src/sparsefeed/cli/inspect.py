@@ -44,7 +44,7 @@ def inspect(
     from sparsefeed.io.output import open_output
     from sparsefeed.libsvm.statistics import describe
 
-    loaded, sources = (None, sources_of(files)) if spec is None else spec_and_sources(spec, files)
+    loaded, sources = (None, sources_of(files, plot)) if spec is None else spec_and_sources(spec, files, plot)
     if on_error == "skip":
         reading["on_error"] = on_error
     with open_output(plot) if plot else contextlib.nullcontext() as picture:

@@ -3,9 +3,8 @@
 import functools
 import inspect
 import io
-import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -81,19 +80,40 @@ def reads_libsvm(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def sources_of(names: list[str]) -> "list[Source]":
-    """The files that the arguments stand for."""
+def sources_of(names: list[str], output: str | None = None, *, in_place: bool = False) -> "list[Source]":
+    """The files that the arguments stand for. With `in_place`, a single one may be the `output`."""
     from sparsefeed.io.sources import find_sources
 
-    return find_sources(_with_pipe(names))
+    sources = find_sources(_with_pipe(names))
+    _spare(sources, None if in_place and len(sources) == 1 else output)
+    return sources
 
 
-def spec_and_sources(spec: str, names: list[str]) -> "tuple[Spec, list[Source]]":
+def spec_and_sources(spec: str, names: list[str], output: str | None = None) -> "tuple[Spec, list[Source]]":
     from sparsefeed.io.sources import find_sources
     from sparsefeed.spec.spec import Spec
 
     spec_file, *tables = _with_pipe([spec, *names])
-    return Spec.load(spec_file), find_sources(tables)
+    _spare(find_sources(spec_file), output)
+    loaded = Spec.load(spec_file)
+    sources = find_sources(tables)
+    _spare(sources, output)
+    return loaded, sources
+
+
+def _spare(sources: "list[Source]", output: str | None) -> None:
+    """Refuse to read what is written: the output, or a file that the shell has made standard output."""
+    from sparsefeed.io.locations import local_identity
+    from sparsefeed.io.output import target_identity
+
+    written: set[object] = {local_identity(1)}
+    if output and output != "-":
+        written.add(target_identity(output))
+    written.discard(None)
+    for source in sources if written else ():
+        if source.identity() in written:
+            reason = "is part of the input, and would be lost; name another output, or remove that file first"
+            raise ValueError(f"{source.name!r} {reason}")
 
 
 def _with_pipe(names: list[str]) -> list[str | io.FileIO]:
@@ -108,13 +128,9 @@ def _with_pipe(names: list[str]) -> list[str | io.FileIO]:
     return files
 
 
-def target_of(name: str, is_text: bool, spared: "Sequence[Source]" = ()) -> str | IO[bytes]:
-    """Where to write, unless that would replace one of the sources `spared`."""
-    if name == "-":
-        if not is_text and sys.stdout.isatty():
-            raise ValueError("this output is not text; redirect it, or name a file")
-        return sys.stdout.buffer
-    paths = (getattr(source, "path", "") for source in spared)
-    if os.path.isfile(name) and any(os.path.isfile(path) and os.path.samefile(path, name) for path in paths):
-        raise ValueError(f"{name!r} is part of the input, and would be lost; name another output")
-    return name
+def target_of(name: str, is_text: bool) -> str | IO[bytes]:
+    if name != "-":
+        return name
+    if not is_text and sys.stdout.isatty():
+        raise ValueError("this output is not text; redirect it, or name a file")
+    return sys.stdout.buffer

@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 
 from sparsefeed.cli.flags import with_flags
 from sparsefeed.errors import BadType, ParseError, printable
+from sparsefeed.io.locations import public_url
 from sparsefeed.remedies import Message
 
 BAD_DATA, BAD_USAGE, CLOSED_PIPE = 1, 2, 141
@@ -21,6 +22,14 @@ _BAD_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, Permissio
 
 
 class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            if hasattr(error, "message"):  # a usage error, which may quote an argument
+                error.message = public_url(error.message)
+            raise
+
     def invoke(self, ctx: Any) -> None:
         try:
             with _stopping_on_signals(), _telling_of_compiles():

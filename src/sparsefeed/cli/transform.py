@@ -7,6 +7,7 @@ from typer import Option
 from sparsefeed.cli import options
 from sparsefeed.cli.display import counted, either, may_show_progress, show_written
 from sparsefeed.formats import FORMATS, by_suffix
+from sparsefeed.io.locations import public_url
 from sparsefeed.libsvm.dialects import TEXT, is_text
 
 _SUFFIXES = either([format.suffixes[0] for format in options.WRITTEN])
@@ -39,15 +40,16 @@ def transform(
     from sparsefeed.io.compression import split_extension
     from sparsefeed.spec.export import export
 
-    format = TEXT if output == "-" else by_suffix(split_extension(output)[0])
+    name = public_url(output)
+    format = TEXT if output == "-" else by_suffix(split_extension(name)[0])
     if to:
         format = FORMATS[to]
     if format is None or not format.writer:
-        raise ValueError(f"let {output!r} end in {_SUFFIXES}, or pass --to")
+        raise ValueError(f"let {name!r} end in {_SUFFIXES}, or pass --to")
     if to_index_base and not is_text(format):
         raise ValueError(f"--to-index-base tells how to write text, but the output is {format.name}")
-    fitted, sources = options.spec_and_sources(spec, tables)
-    target = options.target_of(output, is_text(format), sources)
+    fitted, sources = options.spec_and_sources(spec, tables, output)
+    target = options.target_of(output, is_text(format))
     progress = may_show_progress(output)
     counts = export(fitted, sources, target, format.name, to_index_base, on_error, threads, progress)
     summary = f"Wrote {counted(counts.rows, 'row')} to {{}}"

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
-from sparsefeed.formats import FORMATS
+from sparsefeed.formats import FORMATS, Format
 from sparsefeed.io.locations import File
 
 _STORED_BLOCK = 1 << 19
+_BY_SUFFIX = {suffix: one for one in FORMATS.values() if one.is_compression for suffix in one.suffixes}
 
 
 class Damaged(Exception):
@@ -27,14 +28,19 @@ class Codec(NamedTuple):
     compressor: Callable[[], Compressor]
 
 
-def split_extension(name: str) -> tuple[str, Codec | None]:
+def split_extension(name: str) -> tuple[str, Format | None]:
     """The lower-case extension of a file's format, and its compression: `.svm` and gzip for `a.SVM.gz`."""
     base_name = name.replace("\\", "/").rpartition("/")[2]
     extensions = base_name.lower().split(".")[1:]
-    codec = _BY_SUFFIX.get(f".{extensions[-1]}") if extensions else None
-    if codec:
+    compression = _BY_SUFFIX.get(f".{extensions[-1]}") if extensions else None
+    if compression:
         extensions.pop()
-    return f".{extensions[-1]}" if extensions else "", codec
+    return f".{extensions[-1]}" if extensions else "", compression
+
+
+def codec_of(compression: Format) -> Codec | None:
+    """`None` for one that is known only by its name."""
+    return next((codec for codec in _CODECS if codec.name == compression.name), None)
 
 
 class _GzipReader:
@@ -146,4 +152,3 @@ _CODECS = [
     Codec("xz", _xz_reader, _xz_compressor),
     Codec("zstd", _zstd_reader, _zstd_compressor),
 ]
-_BY_SUFFIX = {suffix: codec for codec in _CODECS for suffix in FORMATS[codec.name].suffixes}

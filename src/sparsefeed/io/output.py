@@ -7,19 +7,20 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING
 
-from sparsefeed.errors import BadType
-from sparsefeed.io.compression import Compressor, split_extension
+from sparsefeed.errors import BadType, printable
+from sparsefeed.io.compression import Compressor, codec_of, split_extension
 from sparsefeed.io.locations import (
     File,
     check_binary,
     file_name,
-    file_system,
     is_os_file,
     is_url,
     is_web,
+    local_identity,
+    local_path,
     public_url,
 )
 
@@ -67,11 +68,13 @@ class Output(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def open_output(target: object) -> Iterator[Output]:
+def open_output(target: object, *, sync: bool = False) -> Iterator[Output]:
     """A stream to a path, URL, pipe or binary file object, compressed as its extension says.
 
     A path or URL changes only when the block ends without an error. Pipes and file objects get the bytes as
     they come, but after an error never a compressed stream's end marker. A file object stays open.
+
+    A local file reaches the disk before it takes its name if it replaces another, or with `sync`.
     """
     opened: contextlib.AbstractContextManager[File]
     if hasattr(target, "write"):
@@ -81,19 +84,32 @@ def open_output(target: object) -> Iterator[Output]:
     elif not isinstance(target, str | os.PathLike):
         raise BadType(f"target must be a path, a URL or a binary file object, got {type(target).__name__}")
     elif is_url(name := os.fsdecode(target)):
-        opened = _remote(name)
+        opened = _remote(name, sync)
         name = public_url(name)
     else:
-        opened = _local(os.path.expanduser(name))
-    _, codec = split_extension(name)
+        opened = _local(local_path(name), sync)
+    _, compression = split_extension(name)
+    codec = compression and codec_of(compression)
+    if compression and not codec:
+        reason = f"names {compression.title}, which is not written; let it end in .gz, .bz2, .xz or .zst"
+        raise ValueError(f"{printable(name)} {reason}")
     with opened as file:
         output = Output(file, codec.compressor() if codec else None)
         yield output
         output.finish()
 
 
+def target_identity(name: str) -> Hashable:
+    """What `Source.identity` gives for the file that this target would replace."""
+    if not is_url(name):
+        return local_identity(local_path(name))
+    from sparsefeed.io.stores import url_identity
+
+    return url_identity(name)
+
+
 @contextlib.contextmanager
-def _local(name: str) -> Iterator[File]:
+def _local(name: str, sync: bool) -> Iterator[File]:
     try:
         old = os.stat(name)
     except FileNotFoundError:
@@ -115,13 +131,27 @@ def _local(name: str) -> Iterator[File]:
             if old:
                 _copy_access(old, draft)
             yield file
+            sync = sync or os.path.exists(path)
+            if sync:  # or a power cut could keep the new name without its data, and lose both versions
+                os.fsync(file.fileno())
         os.replace(draft, path)
+        if sync:
+            _sync_folder(os.path.dirname(path))
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         if isinstance(error, OSError) and (error.filename == draft or error.errno == errno.ENOSPC):
             raise OSError(error.errno, error.strerror, name) from None
         raise
+
+
+def _sync_folder(path: str) -> None:
+    with contextlib.suppress(OSError):  # not every system can
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _copy_access(old: os.stat_result, path: str) -> None:
@@ -138,33 +168,43 @@ def _copy_access(old: os.stat_result, path: str) -> None:
 
 
 @contextlib.contextmanager
-def _remote(url: str) -> Iterator[File]:
+def _remote(url: str, sync: bool) -> Iterator[File]:
     if is_web(url):
         raise ValueError(f"cannot write to {public_url(url)}: HTTP is for reading only")
     from fsspec import AbstractFileSystem
     from fsspec.implementations.local import LocalFileSystem
 
+    from sparsefeed.io.stores import GuardedFile, attempt, file_system
+
     system, path = file_system(url)
     if isinstance(system, LocalFileSystem):
-        with _local(path) as file:
+        with _local(path, sync) as file:
             yield file
         return
-    if system.isdir(path):
+    system.invalidate_cache()
+    if attempt(url, lambda: system.isdir(path)):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), public_url(url))
     # Not every file system can discard an upload, but all can move a finished one.
     folder, slash, _ = path.rpartition("/")
     draft = folder + slash + _draft_name()
-    try:
-        with system.open(draft, "wb") as file:
-            yield file
+
+    def move() -> None:
         if glob.has_magic(path) and type(system).mv is AbstractFileSystem.mv:  # which takes it for a glob
             system.cp_file(draft, path)
             system.rm_file(draft)
         else:
             system.mv(draft, path)
+
+    file = GuardedFile(url, system, attempt(url, lambda: system.open(draft, "wb")))
+    try:
+        yield file
+        file.close()
+        attempt(url, move)
     except BaseException:
-        with contextlib.suppress(Exception):
-            system.rm_file(draft)
+        # A store keeps the parts of an unfinished upload, unseen, until they are discarded.
+        for tidy in (lambda: file.discard(), file.close, lambda: system.rm_file(draft)):
+            with contextlib.suppress(Exception):
+                tidy()
         raise
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from typing import IO
 
-from sparsefeed.io.locations import File
+from sparsefeed.io.locations import File, local_path
 from sparsefeed.io.sources import Source
 
 _COPY_BYTES = 1 << 20
@@ -21,8 +21,9 @@ class Spool(contextlib.ExitStack):
     def __init__(self, target: object = None) -> None:
         super().__init__()
         self.folder = None
-        if isinstance(target, str | os.PathLike) and (os.path.isfile(target) or not os.path.exists(target)):
-            folder = os.path.dirname(os.path.realpath(target))
+        path = local_path(os.fsdecode(target)) if isinstance(target, str | os.PathLike) else None
+        if path and (os.path.isfile(path) or not os.path.exists(path)):
+            folder = os.path.dirname(os.path.realpath(path))
             self.folder = folder if os.access(folder, os.W_OK) else None
 
     def file(self) -> IO[bytes]:

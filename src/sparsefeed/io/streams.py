@@ -1,12 +1,15 @@
 """Streams of a source's bytes that end in an error, never early."""
 
+import contextlib
 import errno
 import io
-from typing import TYPE_CHECKING
+import weakref
+from collections.abc import MutableMapping
+from typing import TYPE_CHECKING, ClassVar
 
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import ParseError, printable
 from sparsefeed.io.compression import Codec, Damaged
-from sparsefeed.io.locations import File
+from sparsefeed.io.locations import File, bytes_left
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -46,7 +49,6 @@ class Stream(io.RawIOBase):
 class StoredStream(Stream):
     """The bytes of `file` from where it stands, of which there must be at least `size`."""
 
-    file_system: object = None  # an archive's closes its files once nothing refers to it
     limit: int | None = None  # the most bytes to give
 
     def __init__(self, file: File, name: str, size: int | None, *, owned: bool) -> None:
@@ -97,6 +99,43 @@ class StoredStream(Stream):
             )
         self.ended = not count
         return count
+
+
+class BorrowedStream(StoredStream):
+    """The rest of the user's file object, which must not be used up."""
+
+    # Where each was left. That need not be its end, and a pipe cannot tell its position at all.
+    _left: ClassVar[MutableMapping[File, tuple[int | None, int | None]]] = weakref.WeakKeyDictionary()
+
+    def __init__(self, file: File, name: str) -> None:
+        super().__init__(file, name, bytes_left(file), owned=False)
+        self.start = _position(file)
+        with contextlib.suppress(TypeError):  # not every object can be a weak key
+            if self._left.get(file) == (self.start, self.size):
+                raise self._used_up()
+        if self.start and self.size == 0:
+            raise self._used_up()
+
+    def _read_some(self, view: memoryview) -> int:
+        count = super()._read_some(view)
+        if count:
+            place = _position(self.file), bytes_left(self.file)
+            with contextlib.suppress(TypeError):
+                self._left[self.file] = place
+        elif self.start and not self.position:
+            raise self._used_up()
+        return count
+
+    def _used_up(self) -> ValueError:
+        reason = "is used up; go back with seek(0), open it again, or pass a path"
+        return ValueError(f"{printable(self.name)} {reason}")
+
+
+def _position(file: File) -> int | None:
+    try:
+        return file.tell()
+    except (AttributeError, OSError):
+        return None
 
 
 class DecompressedStream(Stream):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import stored_text, validity
+from sparsefeed.arrow.building import arrow_texts
 from sparsefeed.errors import BadType, Skipped
 from sparsefeed.io.batching import group_sizes
 from sparsefeed.runtime.compile import Array
@@ -94,9 +95,7 @@ class _TextBuilder:
         self.valid.add(validity(texts), share)
 
     def finish(self) -> pa.Array:
-        valid = np.packbits(self.valid.finish(), bitorder="little")
-        buffers = map(pa.py_buffer, [valid, self.offsets.finish(), self.bytes.finish()])
-        return pa.Array.from_buffers(pa.large_string(), self.valid.size, list(buffers))
+        return arrow_texts(self.offsets.finish(), self.bytes.finish(), self.valid.finish())
 
 
 _BUILDERS: dict[type, type] = {Sparse: SparseBuilder, np.ndarray: Pile}

@@ -82,7 +82,7 @@ def other_format(line: str) -> str | None:
     """`line` has the bytes that are not UTF-8 as escapes."""
     start = _ESCAPED_BYTE.sub(lambda escape: bytes.fromhex(escape[1].decode()), line[:64].encode())
     if format := by_first_bytes(start):
-        return f"this looks like {format.title}" + _way_in(format)
+        return format_hint(format)
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "this looks like UTF-32; pass " + option("encoding", "utf-32")
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -102,12 +102,13 @@ def other_format(line: str) -> str | None:
     return None
 
 
-def _way_in(format: Format) -> str:
+def format_hint(format: Format) -> str:
+    seems = f"this looks like {format.title}"
     if format.name in COMPRESSIONS:
-        return f"; decompress it, or give the file a name that ends in {format.suffixes[0]}"
+        return f"{seems}; decompress it, or give the file a name that ends in {format.suffixes[0]}"
     if format.reader:
-        return ", not LIBSVM text; read tables " + _WITH_A_SPEC
-    return ", not LIBSVM text; unpack or convert it first"
+        return f"{seems}, not LIBSVM text; read tables " + _WITH_A_SPEC
+    return f"{seems}, not LIBSVM text; unpack or convert it first"
 
 
 def _is_table(line: str) -> bool:

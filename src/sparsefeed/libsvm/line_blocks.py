@@ -1,23 +1,36 @@
 """Splits of LIBSVM text as blocks of lines, each with the header that it stands under."""
 
+import bisect
 import functools
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from sparsefeed.errors import ParseError
+from sparsefeed.formats import by_first_bytes
 from sparsefeed.io.lines import LineBuffer
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.io.splits import WHOLE, Portion, Split
-from sparsefeed.kernels.text.spans import BLOCK_BYTES, MARGIN
+from sparsefeed.kernels.text.spans import BLOCK_BYTES, MARGIN, Spans
 from sparsefeed.kernels.text.tokenizer import split_lines
+from sparsefeed.libsvm.hints import format_hint
 from sparsefeed.libsvm.parse import Dialect, ParsedLines
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, readonly
 
 _WITHOUT_HEADERS = Dialect(None, FLOAT64, FLOAT64)
+_TINY_LINE_BYTES = 6
+_TINY_TOKEN_BYTES = 2.5
+_DENSE_BYTES = 1 << 18  # of a block of such lines or tokens
+_LONG_LINE_BYTES = 4 << 20
+_SAMPLE_STEP = 1021  # a prime, so that lines of one length do not fool it
+_LINE_END = re.compile(rb"\r\n?|\n")
+_BLANK = re.compile(rb"[ \t]")
+_FIRST_BYTES = 16
 _NO_DATA = re.compile(rb"(?:\s|#[^\r\n]*+)*+")
 # Extreme-classification files begin with "rows features labels".
 _HEADER = re.compile(_NO_DATA.pattern + rb"(\d{1,18})[ \t]+(\d{1,18})[ \t]+(\d{1,18})[ \t]*[\r\n#]")
@@ -44,7 +57,47 @@ class LineBlock(NamedTuple):
             own = self.kept.of(lines.size)
             lines.ends[: own.start] = lines.starts[: own.start]
             lines.ends[own.stop :] = lines.starts[own.stop :]
-        return ParsedLines(lines, _under_header(dialect, self.header))
+        dialect = _under_header(dialect, self.header)
+        if len(self.text) > _LONG_LINE_BYTES:
+            _shorten_bad_lines(lines, dialect)
+        return ParsedLines(lines, dialect)
+
+    def divided(self) -> Iterator["LineBlock"]:
+        """Tiny lines and tokens become many times their size, so a block of them goes on as several."""
+        sample = self.text[MARGIN:-MARGIN:_SAMPLE_STEP].tobytes()
+        lines = sample.count(b"\n") + sample.count(b"\r")
+        tokens = sample.count(b" ") + sample.count(b"\t")
+        if _TINY_LINE_BYTES * lines + _TINY_TOKEN_BYTES * tokens <= len(sample):
+            yield self
+            return
+        start = MARGIN
+        end = len(self.text) - MARGIN
+        splits = self.splits
+        header_at = self.header.position if self.header and splits else 0
+        while cut := _LINE_END.search(self.text.data, max(start, header_at) + _DENSE_BYTES, end):
+            count = bisect.bisect_left(splits, cut.end(), key=lambda split: split[1])
+            yield self._within(start, cut.end(), splits[:count])._replace(failure=None)
+            splits = splits[count:]
+            start = cut.end()
+        yield self._within(start, end, splits)
+
+    def _within(self, start: int, stop: int, splits: list[tuple[SplitLines, int]]) -> "LineBlock":
+        shift = start - MARGIN
+        moved = [(lines, position - shift) for lines, position in splits]
+        return self._replace(text=self.text[shift : stop + MARGIN], splits=moved)
+
+
+def _shorten_bad_lines(lines: Spans, dialect: Dialect) -> None:
+    """A very long line is tried in growing lengths, and ends with the first that shows a fault."""
+    for line in np.flatnonzero(lines.ends - lines.starts > _LONG_LINE_BYTES):
+        tried = lines.take(np.array([line]))
+        length = _DENSE_BYTES
+        while blank := _BLANK.search(lines.text.data, int(lines.starts[line]) + length, lines.ends[line]):
+            tried.ends[0] = blank.start()
+            if ParsedLines(tried, dialect).faults:
+                lines.ends[line] = blank.start()
+                break
+            length *= 8
 
 
 def line_blocks(
@@ -63,6 +116,10 @@ def line_blocks(
 
     def block(text: Array, stored_bytes: int, failure: Exception | None = None) -> LineBlock:
         nonlocal begun, header
+        if refusal := _other_format(text, begun, dialect):
+            at, failure = refusal
+            text = text[: at + MARGIN]
+            begun = [split for split in begun if split[1] <= at]
         if may_have_headers and begun and not lines.by_bytes:
             header = _header_in(text)
             if header:
@@ -96,6 +153,28 @@ def line_blocks(
         yield block(buffer.cut(), finished)
 
 
+def sample_blocks(split: Split, dialect: Dialect, encoding: str) -> Iterator[LineBlock]:
+    """Small blocks, for a reader that stops once it has its answer. A failure must not pass for the end."""
+    for block in line_blocks([split], dialect, encoding, is_sample=True):
+        yield block
+        if block.failure:
+            raise block.failure
+
+
+def _other_format(
+    text: Array, begun: list[tuple[SplitLines, int]], dialect: Dialect
+) -> tuple[int, ParseError] | None:
+    """Where a file begins that is not text. Skipping its bad lines would leave those good by chance."""
+    data = text[:-MARGIN].data
+    for at, lines in {at: lines for lines, at in begun}.items():  # an empty file gives way to the next
+        format = by_first_bytes(data[at : at + _FIRST_BYTES].tobytes())
+        if format and not format.is_text and not lines.start:
+            may_be_label = dialect.labels == "text" and format.first_bytes[0].strip().isalnum()
+            if not may_be_label:
+                return at, ParseError(format_hint(format), source=lines.file.name, line=1)
+    return None
+
+
 def _line_start_from(first_row: int, file: Source, position: int) -> int:
     return max(first_row, line_start(file, position))
 
@@ -108,7 +187,7 @@ def _header_in(text: Array) -> Header | None:
 def _header_of(file: Source) -> tuple[Header | None, int]:
     """A file's header, and the position of the line below it."""
     position = line_start(file, 0)
-    for block in line_blocks([Split(file)], _WITHOUT_HEADERS, "utf-8", is_sample=True):
+    for block in sample_blocks(Split(file), _WITHOUT_HEADERS, "utf-8"):
         if header := _header_in(block.text):
             return header, line_start(file, position + header.position - MARGIN + 1)
         if not _NO_DATA.fullmatch(block.text.data, MARGIN, len(block.text) - MARGIN):

@@ -67,6 +67,8 @@ class ParsedLines:
         self.dialect = dialect
         self.parts = cutting.cut_lines(lines, dialect.label_form)
         self.faults = Faults()
+        # Explanations use this and not `self`: in a cycle, a block's arrays would wait for the collector.
+        self._line = functools.partial(_line_of, lines, self.parts.numbers)
         self.weights: Array | None = None
         self.fields: Array | None = None
         self.labels = self._read_labels()
@@ -77,11 +79,9 @@ class ParsedLines:
     def rows_with(self, flag: int) -> Array:
         return self.parts.flags & flag != 0
 
-    def _line(self, row: int) -> str:
-        return self.lines.text_at(self.parts.numbers[row])
-
     def _read_labels(self) -> "Array | Sparse | pa.Array | None":
         dialect = self.dialect
+        line_of = self._line
         tokens = self.parts.labels
         touched = (self.parts.flags >= cutting.COMMENT_TOUCHES_LABEL).nonzero()[0]
         if len(touched):
@@ -97,7 +97,7 @@ class ParsedLines:
         def refuse(bad: Array, explain: _Explain) -> None:
             def explain_label(number: int) -> str:
                 row = number if offsets is None else row_of(offsets, number)
-                return label_hint(tokens.text_at(row), self._line(row), dialect.labels) or explain(number)
+                return label_hint(tokens.text_at(row), line_of(row), dialect.labels) or explain(number)
 
             self.faults.add(bad, items, offsets, explain_label)
 
@@ -155,14 +155,15 @@ class ParsedLines:
 
     def _read_in_stages(self, offsets: Array, entries: Spans) -> Sparse:
         dialect = self.dialect
+        line_of = self._line
 
         def refuse(bad: Array, explain: _Explain) -> None:
             def explain_entry(number: int) -> str:
-                line = self._line(row_of(offsets, number))
+                line = line_of(row_of(offsets, number))
                 hint = entry_hint(entries.text_at(number), line, dialect.entries, dialect.labels)
                 return hint or explain(number)
 
-            self.faults.add(bad, entries, offsets, explain_entry)
+            self.faults.add(_first_of_each_row(bad, offsets), entries, offsets, explain_entry)
 
         keys = entries
         values = None
@@ -175,7 +176,9 @@ class ParsedLines:
         base = dialect.index_base
         indices, bad, width = _read_indices(keys, dialect.num_features, base)
         name, _ = dialect.width_names
-        refuse(bad, lambda i: index_fault(keys.text_at(i), dialect.num_features, base, "index", name))
+        if len(bad):
+            fault = functools.lru_cache(4096)(index_fault)  # `check` asks about each, and indices repeat
+            refuse(bad, lambda i: fault(keys.text_at(i), dialect.num_features, base, "index", name))
         if dialect.ordered:
             self.faults.add(_out_of_order(offsets, indices), entries, offsets, lambda _: _UNORDERED)
         if dialect.entries != "index":
@@ -193,8 +196,20 @@ class ParsedLines:
         except pa.ArrowInvalid:
             raw = map(spans.bytes_at, range(spans.size))
             bad = np.flatnonzero([text.decode(errors="ignore").encode() != text for text in raw])
-            self.faults.add(bad, spans, None, lambda row: other_format(self._line(row)) or _UNDECODABLE)
+            line_of = self._line
+            self.faults.add(bad, spans, None, lambda row: other_format(line_of(row)) or _UNDECODABLE)
         return texts
+
+
+def _line_of(lines: Spans, numbers: Array, row: int) -> str:
+    return lines.text_at(numbers[row])
+
+
+def _first_of_each_row(bad: Array, offsets: Array) -> Array:
+    if not len(bad):
+        return bad
+    starts = bad.searchsorted(offsets)
+    return bad[starts[:-1][starts[:-1] < starts[1:]]]
 
 
 def _read_indices(

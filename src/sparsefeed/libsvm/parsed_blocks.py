@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import itertools
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 
 _NO_ROWS = np.empty(0, int)
+_KEPT_CHARACTERS = 1 << 16  # of an error's token, which may be all of a very long line
 
 
 class _Place(NamedTuple):
@@ -74,6 +76,7 @@ class ParsedBlock:
             error = self.parsed.faults.error(row)
             error.source, error.line = self.locate(self.parsed.parts.numbers[row])
             error.row = self._rows_before + int(row)
+            error.token = error.token and error.token[:_KEPT_CHARACTERS]
             yield error
 
 
@@ -88,7 +91,8 @@ def read_blocks(
     all_files = splits[0].all_files
     tally = _Tally(starts_with_qid(all_files, dialect, encoding) if all_files else None)
     blocks = line_blocks(splits, dialect, encoding)
-    parsing = in_order(lambda block: (block, block.parse(dialect)), blocks, threads)
+    divided = itertools.chain.from_iterable(map(LineBlock.divided, blocks))
+    parsing = in_order(lambda block: (block, block.parse(dialect)), divided, threads)
     with (
         contextlib.closing(blocks),
         contextlib.closing(parsing),

@@ -10,7 +10,7 @@ from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Portion, Split, deal
 from sparsefeed.kernels.formats.libsvm_parser import HAS_QID
 from sparsefeed.kernels.text.spans import MARGIN
-from sparsefeed.libsvm.line_blocks import line_blocks
+from sparsefeed.libsvm.line_blocks import sample_blocks
 from sparsefeed.libsvm.parse import Dialect, ParsedLines
 from sparsefeed.runtime.compile import Array
 
@@ -25,7 +25,7 @@ def good_rows(parsed: ParsedLines) -> Array:
 def sampled(files: Sequence[Source], dialect: Dialect, encoding: str) -> Iterator[ParsedLines]:
     """The input from its start, in small blocks."""
     for file in files:
-        for block in line_blocks([Split(file)], dialect, encoding, is_sample=True):
+        for block in sample_blocks(Split(file), dialect, encoding):
             yield block.parse(dialect)
 
 
@@ -55,7 +55,7 @@ def _after_query(splits: list[Split], start: Fraction | int, dialect: Dialect) -
     qid = None
     for number, split in enumerate(rest):
         position = 0
-        for block in line_blocks([split], dialect, "utf-8", is_sample=True):
+        for block in sample_blocks(split, dialect, "utf-8"):
             for lines, _ in block.splits:
                 position = lines.start
             parsed = block.parse(dialect)

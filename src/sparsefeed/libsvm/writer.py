@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.arrow.buffers import stored_text, validity
-from sparsefeed.errors import BadType, ParseError, quoted
+from sparsefeed.errors import BadType, quoted
 from sparsefeed.formats import by_suffix
 from sparsefeed.io.compression import split_extension
 from sparsefeed.io.lines import check_encoding
+from sparsefeed.io.locations import public_url
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress, reporting
 from sparsefeed.kernels.numbers.printf import spell_printf
@@ -72,7 +73,7 @@ def write_libsvm(
         raise BadType("the target comes first: write_libsvm(target, features, labels)")
     if isinstance(target, str | os.PathLike) and _names_other_format(os.fsdecode(target)):
         remedy = "use .svm, perhaps with .gz, .bz2, .xz or .zst"
-        raise ValueError(f"{target} names a format other than text; {remedy}")
+        raise ValueError(f"{public_url(os.fsdecode(target))} names a format other than text; {remedy}")
     check_encoding(encoding)
     blocks = format_libsvm(
         features,
@@ -94,7 +95,7 @@ def write_libsvm(
 
 def _names_other_format(name: str) -> bool:
     """The suffix of a table of text, such as `.csv`, is taken for the user's own choice of name."""
-    format = by_suffix(split_extension(name)[0])
+    format = by_suffix(split_extension(public_url(name))[0])
     return format is not None and not is_text(format) and bool(format.libsvm or not format.reader)
 
 
@@ -109,16 +110,14 @@ def format_libsvm(
     index_base: int = 0,
     entries: str | None = None,
     duplicates: str = "sum",
-    header: bool | tuple[int, int, int] = False,
-    first_row: int = 0,
+    header: bool = False,
     printf: bool = False,
     threads: int | None = None,
     progress: Progress = False,
 ) -> Generator[memoryview, None, None]:
     """One batch as blocks of whole lines in UTF-8. All is checked at the call, before the first block.
 
-    The options are those of `write_libsvm`. `first_row` is the number of rows written before this batch.
-    The first batch of several may pass the whole file's rows, features and labels as its `header`.
+    The options are those of `write_libsvm`.
     `printf` writes as scikit-learn does: finite floats as `%.16g`, and a blank even before no entries.
     """
     check_choice("duplicates", duplicates, ("sum", "first", "last", "error", "keep"))
@@ -127,30 +126,24 @@ def format_libsvm(
         raise ValueError(option("entries", "ffm") + " needs fields, and no other entries can hold them")
     index_base = check_integer("index_base", index_base, 0, 1)
     bare = entries == "index"
-    try:
-        x = writable.as_matrix("features", features, threads)
-        x, fields = writable.as_entries(x, fields, duplicates, threads)
-        data = LibsvmData(x, fields=fields)
-        data.labels = None if labels is None else writable.as_labels(labels, len(x), threads)
-        data.weights = None if weights is None else writable.as_numbers("weights", weights, len(x))
-        data.qid = None if qid is None else writable.as_integers("qid", qid, len(x))
-        data.comments = None if comments is None else writable.as_comments(comments, len(x))
-        _check_together(data, bare)
-    except ParseError as error:
-        error.row = None if error.row is None else error.row + first_row
-        raise
+    x = writable.as_matrix("features", features, threads)
+    x, fields = writable.as_entries(x, fields, duplicates, threads)
+    data = LibsvmData(x, fields=fields)
+    data.labels = None if labels is None else writable.as_labels(labels, len(x), threads)
+    data.weights = None if weights is None else writable.as_numbers("weights", weights, len(x))
+    data.qid = None if qid is None else writable.as_integers("qid", qid, len(x))
+    data.comments = None if comments is None else writable.as_comments(comments, len(x))
+    _check_together(data, bare)
     if header and (bare or not isinstance(data.labels, Sparse)):
         raise ValueError("a header is for multi-label files with values; pass a list of label ids a row")
-    if header and not isinstance(header, tuple):
-        header = len(x), x.shape[1], data.labels.shape[1]
     threads = thread_count(threads)
 
     def blocks() -> Generator[memoryview, None, None]:
         slices = list(_block_rows(x))
         texts = in_order(functools.partial(_format, data, index_base, bare, printf), slices, threads)
         with contextlib.closing(texts), reporting(progress, "writing") as report:
-            if isinstance(header, tuple):
-                yield memoryview(b"%d %d %d\n" % header)
+            if header:
+                yield memoryview(b"%d %d %d\n" % (*x.shape, data.labels.shape[1]))
             for rows, text in zip(slices, texts, strict=True):
                 yield text
                 report(rows.stop, len(x))

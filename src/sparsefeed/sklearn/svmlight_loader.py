@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.errors import INT64_MAX, BadType, ParseError
-from sparsefeed.io.locations import File, check_binary, file_name
+from sparsefeed.io.locations import File, check_binary, file_name, public_url
 from sparsefeed.io.sources import find_sources
 from sparsefeed.io.splits import find_splits
 from sparsefeed.libsvm.data import LibsvmData, join
@@ -135,7 +135,9 @@ def _opened(file: File, offset: int, length: int) -> Iterator[object]:
             if not hasattr(file, "read"):
                 first, *others = find_sources(file)
                 if others:
-                    raise ValueError(f"offset and length are for one file, but {file!r} names several")
+                    raise ValueError(
+                        f"offset and length are for one file, but {public_url(str(file))!r} names several"
+                    )
                 file = io.BufferedReader(stack.enter_context(first.open()))
             file = _Window(file, offset, length)
         yield file

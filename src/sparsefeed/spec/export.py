@@ -4,15 +4,17 @@ That module has `write(batches, output, job)`. This one is the writer of Parquet
 """
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from types import NoneType
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError
@@ -79,9 +81,13 @@ def export(
 def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
     """Parquet has a column for each feature. The forms of LIBSVM data have the features side by side."""
     if job.format.name == "parquet":
-        with parquet_output(output) as file:
-            for table in _alike(batch.to_arrow() for batch in batches):
-                file.add(table)
+        tables = (batch.to_arrow() for batch in batches)
+        if job.spec.keep:
+            job.spool.copy(_widening_draft(tables, job.spool), output)
+        else:
+            with parquet_output(output) as file:
+                for table in tables:
+                    file.add(table)
         return
     totals = Totals()
     feature_ends = np.cumsum([job.spec.width(name) for name in job.spec.features])
@@ -112,15 +118,57 @@ def _json_cells(column: pa.Array) -> list[str]:
     return list(map(json.JSONEncoder(default=str).encode, cells))
 
 
-def _alike(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """A kept column's type may change along the input, as in JSON Lines, but not along a Parquet file."""
-    schema = None
-    for table in tables:
-        if schema is None:
-            fields = [f.with_type(pa.large_string()) if f.type == pa.null() else f for f in table.schema]
-            schema = pa.schema(fields)
+def _widening_draft(tables: Iterator[pa.Table], spool: Spool) -> IO[bytes]:
+    """A kept column's type may change along the input, as in JSON Lines, but not along a Parquet file.
+
+    So the file is written anew whenever a column needs a wider type.
+    """
+    first = next(tables)
+    schema = first.schema
+    tables = itertools.chain([first], tables)
+    while True:
+        draft = spool.file()
+        stored = pa.schema([f.with_type(pa.large_string()) if f.type == pa.null() else f for f in schema])
+        with parquet_output(Output(draft, None)) as file:
+            for table in tables:
+                if (wider := _wider(schema, table.schema)) != schema:
+                    break
+                file.add(_cast(table, stored))
+            else:
+                return draft
+        written = _read_back(draft, wider)
+        tables = itertools.chain(written, [table], tables)
+        schema = wider
+
+
+def _read_back(draft: IO[bytes], wider: pa.Schema) -> Iterator[pa.Table]:
+    with draft:
+        for batch in pq.ParquetFile(draft).iter_batches(_BATCH_ROWS):
+            yield _cast(pa.table(batch), wider)
+
+
+def _wider(schema: pa.Schema, other: pa.Schema) -> pa.Schema:
+    """Types that hold the values of both. Where no other does, that is text."""
+    if other == schema:
+        return schema
+    fields = []
+    for pair in zip(schema, other, strict=True):
         try:
-            yield table if table.schema == schema else table.cast(schema)
+            fields += pa.unify_schemas([pa.schema([field]) for field in pair], promote_options="permissive")
+        except pa.ArrowException:
+            fields.append(pair[0].with_type(pa.large_string()))
+    return pa.schema(fields)
+
+
+def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    if table.schema == schema:
+        return table
+    columns = []
+    for column, field in zip(table.columns, schema, strict=True):
+        try:
+            is_empty = column.null_count == len(column)
+            columns.append(pa.nulls(len(column), field.type) if is_empty else column.cast(field.type))
         except pa.ArrowException as error:
             reason = f"a kept column changes its type ({error}); give it one type throughout"
-            raise ParseError(reason) from None
+            raise ParseError(reason, column=field.name) from None
+    return pa.table(columns, schema=schema)

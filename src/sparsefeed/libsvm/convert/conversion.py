@@ -12,6 +12,7 @@ from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.formats import Format, by_suffix
 from sparsefeed.io.compression import split_extension
+from sparsefeed.io.locations import public_url
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import Source
@@ -33,7 +34,7 @@ _TYPE_OPTIONS = {"values": "dtype", "labels": "label_dtype"}
 
 def target_format(name: str) -> Format:
     """By its suffix. One that names no format stands for text."""
-    suffix = split_extension(name)[0]
+    suffix = split_extension(public_url(name))[0]
     format = by_suffix(suffix) or TEXT
     if not format.libsvm:
         raise ValueError(f"convert writes the forms {', '.join(FORMS)}, not {suffix}")
