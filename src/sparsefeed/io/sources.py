@@ -172,7 +172,7 @@ class _LocalFile(Source):
 
     def __init__(self, name: str, folder: str, depth: int) -> None:
         super().__init__(name, regular_size(os.stat(name)))
-        self.path = os.path.join(folder, name) if folder else name  # the working folder may change
+        self.path = folder + name  # the working folder may change
         self.depth = depth
         self.can_reopen = self.size is not None
 
@@ -219,7 +219,7 @@ def _find_local(location: str) -> list[Source]:
     is_glob = glob.has_magic(location) and not os.path.lexists(location)
     matches = visible(glob.glob(location, recursive=True), location, os.path.isdir) if is_glob else [location]
     paths = [path for match in matches for path in _local_paths(match)]
-    folder = "" if os.path.isabs(location) else os.getcwd()
+    folder = "" if os.path.isabs(location) else os.path.join(os.getcwd(), "")
     depth = len(names_in(folder)) + named_depth(location, is_glob)
     return [_LocalFile(path, folder, depth) for path in in_name_order(paths, location, is_glob)]
 

@@ -21,6 +21,8 @@ class Portion(NamedTuple):
     stop: Fraction | int
 
     def of(self, count: int) -> range:
+        if self is WHOLE:
+            return range(count)
         return range(math.floor(count * self.start), math.floor(count * self.stop))
 
     def within(self, outer: "Portion") -> "Portion":

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.errors import INT64_MAX, BadType, ParseError
-from sparsefeed.io.locations import File, check_binary, file_name, public_url
+from sparsefeed.io.locations import File, bytes_left, check_binary, file_name, public_url
 from sparsefeed.io.sources import find_sources
 from sparsefeed.io.splits import find_splits
 from sparsefeed.libsvm.data import LibsvmData, join
@@ -140,6 +140,8 @@ def _opened(file: File, offset: int, length: int) -> Iterator[object]:
                     )
                 file = io.BufferedReader(stack.enter_context(first.open()))
             file = _Window(file, offset, length)
+        elif isinstance(file, io.BytesIO) and not bytes_left(file):  # scikit-learn's own tests load one
+            file = io.BytesIO()
         yield file
 
 
