@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any, SupportsIndex, TypeVar
 
@@ -38,7 +38,20 @@ def check_number(name: str, value: object) -> float:
 def check_list(name: str, value: object) -> tuple[Any, ...]:
     if isinstance(value, str | bytes | dict) or not np.iterable(value):
         raise BadType(option(name) + f" must be a list, such as [{value!r}], got {value!r}")
-    return tuple(value)
+    return tuple(sorted_set(value) if isinstance(value, set | frozenset) else value)
+
+
+def sorted_set(items: Iterable[T]) -> list[T]:
+    """In an order that is the same in every process, as a set's own is not."""
+    return sorted(items, key=_set_order)
+
+
+def _set_order(item: object) -> tuple[int, float, str]:
+    if isinstance(item, frozenset | tuple):
+        return 2, 0, repr(list(map(_set_order, check_list("a set", item))))
+    if isinstance(item, Real) and item == item:
+        return 0, int(item) if isinstance(item, Integral) else float(item), ""
+    return 1, 0, str(item) if isinstance(item, str) else repr(item)
 
 
 def as_texts(name: str, values: object) -> tuple[str, ...]:

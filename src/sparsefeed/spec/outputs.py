@@ -64,6 +64,7 @@ class Output(Generic[Value]):
 class Ids(Output[Sparse]):
     """A `Sparse` without values. Those of a cross can be far more than the cells that they come from."""
 
+    keep: str = "first"  # the end of a row that stays when it is cut
     is_cross: bool = False
 
     def join(self, blocks: list[Sparse]) -> Sparse:
@@ -76,7 +77,8 @@ class Ids(Output[Sparse]):
         return x.to_arrow()
 
     def to_padded(self, x: Sparse, length: int | None, pad: int, side: str) -> Padded:
-        return as_weights(x).to_padded(self.length if length is None else length, pad=pad, side=side)
+        length = self.length if length is None else length
+        return as_weights(x).to_padded(length, pad=pad, keep=self.keep, side=side)
 
     def floats(self, x: Sparse) -> Array | None:
         return x.values

@@ -8,7 +8,8 @@ import numpy as np
 from sparsefeed.kernels.hashing.token_table import HEAD
 from sparsefeed.kernels.text.spans import MARGIN, Spans
 from sparsefeed.runtime.memory import INT32, INT64, readonly
-from sparsefeed.spec.engine.encoder import Survey
+from sparsefeed.spec.engine.encoder import Encoders
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.learn.counting import Counter
 from sparsefeed.spec.outputs import Ids
@@ -42,7 +43,8 @@ class FeatureReport:
 class Surveys:
     """Adds up those of one feature, from any thread."""
 
-    def __init__(self, feature: Feature) -> None:
+    def __init__(self, feature: Feature, others: Encoders) -> None:
+        self.encoder = feature.encoder(others)
         self.kind = feature.kind
         self.has_tokens = isinstance(feature.output, Ids)
         self.counter = Counter()
@@ -51,8 +53,8 @@ class Surveys:
         self.unknown: int | None = None
         self.is_hashed = False
 
-    def add(self, survey: Survey) -> None:
-        tokens, ids, unknown = survey
+    def add(self, rows: Rows) -> None:
+        tokens, ids, unknown = self.encoder.survey(rows)
         lengths = np.diff(tokens.offsets)
         for start in range(0, tokens.nnz if self.has_tokens else 0, _STEP):
             some = slice(start, start + _STEP)

@@ -15,6 +15,7 @@ from sparsefeed.io.sources import find_sources
 from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
 from sparsefeed.spec.engine.by_column import whole_batch
+from sparsefeed.spec.engine.encoder import Encoders
 from sparsefeed.spec.engine.passes import counting_skipped
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
@@ -161,18 +162,24 @@ class Spec:
     ) -> dict[str, FeatureReport]:
         """For each feature: what is missing, how many tokens there are, and how many collide or are unknown.
 
-        To a vocabulary that is not learned yet, every token is unknown.
+        Rows count as the table has them, before they are filled or cut. To a vocabulary that is not learned
+        yet, every token is unknown.
 
         >>> sf.Spec({"city": sf.Hashed(1)}).report({"city": ["oslo", "lima", ""]})["city"].colliding
         1.0
         """
-        plan = Plan.of(with_stand_ins(self, set(self.learnable) - self._learned))
-        surveys = {name: Surveys(feature) for name, feature in self.features.items()}
+        spec = with_stand_ins(self, set(self.learnable) - self._learned)
+        plan = Plan.of(spec)
+        encoders = Encoders(spec.features)
+        surveys = {
+            name: Surveys(feature.as_found().bind(name, spec.features.__getitem__), encoders)
+            for name, feature in spec.features.items()
+        }
 
         def add(rows: Rows) -> None:
-            batch = plan.batch(rows)
-            for name, encoder in plan.encoders.items():
-                surveys[name].add(encoder.survey(rows, batch[name]))
+            plan.batch(rows)  # which refuses the rows that `transform` does
+            for own in surveys.values():
+                own.add(rows)
 
         blocks = plan.read(source, on_error, progress)
         with (
@@ -292,12 +299,16 @@ class Spec:
             data = stream.read()
         try:
             document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), [])
-            return _restored(toml.to_arguments(document), learned)
+            arguments = toml.to_arguments(document)
+            for name, feature in arguments["features"].items():
+                if feature.learned().get("tokens") == [] and not saved.is_saved(data):
+                    learned.append(name)  # or `fit` would leave it empty
+            return _restored(arguments, learned)
         except ParseError as error:
             error.source = files[0].name
             raise
         except (BadType, ValueError) as error:
-            raise ParseError(str(error), source=files[0].name) from None
+            raise ParseError(error.args[0], source=files[0].name) from None
 
     @functools.cached_property
     def _plan(self) -> Plan:

@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.blocks import map_blocks
 from sparsefeed.columns.cells.containers import Cells, ColumnLike, flat_cells
+from sparsefeed.columns.cells.forms import Form, forms_of
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.kernels.hashing.buckets import fingerprints
@@ -37,7 +39,11 @@ class Tokens(Sequence[Token]):
             return column
         table = TokenTable()
         try:
-            for spans, hashes in _hashed_blocks(flat_cells(column)[0]):
+            cells = flat_cells(column)[0]
+            if _has_missing(cells):
+                remedy = "leave it out, and give missing cells a token with " + option("if_empty")
+                raise ValueError(option(name) + " lists NaN or None, which is no token; " + remedy)
+            for spans, hashes in _hashed_blocks(cells):
                 first = table.size
                 table.add(spans, hashes)
                 if table.size - first < spans.size:
@@ -79,6 +85,14 @@ class Tokens(Sequence[Token]):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tokens, (self.array,)
+
+
+def _has_missing(cells: Cells) -> bool:
+    if isinstance(cells, list):
+        return Form.MISSING in forms_of(cells)
+    if pa.types.is_floating(cells.type):
+        return _has_missing(cells.to_pylist())
+    return any(plain(chunk).null_count for chunk in cells.chunks)
 
 
 def _hashed_blocks(cells: Cells) -> Iterator[tuple[Spans, Array]]:

@@ -10,6 +10,7 @@ from typing import Any
 from sparsefeed.errors import BadType, ParseError, nearest, suggestion
 from sparsefeed.spec.kinds.crossed import Column
 from sparsefeed.spec.kinds.feature import KINDS, Feature
+from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
 
 Table = dict[str, Any]
@@ -62,6 +63,8 @@ def _feature(path: str, table: object) -> Options:
         raise ParseError(f"{path} has no 'kind'; {_without_kind(table)}")
     if not isinstance(kind, str) or kind not in KINDS:
         raise ParseError(f"{path}.kind: there is no kind {kind!r}; {suggestion(kind, sorted(KINDS))}")
+    if options.get("tokens") == []:  # what `fit` found, since given tokens cannot be none
+        options["tokens"] = Tokens.of("tokens", [])
     return _made(path, KINDS[kind], {key: _option(f"{path}.{key}", value) for key, value in options.items()})
 
 
@@ -94,7 +97,7 @@ def _made(path: str, kind: type[Options], options: object) -> Options:
     try:
         return kind(**options)
     except (BadType, ValueError) as error:
-        raise ParseError(f"{path}: {error}") from None
+        raise ParseError(f"{path}: " + error.args[0]) from None
 
 
 def _check_keys(prefix: str, table: Table, known: Collection[str]) -> None:

@@ -88,7 +88,7 @@ class _Input(NamedTuple):
 
     def token_options(self) -> dict[str, Any]:
         if self.token_type == "text":
-            return self.id_options()
+            return self.id_options() | {"dtype": "text"}
         missing = ["-1"] if self.is_dense else []
         return self.id_options() | {"dtype": "int64", "missing": missing, "keep_padding": False}
 
@@ -177,7 +177,8 @@ def _array_input(column: TfColumn, source: _Input) -> Feature:
         raise ValueError(f"it makes a row of each cell, so {source.key!r} must have one cell a row")
     characters = [c.decode() if isinstance(c, bytes) else c for c in column.characters]
     delimiter = characters if len(characters) > 1 else "".join(characters)
-    return Hashed(column.num_buckets, delimiter, column=source.key, if_empty=source.id_options()["if_empty"])
+    if_empty = source.id_options()["if_empty"]
+    return Hashed(column.num_buckets, delimiter, dtype="text", column=source.key, if_empty=if_empty)
 
 
 def _identity(column: TfColumn, source: _Input) -> Feature:

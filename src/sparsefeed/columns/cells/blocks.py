@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import is_view, validity
+from sparsefeed.arrow.buffers import is_view, validity, value_type
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.arrow.validation import dictionary_codes, intact
 from sparsefeed.columns.cells.containers import Cells as Cells
@@ -21,6 +21,7 @@ from sparsefeed.sparse.container import Sparse, assemble
 Result = TypeVar("Result")
 
 _SAMPLES = 8
+_REMEMBERED_BYTES = 4 << 20
 ROW_BYTES = 8  # what even an empty row costs
 
 
@@ -53,29 +54,33 @@ def map_blocks(
 
 def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
     """`work`, done once for each value of a dictionary array if that has fewer values than rows."""
-    # The next block most likely shares the last dictionary, which is held so that its addresses stay its own.
-    last: tuple[object, pa.Array, Sparse] | None = None
+    # The next block most likely has the same dictionary. Only its bytes can tell, since memory is refilled.
+    last: tuple[object, Sparse] | None = None
 
     def run(block: Block) -> Sparse:
         nonlocal last
-        if not isinstance(block, pa.DictionaryArray):
+        if not isinstance(block, pa.DictionaryArray) or len(values := block.dictionary) > len(block):
             return work(block)
-        values = block.dictionary
-        place = values.offset, len(values), [buffer and buffer.address for buffer in values.buffers()]
-        if last is not None and not values.type.num_fields:
-            last_place, _, result = last
-            if place == last_place:
-                return _rows_at(result, block)
-        if len(values) > len(block):
-            return work(block)
-        try:
-            result = work(values)
-        except ParseError:  # only the rows can tell whether that value is used, and where
-            return work(block)
-        last = place, values, result
-        return _rows_at(result, block)
+        content = _content(values)
+        known = last
+        if known is None or content is None or content != known[0]:
+            try:
+                known = last = content, work(values)
+            except ParseError:  # only the rows can tell whether that value is used, and where
+                return work(block)
+        return _rows_at(known[1], block)
 
     return run
+
+
+def _content(values: pa.Array) -> object:
+    """A copy that equals only that of the same values, or `None` if they are nested or too many."""
+    if value_type(values.type) != values.type or values.type.num_fields:
+        return None
+    if values.get_total_buffer_size() > _REMEMBERED_BYTES:
+        return None
+    buffers = [None if buffer is None else buffer.to_pybytes() for buffer in values.buffers()]
+    return values.type, values.offset, len(values), buffers
 
 
 def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:

@@ -1,6 +1,7 @@
 """Every kind of column that users bring, as Arrow."""
 
 import contextlib
+import datetime
 import sys
 from collections.abc import Callable
 from types import NoneType
@@ -11,8 +12,8 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import faults_by_row
-from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, forms_of, text_of, type_form
-from sparsefeed.columns.cells.nesting import flattened, with_items
+from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, form_of, forms_of, text_of, type_form
+from sparsefeed.columns.cells.nesting import flattened, holds_sets, with_items, without_sets
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.text.fixed_width import arrow_text
 from sparsefeed.runtime.compile import Array
@@ -90,14 +91,23 @@ def variable_text(array: np.ndarray) -> pa.Array | None:
 
 def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text_of) -> pa.ChunkedArray:
     """Python objects as one Arrow column. Where no type holds them all, each item is as `spell` gives it."""
+    if type(next((cell for cell in cells if form_of(cell) is not Form.MISSING), None)) is str:
+        with contextlib.suppress(pa.ArrowException, UnicodeError, TypeError):  # Arrow makes nothing else text
+            if (texts := pa.array(cells, from_pandas=True)).type == pa.string():
+                return as_arrow(texts)[0]
     offsets = None
     items = cells
     types = set(map(type, cells)) - {NoneType}
-    if Form.LIST in map(type_form, types):
+    if not {Form.LIST, Form.MAP}.isdisjoint(map(type_form, types)):
+        cells = list(map(without_sets, cells)) if holds_sets(cells) else cells
         offsets, items = flattened(cells, arrays=False)
         types = set(map(type, items)) - {NoneType}
     forms = (forms_of(items) if len(types) > 1 else set(map(type_form, types))) - {Form.MISSING}
-    if len(forms) < 2 or any(forms <= alike for alike in _ALIKE):
+    if forms == {Form.UNREADABLE}:
+        are_alike = len({_time_kind(item) for item in items if item is not None} - {None}) < 2
+    else:
+        are_alike = len(forms) < 2 or any(forms <= alike for alike in _ALIKE)
+    if are_alike:
         if len(types) > 1 and any(issubclass(kind, np.number) for kind in types):
             cells = [with_items(cell, _widened) for cell in cells]  # or one width would be forced on all
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
@@ -109,6 +119,13 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
     if offsets is not None:
         array = pa.LargeListArray.from_arrays(arrow_numbers(offsets), array)
     return pa.chunked_array([array])
+
+
+def _time_kind(item: Cell) -> object:
+    """Among dates, Arrow would cut off a time of day, and among times with a zone, give one to the others."""
+    if type_form(type(item)) is not Form.UNREADABLE:
+        return None
+    return item.tzinfo is None if isinstance(item, datetime.datetime) else type(item)
 
 
 def _widened(item: Cell) -> Cell:

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers, arrow_texts
 from sparsefeed.errors import ParseError
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 
 Cell: TypeAlias = Any  # whatever a user has put in a list
@@ -96,7 +97,10 @@ def forms_of(cells: Sequence[Cell]) -> set[Form]:
     types = set(map(type, cells))
     unsure = {kind for kind in types if issubclass(kind, _BY_VALUE)}
     forms = set(map(type_form, types - unsure))
-    if unsure:
+    if unsure == {float}:  # as where pandas has put NaN among other cells
+        are_nan = {cell != cell for cell in cells if type(cell) is float}
+        forms.update(Form.MISSING if is_nan else Form.FLOAT for is_nan in are_nan)
+    elif unsure:
         forms.update(form_of(cell) for cell in cells if type(cell) in unsure)
     return forms
 
@@ -156,6 +160,8 @@ def not_text(kind: str) -> str:
             " (7.0 would not hash as 7; ids that became floats have lost digits if they are long, so read "
             "them again as integers: in pandas as 'Int64', or with dtype_backend='numpy_nullable')"
         )
+    if "float" in kind or kind in ("double", "bool"):
+        reason += "; in a spec, " + option("dtype", "int64") + " reads whole numbers"
     return reason
 
 

@@ -2,16 +2,20 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from types import NoneType
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arguments import sorted_set
 from sparsefeed.arrow.buffers import is_list
-from sparsefeed.arrow.unwrapping import list_items, plain
-from sparsefeed.columns.cells.forms import Cell, Form, form_of, type_form
+from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.arrow.unwrapping import list_items, plain, without_views
+from sparsefeed.arrow.validation import intact
+from sparsefeed.columns.cells.faults import faults_by_row, refusal
+from sparsefeed.columns.cells.forms import UNORDERED, Cell, Form, form_of, type_form
 from sparsefeed.runtime.compile import Array
 
 Block: TypeAlias = list[Cell] | pa.Array
@@ -56,14 +60,68 @@ def cell_items(block: Block, arrays: bool = True) -> tuple[Array | None, Block]:
 def _items_of(cell: Cell) -> Sequence[Cell]:
     if type(cell) is np.ndarray and cell.ndim and cell.dtype.kind in "iuOSU":  # floats keep their width
         return cell.tolist()
+    if isinstance(cell, UNORDERED):
+        return sorted_set(cell)
     return cell if form_of(cell) is Form.LIST else (cell,)
+
+
+def single_items(block: Block, what: str) -> Block:
+    """A list of one item as that item, and an empty list as a missing one. Longer lists are refused."""
+    offsets, items = flattened(block, arrays=False)
+    if offsets is None:
+        return items
+    lengths = np.diff(offsets)
+    several = np.flatnonzero(lengths > 1)
+    if len(several):
+        reason = f"the cell lists {lengths[several[0]]} items, but must be one {what}; give each a column"
+        raise refusal(reason, None, several)
+    if len(items) == len(block):
+        return items
+    if isinstance(items, list):
+        return [items[start] if length else None for start, length in zip(offsets, lengths, strict=False)]
+    return without_views(intact(items)).take(arrow_numbers(offsets[:-1], lengths > 0))
+
+
+def without_items(block: Block, find: Callable[[Block], Array]) -> Block:
+    """The cells, with null for each single value at the places that `find` gives among them all."""
+    offsets, items = flattened(block, arrays=False)
+    with faults_by_row(offsets):
+        kept = all_but(find(items), len(items))
+    if isinstance(items, list):
+        flags = iter(kept)
+        return [with_items(cell, lambda item: item if next(flags) else None) for cell in block]
+    items = intact(items).take(arrow_numbers(np.arange(len(items)), kept))
+    return items if offsets is None else pa.LargeListArray.from_arrays(arrow_numbers(offsets), items)
+
+
+def holds_sets(cells: Sequence[Cell]) -> bool:
+    """At any depth of lists and maps."""
+    types = set(map(type, cells))
+    if any(issubclass(kind, UNORDERED) for kind in types):
+        return True
+    if not any(issubclass(kind, list | tuple | Mapping) for kind in types):
+        return False
+    inner: list[Cell] = []
+    for cell in cells:
+        if isinstance(cell, (list, tuple)):
+            inner += cell
+        elif isinstance(cell, Mapping):
+            inner += cell.values()
+    return holds_sets(inner)
+
+
+def without_sets(cell: Cell) -> Cell:
+    """The cell with a sorted list for each set in it."""
+    if isinstance(cell, Mapping):
+        return {key: without_sets(value) for key, value in cell.items()}
+    return with_items(cell, without_sets) if form_of(cell) is Form.LIST else cell
 
 
 def with_items(cell: Cell, change: Callable[[Cell], Cell]) -> Cell:
     """The cell with each single value in it changed."""
     if form_of(cell) is not Form.LIST:
         return change(cell)
-    items = [with_items(item, change) for item in cell]
+    items = [with_items(item, change) for item in _items_of(cell)]
     return tuple(items) if isinstance(cell, tuple) else items
 
 

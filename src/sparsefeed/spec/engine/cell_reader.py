@@ -1,36 +1,46 @@
 """The ways that features read a block: as tokens, integers, numbers or pairs, each less what is missing."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import is_list, validity, value_type
+from sparsefeed.arrow.buffers import validity, value_type
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.faults import NUMBER, faults_by_row, number_fault, refusal
-from sparsefeed.columns.cells.integers import Integers, refuse_ids, stored_integers
-from sparsefeed.columns.cells.nesting import Block, all_but, flattened, ranks
+from sparsefeed.columns.cells.forms import Form, forms_of
+from sparsefeed.columns.cells.integers import (
+    Integers,
+    id_fault,
+    read_ids,
+    refuse_ids,
+    stored_integers,
+    whole_numbers,
+)
+from sparsefeed.columns.cells.nesting import Block, all_but, flattened, ranks, single_items
 from sparsefeed.columns.cells.numbers import NO_ROWS, cell_floats, number_spans
 from sparsefeed.columns.cells.text import item_spans, short_text
 from sparsefeed.columns.crossing import as_keys
-from sparsefeed.columns.hashing import Delimiter, as_delimiters, split_items
+from sparsefeed.columns.hashing import as_delimiters, split_items
 from sparsefeed.columns.id_columns import cell_ids
 from sparsefeed.columns.key_values import PairReader
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.fused.request import short_tokens
 from sparsefeed.kernels.hashing.buckets import fingerprints
-from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.tokenizer import delimiters
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT64
+from sparsefeed.runtime.memory import FLOAT64, INT64
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.markers import Markers, truth_values
 from sparsefeed.spec.engine.rows import WrongType, take
 
 Result = TypeVar("Result")
+
+Delimiter = str | Sequence[str] | None
 
 PADDING = -1
 _EMPTY_FINGERPRINT = 0x9AE16A3B2F90404F - 2**64
@@ -48,6 +58,9 @@ class Reader:
         self.at = as_delimiters(delimiter)
         self.strip = strip
         self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
+        several = [delimiter] if isinstance(delimiter, str) else delimiter or ()
+        # Integers are split as their text is, so that they give the same in a CSV file.
+        self._splits_integers = any(not one.strip("-0123456789") for one in several)
         at = self.at or delimiters()
         self._ranges = None if at.every_byte or len(at.long) else at.ranges
 
@@ -90,13 +103,16 @@ class Reader:
         return as_keys(offsets + ranks(are_null), np.insert(keys, offsets[:-1][are_null], filler))
 
     def integers(self, block: Block) -> Integers:
-        found = stored_integers(block)
+        found = None if self._splits_integers else stored_integers(block)
         if found is not None:
             return found.where(~self.markers.among(found.values, INT64)) if self.missing else found
-        offsets, tokens = self._split(*self._items(block))
-        values, bad = read_numbers(tokens, INT64)
+        offsets, tokens = self._split(*self._items(block, as_integers=True))
+        values, bad = read_ids(tokens)
         listed = self.markers.listed(tokens, values, bad) if self.missing else NO_ROWS
-        refuse_ids(tokens, np.setdiff1d(bad, listed) if len(bad) else bad, offsets)
+        if len(bad):
+            bad = np.setdiff1d(bad, listed)
+            values[bad] = truths = truth_values(tokens.take(bad))
+            refuse_ids(tokens, bad[truths < 0], offsets)
         found = Integers(offsets, values)
         return found.where(all_but(listed, len(values))) if len(listed) else found
 
@@ -104,13 +120,15 @@ class Reader:
         self, block: Block, dtype: np.dtype, decimal: str, what: str = "value", hint: str = _LIST_IT
     ) -> Array:
         """A new array with one float per cell, NaN where it is missing."""
-        if not isinstance(block, list) and is_list(block.type):
-            raise WrongType(f"the cells are lists, but each must be one {what}; give each item a column")
+        if not isinstance(block, list):
+            block = single_items(block, what)
         try:
             values, bad = cell_floats(block, dtype, decimal)
         except ParseError as error:
             reason = f"the {what} is not a number; convert the column to numbers"
             raise WrongType(reason, row=error.row, token=error.token) from None
+        if len(bad) and isinstance(block, list) and Form.LIST in forms_of(block):
+            return self.numbers(single_items(block, what), dtype, decimal, what, hint)
         if self.missing:
             listed = self.markers.listed(block, values, bad, decimal)
             values[listed] = np.nan
@@ -134,12 +152,29 @@ class Reader:
         blank, listed = self.markers.blank, self.markers.listed
         return self._cleared(lambda cells: reader.read(cells, decimal, blank, listed), block)
 
-    def _items(self, block: Block) -> tuple[Array | None, Spans]:
+    def _items(self, block: Block, as_integers: bool = False) -> tuple[Array | None, Spans]:
         """As `item_spans`, empty where they are spelled as a marker."""
+        offsets, items = self._spelled(block, as_integers)
         if not self.missing:
-            return text_items(block)
-        offsets, items = self._cleared(text_items, block)
+            return offsets, items
         return offsets, self.markers.blank(items.trimmed() if self.strip else items)
+
+    def _spelled(self, block: Block, as_integers: bool) -> tuple[Array | None, Spans]:
+        """As `item_spans`. Floats and booleans have a spelling only as integers."""
+        if not as_integers:
+            return self._cleared(text_items, block) if self.missing else text_items(block)
+        with contextlib.suppress(ParseError):
+            return text_items(block)
+        offsets, items = flattened(block, arrays=False)
+        whole, others = whole_numbers(items)
+        with faults_by_row(offsets):
+            if len(others):
+                floats = take(items, others)
+                others = np.delete(others, self.markers.listed(floats, *cell_floats(floats, FLOAT64)))
+            if len(others):
+                token = str(items[others[0]])
+                raise refusal(id_fault(token), token, others)
+            return offsets, text_items(whole)[1]
 
     def _split(self, offsets: Array | None, items: Spans) -> tuple[Array, Spans]:
         offsets, tokens = split_items(offsets, items, self.at, self.strip)
@@ -152,9 +187,8 @@ class Reader:
         try:
             return read(block)
         except ParseError:
-            if not (self.missing and isinstance(block, list)):
-                raise
-        return read(self.markers.cleared(block))
+            block = self.markers.cleared(block)
+        return read(block)
 
 
 def text_items(block: Block) -> tuple[Array | None, Spans]:

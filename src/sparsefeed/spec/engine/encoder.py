@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import by_dictionary
+from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.nesting import flattened, holds_sets
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import drop_negative
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.sparse.builder import matrix
@@ -33,11 +36,23 @@ class Survey(NamedTuple):
 
 
 class Encoder(Generic[Value]):
-    """The simplest is `Encoder(columns, compute)`. Kinds that are more than that derive from it."""
+    """The simplest is `Encoder(columns, compute)`. Kinds that are more than that derive from it.
 
-    def __init__(self, columns: list[str], compute: Callable[[Rows], Value]) -> None:
+    A reader of text files is told two things: the columns in which blanks around a cell count, and the
+    `ids`, which are read as text only because nothing else was stated.
+    """
+
+    def __init__(
+        self,
+        columns: list[str],
+        compute: Callable[[Rows], Value],
+        strips: bool = False,
+        are_ids: bool = False,
+    ) -> None:
         self.columns = columns
         self.compute = compute
+        self.unstripped = [] if strips else columns
+        self.ids = columns if are_ids else []
 
     def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Value | None:
         """The result for a whole column, if there is a quicker way than blocks."""
@@ -45,9 +60,17 @@ class Encoder(Generic[Value]):
 
     def cross_keys(self: "Encoder[Sparse]") -> list[Keys]:
         """A cross calls this once, when it is built."""
-        return [lambda rows: ids_as_keys(self.compute(rows))]
+        return [self._id_keys]
 
-    def survey(self, rows: Rows, computed: Value) -> Survey:
+    def counted_keys(self: "Encoder[Sparse]") -> list[Keys]:
+        """What counts towards a cross's limit. It must not depend on what `fit` learns."""
+        return self.cross_keys()
+
+    def _id_keys(self: "Encoder[Sparse]", rows: Rows) -> Sparse:
+        return ids_as_keys(self.compute(rows))
+
+    def survey(self, rows: Rows) -> Survey:
+        computed = self.compute(rows)
         if isinstance(computed, Sparse):
             return Survey(computed)
         present = computed[1] != 0 if isinstance(computed, tuple) else ~np.isnan(np.asarray(computed))
@@ -73,9 +96,13 @@ def column_reader(column: str, reader: Reader, work: Callable[[Block], Sparse]) 
     return lambda rows: rows.read(column, work)
 
 
-def cut(feature: "ListFeature", x: Sparse) -> Sparse:
-    """`x` with at most the feature's `max_length` entries a row."""
-    if feature.max_length is None or x.nnz <= feature.max_length:
+def cut(feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str]) -> Sparse:
+    """`x`, which comes from these columns, with at most the feature's `max_length` entries a row."""
+    if feature.max_length is None:
+        return x
+    for column in columns:
+        rows.read(column, _refuse_cut_sets, x, feature.max_length)
+    if x.nnz <= feature.max_length:
         return x
     starts, ends = x.offsets[:-1], x.offsets[1:]
     kept = np.minimum(ends - starts, feature.max_length)
@@ -87,6 +114,20 @@ def cut(feature: "ListFeature", x: Sparse) -> Sparse:
     halves[1::2] = starts + kept if feature.keep == "first" else ends - kept
     doubled = assemble(halves, x.indices, x.values, (2 * len(x), x.shape[1]))
     return doubled[::2] if feature.keep == "first" else doubled[1::2]
+
+
+def _refuse_cut_sets(block: Block, x: Sparse, max_length: int) -> None:
+    """Unknown tokens count even if they are dropped, so that `fit` refuses the same rows."""
+    if not isinstance(block, list) or not holds_sets(block):
+        return
+    bad = []
+    for row, (cell, entries) in enumerate(zip(block, np.diff(x.offsets), strict=True)):
+        items = len(flattened([cell], arrays=False)[1]) if holds_sets([cell]) else 0
+        if items > 1 and max(items, entries) > max_length:
+            bad.append(row)
+    if bad:
+        reason = "a set has no order, so " + option("max_length") + " cannot cut it; make it a sorted list"
+        raise refusal(reason, None, np.array(bad))
 
 
 def ids_as_keys(x: Sparse) -> Sparse:

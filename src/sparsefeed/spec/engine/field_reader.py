@@ -7,16 +7,13 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.forms import Form, form_of
-from sparsefeed.columns.cells.integers import Integers
+from sparsefeed.columns.cells.integers import Integers, read_ids
 from sparsefeed.columns.cells.nesting import Block, kept_offsets, ranks
 from sparsefeed.columns.cells.text import cell_spans
-from sparsefeed.columns.hashing import Delimiter
-from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT64
-from sparsefeed.spec.engine.cell_reader import PADDING, Reader, text_items
+from sparsefeed.spec.engine.cell_reader import PADDING, Delimiter, Reader
 from sparsefeed.spec.engine.markers import emptied
 
 
@@ -24,12 +21,12 @@ def reader_for(
     missing: Sequence[str],
     delimiter: Delimiter,
     strip: bool,
-    dtype: str,
+    dtype: str | None,
     if_empty: Sequence[str] | None,
     keep_padding: bool,
 ) -> Reader:
     """The plain reader, unless the options ask for more."""
-    if dtype == "text" and if_empty is None and not keep_padding:
+    if dtype != "int64" and if_empty is None and not keep_padding:
         return Reader(missing, delimiter, strip)
     return FieldReader(missing, delimiter, strip or dtype == "int64", dtype, if_empty, keep_padding)
 
@@ -45,7 +42,7 @@ class FieldReader(Reader):
         missing: Sequence[str],
         delimiter: Delimiter,
         strip: bool,
-        dtype: str,
+        dtype: str | None,
         if_empty: Sequence[str] | None,
         keep_padding: bool,
     ) -> None:
@@ -84,10 +81,10 @@ class FieldReader(Reader):
 
     def _given(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
         """All items of the lists, empty where they are listed, and the single cells that hold something."""
-        offsets, items = self._cleared(text_items, block)
+        offsets, items = self._spelled(block, as_integers)
         items = items.trimmed() if self.strip else items
         if self.missing and as_integers:
-            values, bad = read_numbers(items, INT64)
+            values, bad = read_ids(items)
             values[bad] = 0
             listed = self.markers.listed(items, values, bad)
             items = emptied(items, listed[values[listed] != PADDING])  # TensorFlow drops it, unfilled

@@ -32,6 +32,9 @@ def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Blocks of Python objects each find their own type. Where no number type holds all, they become text."""
     if len({column.type for column in columns}) == 1:
         return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    zoned = [column.type for column in columns if getattr(column.type, "tz", None)]
+    if zoned:  # within a block too, times are moved to the first one's zone
+        columns = [one.cast(zoned[0]) if one.type in zoned else one for one in columns]
     with contextlib.suppress(pa.ArrowException):
         tables = [pa.table([column], ["x"]) for column in columns]
         return pa.concat_tables(tables, promote_options="permissive")["x"]

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import value_type
-from sparsefeed.columns.cells.forms import Cell, Form, form_of
-from sparsefeed.columns.cells.nesting import Block, with_items
+from sparsefeed.columns.cells.forms import Form, form_of
+from sparsefeed.columns.cells.nesting import Block, without_items
 from sparsefeed.columns.cells.numbers import cell_floats, cell_numbers, number_spans
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
@@ -63,20 +63,24 @@ class Markers:
         if self._truths:
             found |= cells_of_type(cells, bool, np.bool_) & np.isin(values, self._truths)
         if len(bad):
-            found[bad] = self._listed_words(_take(cells, bad), values.dtype, decimal)
+            found[bad] = self._listed_words(_take(cells, bad), decimal)
         return np.flatnonzero(found)
 
-    def cleared(self, cells: list[Cell]) -> list[Cell]:
+    def cleared(self, block: Block) -> Block:
         """Without the listed floats and booleans, which have no spelling to be found by."""
 
-        def clear(item: Cell) -> Cell:
-            is_number = form_of(item) in (Form.FLOAT, Form.BOOLEAN)
-            return None if is_number and len(self.listed([item], *cell_floats([item], FLOAT64))) else item
+        def find(items: Block) -> Array:
+            if not isinstance(items, list):
+                return self.listed(items, *cell_floats(items, FLOAT64))
+            places = np.flatnonzero([form_of(item) in (Form.FLOAT, Form.BOOLEAN) for item in items])
+            numbers = take(items, places)
+            return places[self.listed(numbers, *cell_floats(numbers, FLOAT64))]
 
-        return [with_items(cell, clear) for cell in cells]
+        is_scanned = isinstance(block, list) or _has_no_spelling(value_type(block.type))
+        return without_items(block, find) if is_scanned else block
 
-    def _listed_words(self, cells: Block, dtype: np.dtype, decimal: str) -> Array:
-        """For cells that hold no number of this type."""
+    def _listed_words(self, cells: Block, decimal: str) -> Array:
+        """For cells that hold no number of the type that was asked for."""
         texts = number_spans(cells).trimmed()
         found = self._trimmed_tokens.positions(texts) >= 0
         if found.all():
@@ -85,7 +89,7 @@ class Markers:
         values, bad = cell_floats(texts.to_arrow(), FLOAT64, decimal)
         values[bad] = truths[bad]
         is_number = texts.starts < texts.ends
-        is_number[bad] = (truths[bad] >= 0) & (dtype.kind == "f")
+        is_number[bad] = truths[bad] >= 0
         return found | np.isin(truths, self._truths) | (is_number & self.among(values, FLOAT64, decimal))
 
     def among(self, values: Array, dtype: np.dtype, decimal: str = ".") -> Array:
@@ -96,6 +100,10 @@ class Markers:
         numbers = self._numbers[dtype, decimal]
         found = np.isin(values, numbers)
         return found | (values != values) if (numbers != numbers).any() else found
+
+
+def _has_no_spelling(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)
 
 
 def emptied(spans: Spans, places: Array) -> Spans:

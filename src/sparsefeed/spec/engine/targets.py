@@ -7,6 +7,7 @@ from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.forms import Form, form_of, type_forms
 from sparsefeed.columns.cells.integers import stored_integers
+from sparsefeed.columns.cells.nesting import single_items
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_numbers
@@ -24,7 +25,11 @@ _HINTS = {"label": ", or list the texts in " + option("label_values"), "weight":
 
 def required_numbers(block: Block, what: str, decimal: str) -> Array:
     values = _READER.numbers(block, FLOAT64, decimal, what, _HINTS[what])
-    _refuse_missing(values != values, what)
+    if not np.isfinite(values).all():
+        _refuse_missing(values != values, what)
+        bad = np.flatnonzero(np.isinf(values))
+        remedy = "correct it, or pass " + option("on_error", "skip")
+        raise refusal(f"the {what} is not finite; " + remedy, str(values[bad[0]]), bad)
     return values
 
 
@@ -56,16 +61,13 @@ def group_ids(block: Block) -> Array:
 
 
 def _required_texts(block: Block, what: str) -> Spans:
+    block = single_items(block, what)
     if isinstance(block, pa.BooleanArray):
         block = block.to_pylist()
     if isinstance(block, list) and Form.BOOLEAN in type_forms(block):
         block = [str(cell).lower() if form_of(cell) is Form.BOOLEAN else cell for cell in block]
     offsets, texts = _READER.tokens(block)
-    counts = np.diff(offsets)
-    several = np.flatnonzero(counts > 1)
-    if len(several):
-        raise refusal(f"the cell is a list, but a row has one {what}", None, several)
-    _refuse_missing(counts == 0, what)
+    _refuse_missing(offsets[1:] == offsets[:-1], what)
     return texts
 
 

@@ -12,23 +12,25 @@ from sparsefeed.columns.cells.faults import faults_by_row, refusal
 from sparsefeed.columns.cells.nesting import cell_items
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.kernels.tensors.feature_ids import bucketize
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.cell_reader import Reader, is_float32
+from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, without_negative
-from sparsefeed.spec.engine.markers import cells_of_type
-from sparsefeed.spec.engine.rows import take
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.outputs import Ids
+
+_COARSE = 2**24  # from here on, several integers are one float32
+_PAST_FLOAT32 = 2.0**128  # where infinity stands when a number is rounded
 
 
 @dataclass(frozen=True, repr=False)
 class Bucketized(Feature):
     """The number of `boundaries` that a value reaches. A missing value is `fill_missing`, or gives no id.
 
-    Values are compared in float64, but in float32 for a float32 column or with `dtype="float32"`, as in
-    TensorFlow. A cell may be a list of up to `length` numbers, each with buckets of its own.
+    As in TensorFlow, values are compared in float32, except with a boundary for which that is too coarse.
+    `dtype` states one type for all. A cell may be a list of up to `length` numbers, each with its own ids.
 
     >>> sf.Spec({"age": sf.Bucketized([18, 30])}).transform({"age": [17, 18, 64]})["age"].indices.tolist()
     [0, 1, 2]
@@ -68,18 +70,32 @@ def _check_float_type(name: str, dtype: DTypeLike) -> str | None:
     return check_choice(name, spelled, (None, "float32", "float64"))
 
 
+def _thresholds(boundaries: Sequence[float], dtype: DTypeLike | None) -> Array:
+    """The least float64 that reaches each boundary, so that one search serves both types of comparison."""
+    exact = np.array(boundaries)
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(FLOAT32)
+        neighbours = np.array([np.nextafter(rounded, np.float32(-np.inf)), rounded], FLOAT64)
+        ties = neighbours.clip(-_PAST_FLOAT32, _PAST_FLOAT32).mean(axis=0)
+        least = np.where(ties.astype(FLOAT32) == rounded, ties, np.nextafter(ties, np.inf))
+    least[rounded == -np.inf] = -np.inf
+    if dtype is not None:
+        return least if dtype == "float32" else exact
+    merges = rounded[1:] == rounded[:-1]
+    is_large = np.isfinite(exact) & (abs(exact) >= _COARSE)
+    return np.where(is_large | np.append(merges, False) | np.append(False, merges), exact, least)
+
+
 class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: Bucketized) -> None:
         column = feature.source_column
-        super().__init__([column], lambda rows: rows.read(column, self._ids, rows.decimal))
+        super().__init__([column], lambda rows: rows.read(column, self._ids, rows.decimal), strips=True)
         self.feature = feature
         self.reader = Reader(feature.missing)
         self.buckets = len(feature.boundaries) + 1
         # The search takes a power of two, and no number reaches NaN.
-        self.exact = np.full(1 << len(feature.boundaries).bit_length(), np.nan)
-        self.exact[: len(feature.boundaries)] = feature.boundaries
-        with np.errstate(over="ignore"):
-            self.rounded = self.exact.astype(FLOAT32).astype(FLOAT64)
+        self.thresholds = np.full(1 << len(feature.boundaries).bit_length(), np.nan)
+        self.thresholds[: len(feature.boundaries)] = _thresholds(feature.boundaries, feature.dtype)
 
     def _ids(self, block: Block, decimal: str) -> Sparse:
         offsets, items = cell_items(block)
@@ -88,8 +104,8 @@ class _Encoder(Encoder[Sparse]):
         lengths = np.diff(offsets)
         long = (lengths > self.feature.length).nonzero()[0]
         if len(long):
-            reason = f"the cell has {lengths[long[0]]} numbers; raise length from {self.feature.length}"
-            raise refusal(reason, None, long)
+            remedy = "raise " + option("length") + f" from {self.feature.length}"
+            raise refusal(f"the cell has {lengths[long[0]]} numbers; " + remedy, None, long)
         with faults_by_row(offsets):
             ids = self._buckets(items, decimal)
         return self._rows(offsets, ids)
@@ -98,8 +114,7 @@ class _Encoder(Encoder[Sparse]):
         """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""
         length = self.feature.length
         if self.feature.fill_missing is not None:
-            dtype = FLOAT32 if self.feature.dtype == "float32" else FLOAT64
-            filler = self._search(np.array([self.feature.fill_missing], dtype))
+            filler = self._search(np.array([self.feature.fill_missing]))
             lengths = np.ones(len(ids), INT32) if offsets is None else np.diff(offsets)
             grid = np.full((len(lengths), length), -1, INT32)
             grid[np.arange(length) < lengths[:, None]] = ids
@@ -111,21 +126,9 @@ class _Encoder(Encoder[Sparse]):
         return without_negative(offsets, ids, length * self.buckets)
 
     def _buckets(self, block: Block, decimal: str) -> Array:
-        def compared(cells: Block, in_float32: bool) -> Array:
-            return self._search(self.reader.numbers(cells, FLOAT32 if in_float32 else FLOAT64, decimal))
-
-        if self.feature.dtype is not None:
-            return compared(block, self.feature.dtype == "float32")
-        if not isinstance(block, list):
-            return compared(block, is_float32(block))
-        ids = compared(block, False)
-        narrow = np.flatnonzero(cells_of_type(block, np.float32))  # each as in a column of its type
-        if len(narrow):
-            ids[narrow] = compared(take(block, narrow), True)
-        return ids
+        return self._search(self.reader.numbers(block, FLOAT64, decimal))
 
     def _search(self, values: Array) -> Array:
         ids = empty(len(values), INT32)
-        boundaries = self.rounded if values.dtype == FLOAT32 else self.exact
-        bucketize(values.astype(FLOAT64, copy=False), boundaries, ids)
+        bucketize(values, self.thresholds, ids)
         return ids

@@ -15,6 +15,7 @@ from sparsefeed.arguments import (
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, check_hash_key
 from sparsefeed.errors import INT64_MAX, ParseError
+from sparsefeed.remedies import option
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.encoder import (
     Encoder,
@@ -26,7 +27,7 @@ from sparsefeed.spec.engine.encoder import (
 )
 from sparsefeed.spec.engine.field_reader import reader_for
 from sparsefeed.spec.engine.rows import Rows, WrongType
-from sparsefeed.spec.kinds.feature import Feature, ListFeature, Resolve, check_if_empty
+from sparsefeed.spec.kinds.feature import TOKEN_TYPES, Feature, ListFeature, Resolve, check_if_empty
 from sparsefeed.spec.outputs import Ids
 
 
@@ -45,18 +46,19 @@ class Column:
     __module__ = "sparsefeed"
 
     name: str
-    dtype: str = "text"
+    dtype: str | None = None
     keep_missing: bool = False
     if_empty: Sequence[str] | None = None
     keep_padding: bool = False
 
     def __post_init__(self) -> None:
         check_text("name", self.name)
-        check_choice("dtype", self.dtype, ("text", "int64"))
+        check_choice("dtype", self.dtype, (None, *TOKEN_TYPES))
+        vars(self)["keep_missing"] = check_flag("keep_missing", self.keep_missing)
         vars(self)["keep_padding"] = check_flag("keep_padding", self.keep_padding)
         if self.if_empty is not None:
             vars(self)["if_empty"] = check_if_empty("if_empty", self.if_empty)
-        if check_flag("keep_missing", self.keep_missing) and (self.if_empty or self.keep_padding):
+        if self.keep_missing and (self.if_empty or self.keep_padding):
             raise ValueError("keep_missing says what empty cells and items are; leave out the other options")
 
 
@@ -96,7 +98,7 @@ class Crossed(ListFeature):
 
     @property
     def output(self) -> Ids:
-        return Ids(self.num_buckets, self.max_length, is_cross=True)
+        return Ids(self.num_buckets, self.max_length, self.keep, is_cross=True)
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         for one in self.inputs:
@@ -107,6 +109,10 @@ class Crossed(ListFeature):
                 what = type(feature).__name__
                 raise ValueError(f"a {what} has no ids to cross; cross a Bucketized or Hashed instead")
         return self
+
+    def inner(self, resolve: Resolve) -> list[Feature]:
+        own = [_bound_input(one, resolve) for one in self.inputs if isinstance(one, Feature)]
+        return own + [deeper for one in own for deeper in one.inner(resolve)]
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         inputs = []
@@ -137,37 +143,44 @@ class _Encoder(Encoder[Sparse]):
         self.feature = feature
         self.hash_key = check_hash_key(feature.hash_key)
         self.keys = [keys for one in inputs for keys in one.cross_keys()]
+        self.counted = [keys for one in inputs for keys in one.counted_keys()]
+        self.unstripped = [column for one in inputs for column in one.unstripped]
+        self.ids = [column for one in inputs for column in one.ids]
 
     def cross_keys(self) -> list[Keys]:
         return self.keys
 
-    def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        return Survey(self._ids(INT64_MAX, rows), computed.indices)
+    def counted_keys(self) -> list[Keys]:
+        return self.counted
+
+    def survey(self, rows: Rows) -> Survey:
+        return Survey(self._ids(INT64_MAX, rows), self.compute(rows).indices)
 
     def _ids(self, width: int, rows: Rows) -> Sparse:
         product = Product.of([keys(rows) for keys in self.keys])
+        counted = product if self.counted == self.keys else Product.of([keys(rows) for keys in self.counted])
         limit = self.feature.max_row_entries
-        if product.largest > limit:
-            bad = (product.sizes > limit).nonzero()[0]
-            reason = (
-                f"the cross of {', '.join(map(repr, self.columns))} has {product.describe(bad[0])}, over "
-                f"the limit of {limit:,}; give inputs a max_length, or raise max_row_entries"
-            )
+        if counted.largest > limit:
+            bad = (counted.sizes > limit).nonzero()[0]
+            reason = f"the cross of {', '.join(map(repr, self.columns))} has {counted.describe(bad[0])}, "
+            reason += f"over the limit of {limit:,}; give inputs a " + option("max_length")
+            reason += ", or raise " + option("max_row_entries")
             raise refusal(reason, None, bad)
         try:
-            product.check(MAX_ENTRIES, "give the crossed features a max_length")
+            product.check(MAX_ENTRIES, "give the crossed features a " + option("max_length"))
         except ParseError as error:
             raise WrongType(error.reason, row=error.row) from None
-        return cut(self.feature, product.ids(self.hash_key, width, 1))
+        return cut(self.feature, product.ids(self.hash_key, width, 1), rows, self.columns)
 
 
 def _column_encoder(column: Column, missing: Sequence[str]) -> Encoder[Sparse]:
     """Its ids are the keys of the cells."""
-    reader = reader_for(missing, None, column.dtype == "int64", "text", column.if_empty, column.keep_padding)
-    if column.keep_missing:
-        return Encoder(
-            [column.name], lambda rows: rows.read(column.name, reader.keys_with_missing, column.dtype)
-        )
-    return Encoder(
-        [column.name], column_reader(column.name, reader, lambda block: reader.keys(block, column.dtype))
-    )
+    dtype = column.dtype or "text"
+    reader = reader_for(missing, None, dtype == "int64", "text", column.if_empty, column.keep_padding)
+
+    def with_missing(rows: Rows) -> Sparse:
+        return rows.read(column.name, reader.keys_with_missing, dtype)
+
+    present = column_reader(column.name, reader, lambda block: reader.keys(block, dtype))
+    compute = with_missing if column.keep_missing else present
+    return Encoder([column.name], compute, reader.strip, column.dtype is None)

@@ -11,12 +11,13 @@ from sparsefeed.arguments import (
     check_delimiter,
     check_flag,
     check_integer,
+    check_list,
     check_text,
 )
-from sparsefeed.columns.hashing import Delimiter
+from sparsefeed.columns.cells.forms import is_missing
 from sparsefeed.errors import BadType, suggestion
-from sparsefeed.remedies import call
-from sparsefeed.spec.engine.cell_reader import Reader
+from sparsefeed.remedies import call, option
+from sparsefeed.spec.engine.cell_reader import Delimiter, Reader
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.field_reader import reader_for
 from sparsefeed.spec.learn.learner import Learner
@@ -25,6 +26,7 @@ from sparsefeed.spec.outputs import AnyOutput
 Resolve = Callable[[str], "Feature"]  # gives a spec's other features by name
 
 KINDS: dict[str, type["Feature"]] = {}
+TOKEN_TYPES = ("text", "int64")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -61,6 +63,15 @@ class Feature:
     def bind(self, name: str, resolve: Resolve) -> Self:
         """A spec's own copy of this feature."""
         return dataclasses.replace(self, column=name if self.column is None else self.column)
+
+    def inner(self, resolve: Resolve) -> list["Feature"]:
+        """The features without a name that this one is made of, at any depth."""
+        return []
+
+    def as_found(self) -> Self:
+        """Without the options that fill or cut rows, for a report of what the table holds."""
+        changing = {"fill_missing", "if_empty", "max_length"}.intersection(self.options(False))
+        return self.replace(dict.fromkeys(changing))
 
     @property
     def source_column(self) -> str:
@@ -163,13 +174,16 @@ class IdFeature(ListFeature):
         vars(self)["delimiter"] = check_delimiter(delimiter)
         self._reader(delimiter, strip=False)  # which refuses what it cannot split at
 
-    def _reader(self, delimiter: Delimiter, strip: bool, dtype: str = "text") -> Reader:
+    def _reader(self, delimiter: Delimiter, strip: bool, dtype: str | None = None) -> Reader:
         return reader_for(self.missing, delimiter, strip, dtype, self.if_empty, self.keep_padding)
 
 
 def check_if_empty(name: str, items: object) -> tuple[str, ...]:
     """One value stands for a list of it."""
-    return as_texts(name, [items] if isinstance(items, str) or not isinstance(items, Iterable) else items)
+    listed = check_list(name, [items] if isinstance(items, str) or not isinstance(items, Iterable) else items)
+    if any(map(is_missing, listed)):
+        raise ValueError(option(name) + f" must be a token, got {items!r}; leave it out to give no id")
+    return as_texts(name, listed)
 
 
 def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:
@@ -197,4 +211,4 @@ def bind_all(features: Mapping[str, Feature]) -> dict[str, Feature]:
     try:
         return {name: resolve(name) for name in features}
     except ValueError as error:
-        raise ValueError(f"feature {path[-1]!r}: {error}") from None
+        raise ValueError(f"feature {path[-1]!r}: " + error.args[0]) from None

@@ -15,7 +15,7 @@ from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.cell_reader import Reader, text_items
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, Keys, Survey, column_reader, cut
 from sparsefeed.spec.engine.rows import Rows, shared
-from sparsefeed.spec.kinds.feature import IdFeature
+from sparsefeed.spec.kinds.feature import TOKEN_TYPES, IdFeature
 from sparsefeed.spec.outputs import Ids
 
 
@@ -23,7 +23,7 @@ from sparsefeed.spec.outputs import Ids
 class Hashed(IdFeature):
     """Text or integers to the ids of `hash_tokens`. Cells are split only if there is a `delimiter`.
 
-    With `dtype="int64"`, tokens are read as integers, so `007` gets the id of `7`.
+    With `dtype="int64"`, tokens are read as integers, so `007` gets the id of `7`, and so does `7.0`.
 
     >>> spec = sf.Spec({"tags": sf.Hashed(1000, delimiter="|")})
     >>> spec.transform([{"tags": "drama|comedy"}])["tags"].nnz
@@ -36,19 +36,19 @@ class Hashed(IdFeature):
     delimiter: str | Sequence[str] | None = None
     strip: bool = False
     salt: tuple[int, int] | None = None
-    dtype: str = "text"
+    dtype: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("num_buckets", check_integer)
         self._check("strip", check_flag)
         self._check("salt", lambda _, salt: check_salt(salt))
-        self._check("dtype", check_choice, ("text", "int64"))
+        self._check_if_given("dtype", check_choice, TOKEN_TYPES)
         self._check_delimiter(self.delimiter)
 
     @property
     def output(self) -> Ids:
-        return Ids(self.num_buckets, self.max_length)
+        return Ids(self.num_buckets, self.max_length, self.keep)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self, self._reader(self.delimiter, self.strip, self.dtype))
@@ -56,7 +56,7 @@ class Hashed(IdFeature):
 
 class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: Hashed, reader: Reader) -> None:
-        super().__init__([feature.source_column], self._ids)
+        super().__init__([feature.source_column], self._ids, reader.strip, feature.dtype is None)
         self.feature = feature
         self.reader = reader
         self.is_plain = reader.is_plain and feature.salt is None
@@ -72,19 +72,19 @@ class _Encoder(Encoder[Sparse]):
         self.is_crossed = True
         return [self._keys]
 
-    def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        return Survey(self._keys(rows), computed.indices)
+    def survey(self, rows: Rows) -> Survey:
+        return Survey(self._keys(rows), self._ids(rows).indices)
 
     def _ids(self, rows: Rows) -> Sparse:
         if not self.is_crossed or self.feature.salt is not None:
-            return cut(self.feature, self.read_ids(rows))
+            return cut(self.feature, self.read_ids(rows), rows, self.columns)
         keys = self._keys(rows)  # the cross needs the same fingerprints
         width = self.feature.num_buckets
         return matrix(keys.offsets, buckets(keys.indices.view(UINT64), width), None, width)
 
     @shared
     def _keys(self, rows: Rows) -> Sparse:
-        return cut(self.feature, self.read_keys(rows))
+        return cut(self.feature, self.read_keys(rows), rows, self.columns)
 
     def _hash(self, block: Block) -> Sparse:
         width = self.feature.num_buckets

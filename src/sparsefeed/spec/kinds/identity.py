@@ -1,6 +1,5 @@
 """Integers that are ids already."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,11 +8,14 @@ import numpy as np
 from sparsefeed.arguments import check_integer
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.text import Block
+from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import limit_ids
+from sparsefeed.remedies import option
 from sparsefeed.runtime.memory import empty, index_dtype, readonly
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.cell_reader import Reader
-from sparsefeed.spec.engine.encoder import Encoder, Encoders, column_reader, cut, without_negative
+from sparsefeed.spec.engine.cell_reader import PADDING, Reader
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey, column_reader, cut, without_negative
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.feature import IdFeature
 from sparsefeed.spec.outputs import Ids
 
@@ -42,21 +44,36 @@ class Identity(IdFeature):
 
     @property
     def output(self) -> Ids:
-        return Ids(self.num_buckets, self.max_length)
+        return Ids(self.num_buckets, self.max_length, self.keep)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        reader = self._reader(self.delimiter, strip=True)
-        read = column_reader(self.source_column, reader, functools.partial(self._ids, reader))
-        return Encoder([self.source_column], lambda rows: cut(self, read(rows)))
+        return _Encoder(self, self._reader(self.delimiter, strip=True))
 
-    def _ids(self, reader: Reader, block: Block) -> Sparse:
-        offsets, numbers = reader.integers(block)
-        width = self.num_buckets
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Identity, reader: Reader) -> None:
+        read = column_reader(feature.source_column, reader, self._ids)
+        columns = [feature.source_column]
+        super().__init__(columns, lambda rows: cut(feature, read(rows), rows, columns), strips=True)
+        self.feature = feature
+        self.reader = reader
+
+    def survey(self, rows: Rows) -> Survey:
+        found = rows.read(self.columns[0], self.reader.integers)
+        if not self.feature.keep_padding:
+            found = found.where(found.values != PADDING)
+        return Survey(as_keys(*found.with_offsets()))
+
+    def _ids(self, block: Block) -> Sparse:
+        offsets, numbers = self.reader.integers(block)
+        width = self.feature.num_buckets
+        default = self.feature.default_value
         ids = empty(len(numbers), index_dtype(width))
-        given = np.where(numbers == -1, width, numbers) if self.keep_padding else numbers
-        any_outside = limit_ids(readonly(given), width, self.default_value or 0, ids)
-        if any_outside and self.default_value is None:
+        given = np.where(numbers == PADDING, width, numbers) if self.feature.keep_padding else numbers
+        any_outside = limit_ids(readonly(given), width, default or 0, ids)
+        if any_outside and default is None:
             bad = (ids != numbers).nonzero()[0]
-            reason = f"the id is not from 0 to {width - 1}; raise num_buckets, or give a default_value"
+            remedy = "raise " + option("num_buckets") + ", or give a " + option("default_value")
+            reason = f"the id is not from 0 to {width - 1}; " + remedy
             raise refusal(reason, str(numbers[bad[0]]), bad, offsets)
         return without_negative(offsets, ids, width)

@@ -41,7 +41,7 @@ class KeyValue(ListFeature):
 
     @property
     def output(self) -> WeightedIds:
-        return WeightedIds(self.num_features, self.max_length)
+        return WeightedIds(self.num_features, self.max_length, self.keep)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self, self.num_features)
@@ -53,17 +53,19 @@ class KeyValue(ListFeature):
 
 class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: KeyValue, width: int) -> None:
-        super().__init__([feature.source_column], self._entries)
+        super().__init__([feature.source_column], self._entries, strips=True)
         self.feature = feature
         self.pairs = feature.pairs(width)
         self.delimiters = feature.pair_delimiter + feature.key_value_delimiter
         self.reader = Reader(feature.missing, strip=True)
 
-    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+    def survey(self, rows: Rows) -> Survey:
+        computed = self.compute(rows)
         if self.feature.keys == "index":
             return Survey(computed)
         return Survey(_Encoder(self.feature, INT64_MAX).compute(rows), computed.indices)
 
     def _entries(self, rows: Rows) -> Sparse:
         decimal = "." if rows.decimal in self.delimiters else rows.decimal
-        return cut(self.feature, rows.read(self.columns[0], self.reader.pairs, self.pairs, decimal))
+        entries = rows.read(self.columns[0], self.reader.pairs, self.pairs, decimal)
+        return cut(self.feature, entries, rows, self.columns)

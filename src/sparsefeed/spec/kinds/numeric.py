@@ -8,7 +8,7 @@ from sparsefeed.arguments import check_choice, check_number
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64
 from sparsefeed.spec.engine.cell_reader import Reader
-from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey
+from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.outputs import Numbers
@@ -44,20 +44,14 @@ class Numeric(Feature):
 
 class _Encoder(Encoder[Array]):
     def __init__(self, feature: Numeric) -> None:
-        super().__init__([feature.source_column], self._numbers)
+        super().__init__([feature.source_column], self._numbers, strips=True)
         self.feature = feature
         self.reader = Reader(feature.missing)
 
-    def survey(self, rows: Rows, computed: Array) -> Survey:
-        return super().survey(rows, self._read(rows))
-
     def _numbers(self, rows: Rows) -> Array:
-        values = self._read(rows)
+        values = rows.read(self.columns[0], self.reader.numbers, FLOAT32, rows.decimal)
         if self.feature.fill_missing is not None:
             np.putmask(values, values != values, self.feature.fill_missing)
         if self.feature.transform:  # in float32, the last bit would depend on the processor
             return np.log1p(np.maximum(values, 0), dtype=FLOAT64).astype(FLOAT32)
         return values
-
-    def _read(self, rows: Rows) -> Array:
-        return rows.read(self.columns[0], self.reader.numbers, FLOAT32, rows.decimal)

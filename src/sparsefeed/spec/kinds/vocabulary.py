@@ -1,8 +1,9 @@
 """Tokens to their positions in a list."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels.hashing.token_table import MAX_TOKENS
+from sparsefeed.remedies import option
 from sparsefeed.runtime.memory import INT32, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
@@ -27,19 +29,46 @@ from sparsefeed.spec.engine.encoder import (
     without_negative,
 )
 from sparsefeed.spec.engine.rows import Rows, shared
-from sparsefeed.spec.kinds.feature import IdFeature, Resolve
+from sparsefeed.spec.kinds.feature import TOKEN_TYPES, IdFeature, Resolve
 from sparsefeed.spec.learn.counting import TokenCounts
 from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.tokens import Tokens
+
+
+class _Lookup(NamedTuple):
+    """How tokens are read and looked up: the options that a feature may take from its owner."""
+
+    buckets: int
+    default: int | None
+    strip: bool
+    dtype: str | None
+
+    @classmethod
+    def of(cls, feature: "Vocabulary", owner: "Vocabulary | None" = None) -> Self:
+        own = feature.num_oov_buckets, feature.strip, feature.dtype
+        if owner is None or None not in own:  # as in the first saved specs, which state all but a `None`
+            owner = feature
+        buckets = _first_stated(feature.num_oov_buckets, owner.num_oov_buckets)
+        default = _first_stated(feature.default_value, None if buckets else owner.default_value)
+        if default is not None and buckets != 0:
+            remedy = "add " + option("num_oov_buckets", 0)
+            raise ValueError(option("default_value") + " takes the place of OOV buckets; " + remedy)
+        strip = bool(_first_stated(feature.strip, owner.strip))
+        return cls(1 if buckets is None else buckets, default, strip, feature.dtype or owner.dtype)
+
+
+def _first_stated(own: int | None, otherwise: int | None) -> int | None:
+    return otherwise if own is None else own
 
 
 @dataclass(frozen=True, repr=False)
 class Vocabulary(IdFeature):
     """The position of each token in `tokens`, which `Spec.fit` learns if they are not given.
 
-    Unknown tokens are hashed into `num_oov_buckets` further ids. With none, they get `default_value` or
-    are dropped. `shared_with` names a feature with which this one learns and uses one vocabulary. With
-    `dtype="int64"`, cells are read as integers, so `007` is the token `7`.
+    Unknown tokens are hashed into `num_oov_buckets` further ids, by default one. With none, they get
+    `default_value` or are dropped. With `dtype="int64"`, cells are read as integers, so `007` is the token
+    `7`. `shared_with` names a feature with which this one learns and uses one vocabulary, and from which it
+    takes what it does not state of those three options and `strip`.
 
     >>> spec = sf.Spec({"city": sf.Vocabulary()}).fit({"city": ["oslo", "lima", "oslo"]})
     >>> spec.features["city"].tokens, spec.transform({"city": ["lima", "rome"]})["city"].indices.tolist()
@@ -51,12 +80,12 @@ class Vocabulary(IdFeature):
     tokens: Sequence[str | bytes | int] | None = None
     min_count: int = 1
     max_size: int | None = None
-    num_oov_buckets: int = 1
+    num_oov_buckets: int | None = None
     default_value: int | None = None
     delimiter: str | Sequence[str] | None = None
-    strip: bool = False
+    strip: bool | None = None
     shared_with: str | None = None
-    dtype: str = "text"
+    dtype: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,26 +93,34 @@ class Vocabulary(IdFeature):
         self._check_if_given("tokens", Tokens.of)
         self._check("min_count", check_integer)
         self._check_if_given("max_size", check_integer)
-        self._check("num_oov_buckets", check_integer, 0, INT64_MAX - MAX_TOKENS)
+        self._check_if_given("num_oov_buckets", check_integer, 0, INT64_MAX - MAX_TOKENS)
         self._check_if_given("default_value", check_integer, -1, INT64_MAX - 1)
-        self._check("strip", check_flag)
+        self._check_if_given("strip", check_flag)
         self._check_if_given("shared_with", check_text)
-        self._check("dtype", check_choice, ("text", "int64"))
+        self._check_if_given("dtype", check_choice, TOKEN_TYPES)
         self._check_delimiter(self.delimiter)
         if is_given and not self.tokens:
             raise ValueError("tokens is empty; leave it out to learn the tokens with fit")
-        if self.default_value is not None and self.num_oov_buckets:
-            raise ValueError("default_value takes the place of OOV buckets; add num_oov_buckets=0")
+        if self.owner is None or self.num_oov_buckets:
+            _Lookup.of(self)  # which refuses options that clash
         if self.owner is not None and (self.min_count > 1 or self.max_size is not None):
             raise ValueError(f"min_count and max_size belong on {self.owner!r}, which shared_with names")
 
+    @functools.cached_property
+    def _lookup(self) -> _Lookup:
+        """`bind` gives a sharer its own, which no copy keeps: the options stay as they were stated."""
+        return _Lookup.of(self)
+
     @property
     def output(self) -> Ids:
-        width = max(len(self.tokens or ()) + self.num_oov_buckets, 1 + (self.default_value or 0))
-        return Ids(width, self.max_length)
+        width = max(len(self.tokens or ()) + self._lookup.buckets, 1 + (self._lookup.default or 0))
+        return Ids(width, self.max_length, self.keep)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        return _Encoder(self, self._reader(self.delimiter, self.strip, self.dtype))
+        return _Encoder(self, self._lookup, self._token_reader())
+
+    def _token_reader(self) -> Reader:
+        return self._reader(self.delimiter, self._lookup.strip, self._lookup.dtype)
 
     def names(self) -> Tokens:
         return Tokens.of("tokens", self.tokens)
@@ -98,7 +135,9 @@ class Vocabulary(IdFeature):
             raise ValueError(f"{reason}, got {owner!r}")
         if self.tokens is not None and self.tokens != owner.tokens:
             raise ValueError(f"tokens belong on {self.owner!r}, which shared_with names")
-        return bound.replace(owner.learned())
+        bound = bound.replace(owner.learned())
+        vars(bound)["_lookup"] = _Lookup.of(self, owner)
+        return bound
 
     @property
     def learns(self) -> tuple[str, ...]:
@@ -109,15 +148,14 @@ class Vocabulary(IdFeature):
         return self.shared_with
 
     def learner(self) -> TokenCounts:
-        reader = self._reader(self.delimiter, self.strip, self.dtype)
-        return TokenCounts(self.source_column, reader, self.min_count, self.max_size)
+        return TokenCounts(self.source_column, self._token_reader(), self.min_count, self.max_size)
 
     def summary(self) -> str:
         size = len(self.tokens or ())
         return "1 token" if size == 1 else f"{size:,} tokens"
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"tokens": self.tokens.array if isinstance(self.tokens, Tokens) else None}
+        return self.options() | {"tokens": self.tokens.array if isinstance(self.tokens, Tokens) else None}
 
     def __setstate__(self, options: dict[str, object]) -> None:
         tokens = options["tokens"]
@@ -125,40 +163,45 @@ class Vocabulary(IdFeature):
 
 
 class _Encoder(Encoder[Sparse]):
-    def __init__(self, feature: Vocabulary, reader: Reader) -> None:
-        super().__init__([feature.source_column], self._ids)
+    def __init__(self, feature: Vocabulary, lookup: _Lookup, reader: Reader) -> None:
+        super().__init__([feature.source_column], self._ids, reader.strip, lookup.dtype is None)
         self.feature = feature
         self.reader = reader
         self.width = feature.output.width
         self.table = Tokens.of("tokens", feature.tokens).table
         self.read = column_reader(feature.source_column, reader, self._look_up)
+        self.buckets = lookup.buckets
+        self.drops = not lookup.buckets and lookup.default is None
+        default = -1 if lookup.default is None else lookup.default
+        self.unknown = self.table.size if lookup.buckets else default
 
     def cross_keys(self) -> list[Keys]:
-        return [lambda rows: ids_as_keys(cut(self.feature, self._with_defaults(rows)))]
+        """TensorFlow's crosses see a default of -1."""
+        return super().cross_keys() if self.drops else self.counted_keys()
 
-    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+    def counted_keys(self) -> list[Keys]:
+        return [self._keys_with_unknown]
+
+    def survey(self, rows: Rows) -> Survey:
         offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens)
         unknown = np.count_nonzero(self.table.find(tokens, hashes, INT32) < 0)
         return Survey(as_keys(offsets, hashes), unknown=int(unknown))
 
     def _ids(self, rows: Rows) -> Sparse:
-        x = self._with_defaults(rows)
-        if self.feature.default_value == -1:
+        x = self._with_unknown(rows)
+        if self.unknown == -1:
             x = without_negative(x.offsets, x.indices.copy(), self.width)
-        return cut(self.feature, x)
+        return cut(self.feature, x, rows, self.columns)
+
+    def _keys_with_unknown(self, rows: Rows) -> Sparse:
+        return ids_as_keys(cut(self.feature, self._with_unknown(rows), rows, self.columns))
 
     @shared
-    def _with_defaults(self, rows: Rows) -> Sparse:
-        """A default of -1 is still there, since TensorFlow's crosses see it."""
+    def _with_unknown(self, rows: Rows) -> Sparse:
+        """The tokens that give no entry are still there, as -1."""
         return self.read(rows)
 
     def _look_up(self, block: Block) -> Sparse:
         offsets, tokens, hashes = self.reader.hashed_tokens(block)
-        spread = self.feature.num_oov_buckets
-        unknown = self.table.size if spread else self.feature.default_value
-        ids = self.table.find(
-            tokens, hashes, index_dtype(self.width), -1 if unknown is None else unknown, spread
-        )
-        if unknown is None:
-            return without_negative(offsets, ids, self.width)
+        ids = self.table.find(tokens, hashes, index_dtype(self.width), self.unknown, self.buckets)
         return matrix(offsets, ids, None, self.width)
