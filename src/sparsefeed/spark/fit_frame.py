@@ -14,9 +14,10 @@ from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments,
 from sparsefeed.spec.learn.fitting import Fitting
 from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.spec import Spec
+from sparsefeed.tables.any_table import read_table
 
 _TALLIES = "learner int, key binary, count long"
-_REPORT = -1  # as a learner's number: the key is a partition's report of skipped rows
+_REPORT = -1  # as a learner's number: the key is a partition's report of its rows
 _BATCH_TALLIES = 1 << 16
 
 
@@ -32,9 +33,9 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
     check_arguments(spec, frame, on_error)
     fitting = Fitting(spec, on_error)
     columns = Columns(frame, fitting.columns)
-    fitting.read(columns.no_rows(), threads=1, progress=False)
+    fitting.read_blocks(read_table(columns.no_rows(), None), threads=1)
     learners = list(fitting.learners.values())
-    if not learners:
+    if not fitting.reads_all_rows:
         return fitting.finish()
 
     def tally(spec: Spec, batches: Batches) -> Batches:
@@ -43,14 +44,15 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
         for number, learner in enumerate(own.learners.values()):
             for tallies in learner.tallies().to_batches(_BATCH_TALLIES):
                 yield _as_rows(number, tallies["key"], tallies["count"])
-        if on_error == "skip":
-            yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
+        yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
 
     kept = _selected(columns.map(tally, spec, _TALLIES), learners).toArrow()
     numbers = kept["learner"].to_numpy()
     for number, learner in enumerate(learners):
         learner.merge(kept.filter(numbers == number))
-    fitting.skipped = total(unpacked(kept["key"].filter(numbers == _REPORT)))
+    reports = unpacked(kept["key"].filter(numbers == _REPORT))
+    fitting.skipped = total(reports)
+    fitting.check_rows(sum(report.good for report in reports))
     return fitting.finish()
 
 

@@ -1,11 +1,12 @@
 """One pass over a table: its blocks on threads, with bad rows refused or left out."""
 
 import contextlib
-import heapq
+import copy
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ from sparsefeed.tables.table_block import HastyBlock, TableBlock
 
 FEW_ROWS = 256
 _ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
+_NONE = np.empty(0, int)
+
+Errors = Callable[[int, int], Iterable[ParseError]]  # makes those of the bad rows `start:stop`
 
 
 @dataclass
@@ -30,8 +34,16 @@ class Outcome(Generic[Result]):
     result: Result
     rows: int
     share: float = 0
-    skipped: int = 0
-    errors: Iterable[ParseError] = ()
+    skipped_at: Array = field(default_factory=lambda: _NONE)  # for each bad row, the good ones before it
+    make_errors: Errors = lambda start, stop: ()
+
+    @property
+    def skipped(self) -> int:
+        return len(self.skipped_at)
+
+    @property
+    def errors(self) -> Iterable[ParseError]:
+        return self.make_errors(0, self.skipped)
 
 
 class Range(NamedTuple):
@@ -57,14 +69,14 @@ class Range(NamedTuple):
             return self.block.share
         return self.stop / len(self.block) if is_whole(self.block) else 0
 
-    @property
-    def malformed(self) -> int:
-        """How many lines the block left out. They go with its first range."""
-        return 0 if self.start else len(self.block.bad_rows)
-
-    @property
-    def errors(self) -> Iterable[ParseError]:
-        return self.block.errors if self.malformed else ()
+    def malformed(self) -> tuple[Array, Array]:
+        """The lines that the block left out after one of these rows, and how many of these precede each."""
+        lines = self.block.bad_rows
+        if not len(lines) or self.block.kept is None:
+            return _NONE, _NONE
+        before = self.block.kept.searchsorted(lines)
+        own = (before <= self.stop) & ((before > self.start) | (self.start == 0))
+        return lines[own], before[own] - self.start
 
     def placed(self, error: ParseError) -> ParseError:
         """The error of one of these rows, with its place in the whole input."""
@@ -103,7 +115,8 @@ class Pass(Generic[Result]):
         rows = None
         try:
             rows = own.rows(self.decimal)
-            return [Outcome(self.work(rows), rows.size, own.share, own.malformed, own.errors)]
+            outcomes = [Outcome(self.work(rows), rows.size, own.share)]
+            return self._with_skipped(outcomes, own, rows, _NONE) if len(own.block.bad_rows) else outcomes
         except TooMuchText:
             return self._in_halves(own)
         except ParseError as error:
@@ -156,19 +169,45 @@ class Pass(Generic[Result]):
                 rest = np.delete(numbers, _bad_rows(error))
                 # Where faults show one at a time, halving keeps the work near linear.
                 waiting += reversed(np.array_split(rest, 2 if len(bad) > 2 else 1))
-        skipped = np.unique(np.concatenate(bad))
-        errors = self._errors(own, rows, skipped)
-        outcomes[0].skipped = own.malformed + len(skipped)
-        outcomes[0].errors = heapq.merge(own.errors, errors, key=lambda error: error.line or 0)
         outcomes[-1].share = own.share
+        return self._with_skipped(outcomes, own, rows, np.unique(np.concatenate(bad)))
+
+    def _with_skipped(
+        self, outcomes: list[Outcome[Result]], own: Range, rows: Rows, refused: Array
+    ) -> list[Outcome[Result]]:
+        """Gives each refused row and malformed line to the outcome that has the good row before it."""
+        lines, rows_before = own.malformed()
+        places = np.append(rows_before, refused)
+        order = places.argsort(kind="stable")
+        good_before = (places - refused.searchsorted(places))[order]
+
+        def errors(numbers: Array, start: int, stop: int) -> Iterator[ParseError]:
+            for number in numbers[start:stop]:
+                if number < len(lines):
+                    yield from _line_errors(own.block, lines[number : number + 1])
+                else:
+                    yield from self._row_errors(own, rows, int(places[number]))
+
+        first = good = 0
+        for outcome in outcomes:
+            last = int(good_before.searchsorted(good + outcome.rows, "right"))
+            outcome.skipped_at = good_before[first:last] - good
+            outcome.make_errors = functools.partial(errors, order[first:last])
+            first = last
+            good += outcome.rows
         return outcomes
 
-    def _errors(self, own: Range, rows: Rows, bad: Array) -> Iterator[ParseError]:
-        for row in map(int, bad):
-            try:
-                self.work(rows[row : row + 1])
-            except ParseError as error:
-                yield own._replace(start=own.start + row).placed(error)
+    def _row_errors(self, own: Range, rows: Rows, row: int) -> Iterator[ParseError]:
+        try:
+            self.work(rows[row : row + 1])
+        except ParseError as error:
+            yield own._replace(start=own.start + row).placed(error)
+
+
+def _line_errors(block: TableBlock, lines: Array) -> Iterator[ParseError]:
+    block = copy.copy(block)
+    block.bad_rows = lines
+    return block.errors
 
 
 def is_whole(block: TableBlock) -> bool:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from sparsefeed.arguments import check_integer
 from sparsefeed.errors import ParseError
 from sparsefeed.io.batching import GoodRows, in_batches
@@ -24,7 +22,7 @@ from sparsefeed.spec.engine.rows import Result, Rows, WrongType
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv
-from sparsefeed.tables.table_block import TableBlock
+from sparsefeed.tables.table_block import TableBlock, Wanted
 
 if TYPE_CHECKING:
     from sparsefeed.spec.spec import Spec
@@ -45,18 +43,17 @@ class Plan:
         encoders = Encoders(spec.features)
         outputs = {name: feature.output for name, feature in spec.features.items()}
         columns = {"labels": spec.label, "weights": spec.weight, "qid": spec.group}
-        return dataclasses.replace(
-            cls.of_labels(spec),
-            encoders={name: encoders[name] for name in spec.features},
-            layout=Layout(outputs, {part: column for part, column in columns.items() if column is not None}),
-            keep=spec.keep,
+        return cls(
+            {name: encoders[name] for name in spec.features},
+            Layout(outputs, {part: column for part, column in columns.items() if column is not None}),
+            spec.keep,
+            None if spec.label_values is None else Tokens.of("label_values", spec.label_values),
+            spec.csv,
         )
 
-    @classmethod
-    def of_labels(cls, spec: "Spec") -> Self:
-        layout = Layout({}, {} if spec.label is None else {"labels": spec.label})
-        values = None if spec.label_values is None else Tokens.of("label_values", spec.label_values)
-        return cls({}, layout, label_values=values, csv=spec.csv)
+    def only_labels(self) -> Self:
+        labels = {part: column for part, column in self.layout.targets.items() if part == "labels"}
+        return dataclasses.replace(self, encoders={}, layout=Layout({}, labels), keep=())
 
     @functools.cached_property
     def required(self) -> list[str]:
@@ -70,6 +67,17 @@ class Plan:
     def optional(self) -> list[str]:
         """Where a table has no labels, as in serving, it needs no weights or groups either."""
         return [name for name in dict.fromkeys(self.layout.targets.values()) if name not in self.required]
+
+    @functools.cached_property
+    def wanted(self) -> Wanted:
+        unstripped = {column for encoder in self.encoders.values() for column in encoder.unstripped}
+        return Wanted(
+            self.required,
+            self.optional,
+            label=self.layout.targets.get("labels"),
+            stripped={*self.required, *self.optional}.difference(unstripped, self.keep),
+            ids={column for encoder in self.encoders.values() for column in encoder.ids},
+        )
 
     @functools.cached_property
     def independent(self) -> list["Plan"]:
@@ -89,8 +97,8 @@ class Plan:
     ) -> Generator[TableBlock, None, None]:
         return read_table(
             source,
-            self.required,
-            self.optional,
+            None,
+            wanted=self.wanted,
             csv=self.csv,
             progress=progress,
             shard=shard,
@@ -174,5 +182,4 @@ class Plan:
 
 
 def _good_rows(outcome: passes.Outcome[Batch]) -> GoodRows[Batch]:
-    """A block's bad rows count as standing before its good ones."""
-    return GoodRows(outcome.result, np.zeros(outcome.skipped, int), lambda *_: outcome.errors)
+    return GoodRows(outcome.result, outcome.skipped_at, outcome.make_errors)

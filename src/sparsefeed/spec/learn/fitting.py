@@ -26,39 +26,57 @@ class Fitting:
         self.on_error = on_error
         self.learners = {name: spec.features[name].learner() for name in spec.learnable}
         self.skipped = Skipped()
+        whole = Plan.of(with_stand_ins(spec, self.learners))
         # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
-        checks_all = on_error == "skip" or not self.learners
-        self._plan = Plan.of(with_stand_ins(spec, self.learners)) if checks_all else Plan.of_labels(spec)
+        self.reads_all_rows = on_error == "skip" or bool(self.learners)
+        self._plan = whole.only_labels() if self.learners and on_error != "skip" else whole
         self._readers: list[tuple[Learner[Any], Learner[Any]]] = []  # each with the one that it reads for
         columns = [*self._plan.required, *self._plan.optional]
-        for name, feature in spec.features.items():
-            learner = self.learners.get(feature.owner or name)
-            if learner is not None:
-                self._readers.append((feature.learner() if feature.owner else learner, learner))
-                columns.append(feature.source_column)
+        for name, named in spec.features.items():
+            if name in self.learners:
+                self._readers.append((self.learners[name], self.learners[name]))
+                columns.append(named.source_column)
+            for feature in named, *named.inner(spec.features.__getitem__):
+                if feature.owner in self.learners:
+                    self._readers.append((feature.learner(), self.learners[feature.owner]))
+                    columns.append(feature.source_column)
         self.columns = list(dict.fromkeys(columns))
+        others = [name for name in (*whole.required, *whole.optional) if name not in columns]
+        self._wanted = whole.wanted._replace(required=self.columns, optional=(), others=others)
 
     def read(self, source: object, threads: int | None, progress: Progress) -> None:
         """Learn from a whole table."""
         check_keys(source, self.columns)
-        csv = self.spec.csv
         blocks = read_table(
-            source, self.columns, csv=csv, progress=progress, on_error=self.on_error, hasty=True
+            source,
+            None,
+            wanted=self._wanted,
+            csv=self.spec.csv,
+            progress=progress,
+            on_error=self.on_error,
+            hasty=True,
         )
         with contextlib.closing(blocks):
-            if not self.read_blocks(blocks, threads) and self.skipped and self.learners:
-                raise passes.nothing_left(self.skipped)
+            self.check_rows(self.read_blocks(blocks, threads))
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""
         good = 0
         with contextlib.closing(self._plan.run(self._learn, blocks, self.on_error, threads)) as outcomes:
             for outcome in outcomes:
-                if not self.learners:  # the first rows have shown whether the columns are there
+                if not self.reads_all_rows:  # the first have shown whether the columns are there
                     break
                 good += outcome.rows
                 self.skipped.add(outcome.skipped, outcome.errors)
         return good
+
+    def check_rows(self, good: int) -> None:
+        """Given the count of good rows in the whole table."""
+        if self.skipped and not good:
+            raise passes.nothing_left(self.skipped)
+        if self.learners and not good:
+            names = ", ".join(map(repr, self.learners))
+            raise ParseError(f"the table has no rows to learn {names} from; check the source and any filter")
 
     def finish(self, threads: int | None = None) -> "Spec":
         learned = {name: learner.finish(threads) for name, learner in self.learners.items()}
