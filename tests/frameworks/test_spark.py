@@ -188,10 +188,21 @@ def test_only_kept_tokens_reach_the_driver_and_ties_go_by_bytes(spark, monkeypat
     assert "['b', 'a', 'z']" in shown and "['1', '3']" in shown
 
 
-def test_no_rows(frame, table):
+def test_no_rows(frame, fitted):
     none = frame.where(functions.col("id") < 0)
-    spec = fit(SPEC, none)
-    assert spec == SPEC.fit(table[:0]) and transform(spec, none).collect() == []
+    for on_error in "raise", "skip":
+        with pytest.raises(sf.ParseError, match="no rows to learn"):
+            fit(SPEC, none, on_error=on_error)
+    assert transform(fitted, none).collect() == []
+    assert fit(sf.Spec({"city": sf.Vocabulary(min_count=10**9)}), frame).width("city") == 1
+
+
+def test_fit_skips_the_rows_that_transform_does(spark):
+    frame = spark.createDataFrame(pa.table({"a": [["p"], ["q", "q"], ["r"]], "n": ["1", "2", "x"]}))
+    features = {"n": sf.Numeric(), "both": sf.Crossed(["a", "a"], 9, max_row_entries=3)}
+    for kind in sf.Vocabulary(num_oov_buckets=0), sf.Hashed(9):
+        spec = fit(sf.Spec(features | {"a": kind}), frame, on_error="skip")
+        assert spec.skipped.count == skipped(transform(spec, frame, on_error="skip")).count == 2
 
 
 def test_a_bad_cell_fails_the_job_with_our_message(spark):

@@ -54,7 +54,7 @@ def test_float32_scalars_fall_in_the_buckets_of_their_column():
     spec, x = sf.Spec({"x": sf.Bucketized([0.7])}), np.float32(0.7)
     for source in {"x": np.array([x])}, [{"x": x}], [{"x": np.array([x])}]:
         assert spec.transform(source)["x"].indices.tolist() == [1]
-    assert spec.transform({"x": [x, None, float(x), 0.7]})["x"].indices.tolist() == [1, 0, 1]
+    assert spec.transform({"x": [x, None, float(x), 0.7]})["x"].indices.tolist() == [1, 1, 1]
 
 
 def test_decimals_of_scale_0_are_integers():

@@ -163,9 +163,27 @@ def test_fit_learns_anew_but_leaves_given_tokens():
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=40, unique=True), st.lists(st.floats()))
 def test_bucketized(boundaries, values):
     values, boundaries = values + boundaries, sorted(boundaries)
-    expected = [[bisect.bisect(boundaries, value)] if value == value else [] for value in values]
-    for column in values, np.array(values), list(map(repr, values)):
-        assert rows_of(one(sf.Bucketized(boundaries), column)) == expected
+    with np.errstate(over="ignore"):
+        narrow = np.float32(boundaries).tolist()
+        values += [float(np.nextafter(np.float32(one), np.float32(-np.inf))) / 2 + one / 2 for one in narrow]
+        narrow_values = np.float32(values).tolist()
+    are_exact = [
+        2**24 <= abs(b) < np.inf or narrow.count(n) > 1 for b, n in zip(boundaries, narrow, strict=True)
+    ]
+
+    def bucket(value, narrow_value):
+        pairs = zip(boundaries, narrow, are_exact, strict=True)
+        return sum(value >= b if is_exact else narrow_value >= n for b, n, is_exact in pairs)
+
+    ways = {
+        None: bucket,
+        "float32": lambda _, narrow_value: bisect.bisect(narrow, narrow_value),
+        "float64": lambda value, _: bisect.bisect(boundaries, value),
+    }
+    for dtype, way in ways.items():
+        expected = [[way(v, n)] if v == v else [] for v, n in zip(values, narrow_values, strict=True)]
+        for column in values, np.array(values), list(map(repr, values)):
+            assert rows_of(one(sf.Bucketized(boundaries, dtype), column)) == expected
 
 
 def test_bucketized_lists():
@@ -194,7 +212,7 @@ def test_identity():
     feature = sf.Identity(5, 0, ",", missing=["?", 3])
     for column in ["1, 9,-1", "?", "3,4"], [[1, 9, -1], None, [3, 4]], np.int8([[1, 9], [-1, -1], [3, 4]]):
         assert rows_of(one(feature, column)) == [[1, 0], [], [4]]
-    for column in np.uint64([2**64 - 1]), [2**64 + 1], [True], ["1.5"]:
+    for column in np.uint64([2**64 - 1]), [2**64 + 1], [1.5], ["1.5"]:
         with pytest.raises(sf.ParseError):
             one(sf.Identity(5), column)
 

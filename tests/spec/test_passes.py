@@ -122,7 +122,9 @@ def test_no_rows(container, tmp_path):
     }
     pq.write_table(source["arrow"], path) if container == "parquet" else path.write_text(",".join(TABLE))
     source = source.get(container, path)
-    fitted = SPEC.fit(source)
+    with pytest.raises(sf.ParseError, match="no rows to learn 'zip' from"):
+        SPEC.fit(source)
+    fitted = SPEC.fit(TABLE)
     batch = fitted.transform(source)
     assert batch.to_scipy().shape[0] == len(batch.to_arrow()) == len(batch.dense()) == len(batch.labels) == 0
     assert list(fitted.scan(source)) == [] and fitted.report(source)["zip"].rows == 0
@@ -186,7 +188,7 @@ def test_skipping_every_row_is_an_error():
     assert some.read_blocks(read_table(table, some.columns), 1) == len(some.learners["v"].tallies()) == 0
 
 
-@pytest.mark.parametrize("kind", [sf.Hashed(9), sf.Identity(9), sf.Vocabulary(["7"])])
+@pytest.mark.parametrize("kind", [sf.Hashed(9), sf.Hashed(9, dtype="text"), sf.Vocabulary(["7"])])
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 def test_ids_that_became_floats_are_refused(kind, on_error):
     with pytest.raises(sf.ParseError, match=r"column 'a'.*Int64"):

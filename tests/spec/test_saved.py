@@ -25,13 +25,17 @@ TABLE = {
 
 
 def full_spec():
-    own = sf.Vocabulary(["M"], num_oov_buckets=0, default_value=-1, column="size")
+    own = sf.Vocabulary(["M"], num_oov_buckets=0, default_value=-1, column="size", strip=False)
     return sf.Spec(
         {
             "tags": sf.Hashed(1000, ["|", ";"], strip=True, salt=(1, -2), missing=["?"]),
-            "city": sf.Vocabulary(max_size=9, num_oov_buckets=2),
-            "visited": sf.Vocabulary(shared_with="city", max_length=5, keep="last"),
-            'size "EU".\x1b': sf.Vocabulary(["S", "M"], num_oov_buckets=0, default_value=0, column="size"),
+            "city": sf.Vocabulary(max_size=9, num_oov_buckets=2, strip=False),
+            "visited": sf.Vocabulary(
+                shared_with="city", max_length=5, keep="last", num_oov_buckets=1, strip=False
+            ),
+            'size "EU".\x1b': sf.Vocabulary(
+                ["S", "M"], num_oov_buckets=0, default_value=0, column="size", strip=False
+            ),
             "prices": sf.KeyValue(50, ";", "=", dtype="float64", keys="hash"),
             "seen": sf.Identity(10, default_value=0, delimiter=" "),
             "age": sf.Numeric(fill_missing=0, transform="log1p"),

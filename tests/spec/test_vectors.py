@@ -92,8 +92,11 @@ def test_bucketized_column(case):
         for row in zip(lists(case["expect"]["ids"]), values, strict=True)
     ]
     assert ids(sf.Bucketized(boundaries, "float32", length), tensor) == expected
+    exact = np.searchsorted(boundaries, values, "right").tolist()
     if "bug" in case:
-        expected = np.searchsorted(boundaries, values, "right").tolist()
+        assert ids(sf.Bucketized(boundaries, "float64", length), tensor) == exact
+    if "bug" in case and max(map(abs, boundaries)) >= 2**24:
+        expected = exact
     assert ids(sf.Bucketized(boundaries, length=length), tensor) == expected
 
 
@@ -126,7 +129,7 @@ def test_identity_column(case):
     if case["note"] == "sparse -1":  # it is padding, however it is stored
         pairs = (zip(*row, strict=True) for row in zip(lists(case["expect"]), cells, strict=True))
         assert found() == [[id for id, cell in row if cell != -1] for row in pairs]
-    elif case["note"] == "strings" and cells[0][0].isdigit():  # as in a CSV file
+    elif case["note"] == "floats" or (case["note"] == "strings" and cells[0][0].isdigit()):  # as in CSV
         assert found() == [[int(cells[0][0])]]
     elif "error" in case or "bug" in case:
         with pytest.raises(ValueError):

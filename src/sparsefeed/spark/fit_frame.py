@@ -17,7 +17,7 @@ from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
 
 _TALLIES = "learner int, key binary, count long"
-_REPORT = -1  # as a learner's number: the key is a partition's report of its rows
+_REPORT = -1  # as a learner's number: the key is a partition's report of skipped rows
 _BATCH_TALLIES = 1 << 16
 
 
@@ -44,15 +44,16 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
         for number, learner in enumerate(own.learners.values()):
             for tallies in learner.tallies().to_batches(_BATCH_TALLIES):
                 yield _as_rows(number, tallies["key"], tallies["count"])
-        yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
+        if on_error == "skip":
+            yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
 
     kept = _selected(columns.map(tally, spec, _TALLIES), learners).toArrow()
     numbers = kept["learner"].to_numpy()
     for number, learner in enumerate(learners):
         learner.merge(kept.filter(numbers == number))
-    reports = unpacked(kept["key"].filter(numbers == _REPORT))
-    fitting.skipped = total(reports)
-    fitting.check_rows(sum(report.good for report in reports))
+    fitting.skipped = total(unpacked(kept["key"].filter(numbers == _REPORT)))
+    if not len(kept) and frame.isEmpty():
+        fitting.refuse_no_rows()
     return fitting.finish()
 
 

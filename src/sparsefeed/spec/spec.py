@@ -298,11 +298,10 @@ class Spec:
         with files[0].open() as stream:
             data = stream.read()
         try:
-            document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), [])
+            document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), None)
             arguments = toml.to_arguments(document)
-            for name, feature in arguments["features"].items():
-                if feature.learned().get("tokens") == [] and not saved.is_saved(data):
-                    learned.append(name)  # or `fit` would leave it empty
+            if learned is None:  # TOML has learned tokens as if they were given, which no tokens cannot be
+                learned = [name for name, table in document["features"].items() if table.get("tokens") == []]
             return _restored(arguments, learned)
         except ParseError as error:
             error.source = files[0].name

@@ -104,7 +104,7 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
         types = set(map(type, items)) - {NoneType}
     forms = (forms_of(items) if len(types) > 1 else set(map(type_form, types))) - {Form.MISSING}
     if forms == {Form.UNREADABLE}:
-        are_alike = len({_time_kind(item) for item in items if item is not None} - {None}) < 2
+        are_alike = len(set(map(_time_kind, items)) - {None}) < 2
     else:
         are_alike = len(forms) < 2 or any(forms <= alike for alike in _ALIKE)
     if are_alike:
@@ -123,9 +123,10 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
 
 def _time_kind(item: Cell) -> object:
     """Among dates, Arrow would cut off a time of day, and among times with a zone, give one to the others."""
-    if type_form(type(item)) is not Form.UNREADABLE:
+    kind: type = type(item)
+    if type_form(kind) is not Form.UNREADABLE:
         return None
-    return item.tzinfo is None if isinstance(item, datetime.datetime) else type(item)
+    return item.tzinfo is None if isinstance(item, datetime.datetime) else kind
 
 
 def _widened(item: Cell) -> Cell:

@@ -97,10 +97,7 @@ def forms_of(cells: Sequence[Cell]) -> set[Form]:
     types = set(map(type, cells))
     unsure = {kind for kind in types if issubclass(kind, _BY_VALUE)}
     forms = set(map(type_form, types - unsure))
-    if unsure == {float}:  # as where pandas has put NaN among other cells
-        are_nan = {cell != cell for cell in cells if type(cell) is float}
-        forms.update(Form.MISSING if is_nan else Form.FLOAT for is_nan in are_nan)
-    elif unsure:
+    if unsure:
         forms.update(form_of(cell) for cell in cells if type(cell) in unsure)
     return forms
 
@@ -186,6 +183,13 @@ def arrow_integers(cells: list[Cell]) -> pa.Array | None:
     if (integers := python_integers(cells)) is not None:
         return arrow_numbers(integers)
     with contextlib.suppress(pa.ArrowException, OverflowError):
+        if set(map(type, cells)) <= {
+            int,
+            float,
+            NoneType,
+        }:  # of these, Arrow makes integers only if each float is NaN
+            array = pa.array(cells, from_pandas=True)
+            return array if array.type == pa.int64() else None
         if forms_of(cells) <= {Form.INTEGER, Form.MISSING}:
             return pa.array(cells, pa.int64(), from_pandas=True)
     return None
@@ -194,6 +198,8 @@ def arrow_integers(cells: list[Cell]) -> pa.Array | None:
 def python_integers(cells: list[Cell]) -> Array | None:
     """Cells that are all `int` within int64. Else `None`."""
     if not cells or type(cells[0]) is not int:
+        return None
+    if len(cells) > _FEW_NUMBERS and set(map(type, cells[:_FEW_NUMBERS])) != {int}:  # spares two passes
         return None
     if (integers := uniform_numbers(cells)) is not None:
         return integers

@@ -13,7 +13,7 @@ from sparsefeed.columns.cells.faults import INTEGER, NUMBER, index_fault, number
 from sparsefeed.columns.cells.forms import Cell, Form, arrow_integers, form_of, python_integers
 from sparsefeed.columns.cells.nesting import Block, flattened, kept_offsets
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.kernels.numbers.number_parser import read_indices, read_numbers
+from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, INT64
@@ -92,14 +92,15 @@ def _exact_below(kind: type) -> int:
 def read_ids(tokens: Spans) -> tuple[Array, Array]:
     """As `read_numbers`, but a number with a point or an exponent must be one that a float holds exactly."""
     values, bad = read_numbers(tokens, INT64)
-    if values.min(initial=0) > -_EXACT and values.max(initial=0) < _EXACT:
+    text = tokens.text.tobytes()
+    if b"." not in text and b"e" not in text and b"E" not in text:
         return values, bad
     large = np.flatnonzero((values <= -_EXACT) | (values >= _EXACT))
-    texts = tokens.take(large)
-    has_sign = np.isin(texts.text[texts.starts], list(b"+-")) & (texts.starts < texts.ends)
-    _, odd = read_indices(texts._replace(starts=texts.starts + has_sign), INT64, INT64_MAX + 1)
-    rounded = [place for place in large[odd] if not INTEGER.fullmatch(tokens.text_at(place))]
-    return values, np.union1d(bad, rounded).astype(bad.dtype) if rounded else bad
+    if not len(large):
+        return values, bad
+    marks = np.flatnonzero(np.isin(tokens.text, list(b".eE")))
+    are_floats = marks.searchsorted(tokens.ends[large]) > marks.searchsorted(tokens.starts[large])
+    return values, np.union1d(bad, large[are_floats])
 
 
 def refuse_ids(tokens: Spans, bad: Array, offsets: Array) -> None:

@@ -99,15 +99,13 @@ def holds_sets(cells: Sequence[Cell]) -> bool:
     types = set(map(type, cells))
     if any(issubclass(kind, UNORDERED) for kind in types):
         return True
-    if not any(issubclass(kind, list | tuple | Mapping) for kind in types):
+    lists = {kind for kind in types if issubclass(kind, list | tuple)}
+    maps = {kind for kind in types if issubclass(kind, Mapping)}
+    if not lists and not maps:
         return False
-    inner: list[Cell] = []
-    for cell in cells:
-        if isinstance(cell, (list, tuple)):
-            inner += cell
-        elif isinstance(cell, Mapping):
-            inner += cell.values()
-    return holds_sets(inner)
+    nested = [cell for cell in cells if type(cell) in lists]
+    nested += [cell.values() for cell in cells if type(cell) in maps]
+    return holds_sets(list(itertools.chain.from_iterable(nested)))
 
 
 def without_sets(cell: Cell) -> Cell:

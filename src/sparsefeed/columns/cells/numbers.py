@@ -115,10 +115,13 @@ def _parsed(cells: Spans, dtype: np.dtype, decimal: str) -> Numbers:
     values, odd = read_numbers(cells, dtype)
     if not len(odd):
         return Numbers(values, NO_ROWS, NO_ROWS)
-    texts = cells.take(odd).trimmed()
+    failed = cells.take(odd)
+    texts = failed.trimmed()
     are_blank = texts.starts == texts.ends
     if are_blank.all():
         return Numbers(values, odd, NO_ROWS)
+    if np.array_equal(texts.ends - texts.starts, failed.ends - failed.starts):
+        return Numbers(values, odd[are_blank], odd[~are_blank])
     values[odd], bad = read_numbers(texts, dtype)
     return Numbers(values, odd[are_blank], odd[bad[~are_blank[bad]]])
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import by_dictionary
 from sparsefeed.columns.cells.faults import refusal
-from sparsefeed.columns.cells.nesting import flattened, holds_sets
+from sparsefeed.columns.cells.forms import UNORDERED
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import drop_negative
@@ -118,12 +118,11 @@ def cut(feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str]) -> Sp
 
 def _refuse_cut_sets(block: Block, x: Sparse, max_length: int) -> None:
     """Unknown tokens count even if they are dropped, so that `fit` refuses the same rows."""
-    if not isinstance(block, list) or not holds_sets(block):
+    if not isinstance(block, list) or set(map(type, block)).isdisjoint(UNORDERED):
         return
     bad = []
     for row, (cell, entries) in enumerate(zip(block, np.diff(x.offsets), strict=True)):
-        items = len(flattened([cell], arrays=False)[1]) if holds_sets([cell]) else 0
-        if items > 1 and max(items, entries) > max_length:
+        if isinstance(cell, UNORDERED) and len(cell) > 1 and max(len(cell), entries) > max_length:
             bad.append(row)
     if bad:
         reason = "a set has no order, so " + option("max_length") + " cannot cut it; make it a sorted list"

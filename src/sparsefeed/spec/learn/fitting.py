@@ -57,7 +57,8 @@ class Fitting:
             hasty=True,
         )
         with contextlib.closing(blocks):
-            self.check_rows(self.read_blocks(blocks, threads))
+            if not self.read_blocks(blocks, threads):
+                self.refuse_no_rows()
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""
@@ -70,11 +71,11 @@ class Fitting:
                 self.skipped.add(outcome.skipped, outcome.errors)
         return good
 
-    def check_rows(self, good: int) -> None:
-        """Given the count of good rows in the whole table."""
-        if self.skipped and not good:
+    def refuse_no_rows(self) -> None:
+        """For a table without a good row. An empty one will do only if there is nothing to learn."""
+        if self.skipped:
             raise passes.nothing_left(self.skipped)
-        if self.learners and not good:
+        if self.learners:
             names = ", ".join(map(repr, self.learners))
             raise ParseError(f"the table has no rows to learn {names} from; check the source and any filter")
 
