@@ -62,6 +62,14 @@ def test_floats_that_have_lost_digits_are_no_ids(feature, cell):
     assert ids(feature, [2.0**53 - 1, str(2**60), "1.0"]) == ids(feature, [2**53 - 1, 2**60, 1])
 
 
+@pytest.mark.parametrize("feature", INTEGER_KINDS)
+def test_ids_follow_the_decimal_mark_of_a_file(feature):
+    spec = sf.Spec({"x": feature.replace({"missing": ["-9,0"]})}, csv=sf.Csv(decimal=","))
+    assert rows_of(spec.transform(csv_file("x;n\n7,0;1\n-9;2\n"))["x"]) == ids(feature, [7, None])
+    with pytest.raises(sf.ParseError, match="thousands"):
+        spec.transform(csv_file("x;n\n7.000;1\n"))
+
+
 def test_a_fraction_in_a_list_is_no_id():
     with pytest.raises(sf.ParseError, match="not a whole number"):
         ids(sf.Identity(10), [[7, np.float16(2.5)]])
@@ -129,6 +137,8 @@ def test_kept_times_lose_nothing_to_their_neighbours():
         kept = spec.transform(rows).kept["at"]
         assert kept == sf.Batch.concatenate(spec.transform([row]) for row in rows).kept["at"]
         assert kept[0] != kept[1]
+    for cells in [time, pd.NaT, pd.Timestamp(time)], [datetime.timedelta(1), pd.Timedelta(days=2)]:
+        assert pa.types.is_temporal(spec.transform([{"at": cell} for cell in cells]).kept["at"].type)
 
 
 def test_a_set_is_sorted_and_cannot_be_cut():

@@ -52,22 +52,22 @@ def map_blocks(
         yield from results
 
 
-def by_dictionary(work: Callable[[Block], Sparse]) -> Callable[[Block], Sparse]:
-    """`work`, done once for each value of a dictionary array if that has fewer values than rows."""
+def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
+    """`work(block, *more)`, done once for each value of a dictionary that has fewer values than rows."""
     # The next block most likely has the same dictionary. Only its bytes can tell, since memory is refilled.
     last: tuple[object, Sparse] | None = None
 
-    def run(block: Block) -> Sparse:
+    def run(block: Block, *more: object) -> Sparse:
         nonlocal last
         if not isinstance(block, pa.DictionaryArray) or len(values := block.dictionary) > len(block):
-            return work(block)
+            return work(block, *more)
         content = _content(values)
         known = last
-        if known is None or content is None or content != known[0]:
+        if known is None or content is None or (content, more) != known[0]:
             try:
-                known = last = content, work(values)
+                known = last = (content, more), work(values, *more)
             except ParseError:  # only the rows can tell whether that value is used, and where
-                return work(block)
+                return work(block, *more)
         return _rows_at(known[1], block)
 
     return run

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import faults_by_row
-from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, form_of, forms_of, text_of, type_form
+from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, forms_of, is_missing, text_of, type_form
 from sparsefeed.columns.cells.nesting import flattened, holds_sets, with_items, without_sets
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.text.fixed_width import arrow_text
@@ -91,7 +91,7 @@ def variable_text(array: np.ndarray) -> pa.Array | None:
 
 def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text_of) -> pa.ChunkedArray:
     """Python objects as one Arrow column. Where no type holds them all, each item is as `spell` gives it."""
-    if type(next((cell for cell in cells if form_of(cell) is not Form.MISSING), None)) is str:
+    if type(next((cell for cell in cells if not is_missing(cell)), None)) is str:
         with contextlib.suppress(pa.ArrowException, UnicodeError, TypeError):  # Arrow makes nothing else text
             if (texts := pa.array(cells, from_pandas=True)).type == pa.string():
                 return as_arrow(texts)[0]
@@ -123,10 +123,9 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
 
 def _time_kind(item: Cell) -> object:
     """Among dates, Arrow would cut off a time of day, and among times with a zone, give one to the others."""
-    kind: type = type(item)
-    if type_form(kind) is not Form.UNREADABLE:
-        return None
-    return item.tzinfo is None if isinstance(item, datetime.datetime) else kind
+    if isinstance(item, datetime.datetime):
+        return None if is_missing(item) else item.tzinfo is None
+    return datetime.date if isinstance(item, datetime.date) else None
 
 
 def _widened(item: Cell) -> Cell:

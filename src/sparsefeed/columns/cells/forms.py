@@ -158,7 +158,7 @@ def not_text(kind: str) -> str:
             "them again as integers: in pandas as 'Int64', or with dtype_backend='numpy_nullable')"
         )
     if "float" in kind or kind in ("double", "bool"):
-        reason += "; in a spec, " + option("dtype", "int64") + " reads whole numbers"
+        reason += "; a feature with " + option("dtype", "int64") + " reads whole numbers"
     return reason
 
 

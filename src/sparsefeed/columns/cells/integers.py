@@ -103,14 +103,17 @@ def read_ids(tokens: Spans) -> tuple[Array, Array]:
     return values, np.union1d(bad, large[are_floats])
 
 
-def refuse_ids(tokens: Spans, bad: Array, offsets: Array) -> None:
+def refuse_ids(tokens: Spans, bad: Array, offsets: Array, decimal: str = ".") -> None:
     """Raise for the `bad` tokens, if there are any: they are no integers."""
     if len(bad):
         token = tokens.text_at(bad[0])
-        raise refusal(id_fault(token), token, bad, offsets)
+        raise refusal(id_fault(token, decimal), token, bad, offsets)
 
 
-def id_fault(token: str) -> str:
+def id_fault(token: str, decimal: str = ".") -> str:
+    if decimal != "." and "." in token:
+        return number_fault(token, INT64, "id", None, decimal)
+    token = token.replace(decimal, ".")
     if token and not NUMBER.fullmatch(token):
         return index_fault(token, None, what="id")
     if token and not INTEGER.fullmatch(token) and float(token).is_integer():

@@ -60,6 +60,8 @@ def cell_items(block: Block, arrays: bool = True) -> tuple[Array | None, Block]:
 def _items_of(cell: Cell) -> Sequence[Cell]:
     if type(cell) is np.ndarray and cell.ndim and cell.dtype.kind in "iuOSU":  # floats keep their width
         return cell.tolist()
+    if isinstance(cell, np.matrix):  # whose rows are matrices again
+        return cell.tolist()
     if isinstance(cell, UNORDERED):
         return sorted_set(cell)
     return cell if form_of(cell) is Form.LIST else (cell,)

@@ -20,7 +20,7 @@ from sparsefeed.columns.cells.integers import (
     whole_numbers,
 )
 from sparsefeed.columns.cells.nesting import Block, all_but, flattened, ranks, single_items
-from sparsefeed.columns.cells.numbers import NO_ROWS, cell_floats, number_spans
+from sparsefeed.columns.cells.numbers import NO_ROWS, cell_floats, number_spans, with_points
 from sparsefeed.columns.cells.text import item_spans, short_text
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.columns.hashing import as_delimiters, split_items
@@ -58,41 +58,41 @@ class Reader:
         self.at = as_delimiters(delimiter)
         self.strip = strip
         self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
-        several = [delimiter] if isinstance(delimiter, str) else delimiter or ()
+        self._delimiters = [delimiter] if isinstance(delimiter, str) else delimiter or ()
         # Integers are split as their text is, so that they give the same in a CSV file.
-        self._splits_integers = any(not one.strip("-0123456789") for one in several)
+        self._splits_integers = any(not one.strip("-0123456789") for one in self._delimiters)
         at = self.at or delimiters()
         self._ranges = None if at.every_byte or len(at.long) else at.ranges
 
-    def tokens(self, block: Block) -> tuple[Array, Spans]:
-        """The tokens, and the offsets of each row's."""
+    def tokens(self, block: Block, decimal: str = ".") -> tuple[Array, Spans]:
+        """The tokens, and the offsets of each row's. The `decimal` mark counts where they are integers."""
         return self._split(*self._items(block))
 
-    def hashed_tokens(self, block: Block) -> tuple[Array, Spans, Array]:
+    def hashed_tokens(self, block: Block, decimal: str) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
         if self.is_plain and self._ranges is not None:
             data = short_text(block)
             if data and (found := short_tokens(data, len(block), self._ranges)):
                 return found
-        offsets, tokens = self.tokens(block)
+        offsets, tokens = self.tokens(block, decimal)
         return offsets, tokens, fingerprints(tokens)
 
-    def keys(self, block: Block, dtype: str = "text") -> Sparse:
+    def keys(self, block: Block, decimal: str, dtype: str = "text") -> Sparse:
         """The tokens, or for "int64" the integers, as a cross takes them."""
         if dtype == "int64":
-            return as_keys(*self.integers(block).with_offsets())
+            return as_keys(*self.integers(block, decimal).with_offsets())
         are_ids = self.is_plain and not self.at and not isinstance(block, list)
         if are_ids and (x := cell_ids(block, None)) is not None:
             return as_keys(x.offsets, x.indices)
-        offsets, _, hashes = self.hashed_tokens(block)
+        offsets, _, hashes = self.hashed_tokens(block, decimal)
         return as_keys(offsets, hashes)
 
-    def keys_with_missing(self, block: Block, dtype: str) -> Sparse:
+    def keys_with_missing(self, block: Block, decimal: str, dtype: str) -> Sparse:
         """As `keys`, with that of `""` or -1 for each cell, item or list that is missing."""
         filler = PADDING if dtype == "int64" else _EMPTY_FINGERPRINT
         offsets, items = flattened(block, arrays=False)
         with faults_by_row(offsets):
-            found = self.keys(items, dtype)
+            found = self.keys(items, decimal, dtype)
         keys = np.full(len(found), filler)
         keys[found.offsets[1:] > found.offsets[:-1]] = found.indices
         if offsets is None:
@@ -102,17 +102,18 @@ class Reader:
         are_null = ~validity(plain(block))
         return as_keys(offsets + ranks(are_null), np.insert(keys, offsets[:-1][are_null], filler))
 
-    def integers(self, block: Block) -> Integers:
+    def integers(self, block: Block, decimal: str) -> Integers:
         found = None if self._splits_integers else stored_integers(block)
         if found is not None:
             return found.where(~self.markers.among(found.values, INT64)) if self.missing else found
         offsets, tokens = self._split(*self._items(block, as_integers=True))
-        values, bad = read_ids(tokens)
-        listed = self.markers.listed(tokens, values, bad) if self.missing else NO_ROWS
+        decimal = "." if decimal in self._delimiters else decimal
+        values, bad = read_ids(with_points(tokens, decimal))
+        listed = self.markers.listed(tokens, values, bad, decimal) if self.missing else NO_ROWS
         if len(bad):
             bad = np.setdiff1d(bad, listed)
             values[bad] = truths = truth_values(tokens.take(bad))
-            refuse_ids(tokens, bad[truths < 0], offsets)
+            refuse_ids(tokens, bad[truths < 0], offsets, decimal)
         found = Integers(offsets, values)
         return found.where(all_but(listed, len(values))) if len(listed) else found
 
@@ -127,7 +128,7 @@ class Reader:
         except ParseError as error:
             reason = f"the {what} is not a number; convert the column to numbers"
             raise WrongType(reason, row=error.row, token=error.token) from None
-        if len(bad) and isinstance(block, list) and Form.LIST in forms_of(block):
+        if len(bad) and isinstance(block, list) and Form.LIST in forms_of([block[row] for row in bad]):
             return self.numbers(single_items(block, what), dtype, decimal, what, hint)
         if self.missing:
             listed = self.markers.listed(block, values, bad, decimal)

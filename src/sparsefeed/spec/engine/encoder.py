@@ -90,10 +90,12 @@ class Encoders(dict[str, Encoder[Any]]):
         return self[name]
 
 
-def column_reader(column: str, reader: Reader, work: Callable[[Block], Sparse]) -> Callable[[Rows], Sparse]:
-    """`work`, which uses `reader`, on a column. A dictionary is read once, unless its nulls are filled."""
+def column_reader(
+    column: str, reader: Reader, work: Callable[[Block, str], Sparse]
+) -> Callable[[Rows], Sparse]:
+    """`work(block, decimal)`, which uses `reader`. A dictionary is read once, unless its nulls are filled."""
     work = work if reader.if_empty else by_dictionary(work)
-    return lambda rows: rows.read(column, work)
+    return lambda rows: rows.read(column, work, rows.decimal)
 
 
 def cut(feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str]) -> Sparse:

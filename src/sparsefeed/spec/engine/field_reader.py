@@ -9,6 +9,7 @@ from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.forms import Form, form_of
 from sparsefeed.columns.cells.integers import Integers, read_ids
 from sparsefeed.columns.cells.nesting import Block, kept_offsets, ranks
+from sparsefeed.columns.cells.numbers import with_points
 from sparsefeed.columns.cells.text import cell_spans
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
@@ -55,20 +56,20 @@ class FieldReader(Reader):
         self.if_empty = if_empty
         self.keep_padding = keep_padding
 
-    def integers(self, block: Block) -> Integers:
-        return super().integers(self._filled(block, as_integers=True))
+    def integers(self, block: Block, decimal: str) -> Integers:
+        return super().integers(self._filled(block, decimal, as_integers=True), decimal)
 
-    def tokens(self, block: Block) -> tuple[Array, Spans]:
+    def tokens(self, block: Block, decimal: str = ".") -> tuple[Array, Spans]:
         if self.dtype == "int64":
-            offsets, values = self.integers(block).with_offsets()
+            offsets, values = self.integers(block, decimal).with_offsets()
             return offsets, cell_spans(arrow_numbers(values), "a feature")
-        block = self._filled(block)
-        return self._given(block) if self.keep_padding else super().tokens(block)
+        block = self._filled(block, decimal)
+        return self._given(block, decimal) if self.keep_padding else super().tokens(block)
 
-    def _filled(self, block: Block, as_integers: bool = False) -> Block:
+    def _filled(self, block: Block, decimal: str, as_integers: bool = False) -> Block:
         if not self.if_empty:
             return block
-        offsets, items = self._given(block, as_integers)
+        offsets, items = self._given(block, decimal, as_integers)
         are_empty = offsets[1:] == offsets[:-1]
         if not are_empty.any():
             return block
@@ -79,14 +80,14 @@ class FieldReader(Reader):
         offsets = offsets + count * ranks(are_empty)
         return pa.LargeListArray.from_arrays(arrow_numbers(offsets), both.take(arrow_numbers(order)))
 
-    def _given(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
+    def _given(self, block: Block, decimal: str, as_integers: bool = False) -> tuple[Array, Spans]:
         """All items of the lists, empty where they are listed, and the single cells that hold something."""
         offsets, items = self._spelled(block, as_integers)
         items = items.trimmed() if self.strip else items
         if self.missing and as_integers:
-            values, bad = read_ids(items)
+            values, bad = read_ids(with_points(items, decimal))
             values[bad] = 0
-            listed = self.markers.listed(items, values, bad)
+            listed = self.markers.listed(items, values, bad, decimal)
             items = emptied(items, listed[values[listed] != PADDING])  # TensorFlow drops it, unfilled
         elif self.missing:
             items = self.markers.blank(items)

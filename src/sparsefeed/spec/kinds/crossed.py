@@ -179,8 +179,8 @@ def _column_encoder(column: Column, missing: Sequence[str]) -> Encoder[Sparse]:
     reader = reader_for(missing, None, dtype == "int64", "text", column.if_empty, column.keep_padding)
 
     def with_missing(rows: Rows) -> Sparse:
-        return rows.read(column.name, reader.keys_with_missing, dtype)
+        return rows.read(column.name, reader.keys_with_missing, rows.decimal, dtype)
 
-    present = column_reader(column.name, reader, lambda block: reader.keys(block, dtype))
+    present = column_reader(column.name, reader, functools.partial(reader.keys, dtype=dtype))
     compute = with_missing if column.keep_missing else present
     return Encoder([column.name], compute, reader.strip, column.dtype is None)

@@ -86,9 +86,9 @@ class _Encoder(Encoder[Sparse]):
     def _keys(self, rows: Rows) -> Sparse:
         return cut(self.feature, self.read_keys(rows), rows, self.columns)
 
-    def _hash(self, block: Block) -> Sparse:
+    def _hash(self, block: Block, decimal: str) -> Sparse:
         width = self.feature.num_buckets
         if self.is_plain:
             return plain_ids(block, self.reader.at, width, text_items)
-        offsets, tokens = self.reader.tokens(block)
+        offsets, tokens = self.reader.tokens(block, decimal)
         return matrix(offsets, buckets(hash_spans(tokens, self.feature.salt), width), None, width)

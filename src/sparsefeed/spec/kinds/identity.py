@@ -59,13 +59,13 @@ class _Encoder(Encoder[Sparse]):
         self.reader = reader
 
     def survey(self, rows: Rows) -> Survey:
-        found = rows.read(self.columns[0], self.reader.integers)
+        found = rows.read(self.columns[0], self.reader.integers, rows.decimal)
         if not self.feature.keep_padding:
             found = found.where(found.values != PADDING)
         return Survey(as_keys(*found.with_offsets()))
 
-    def _ids(self, block: Block) -> Sparse:
-        offsets, numbers = self.reader.integers(block)
+    def _ids(self, block: Block, decimal: str) -> Sparse:
+        offsets, numbers = self.reader.integers(block, decimal)
         width = self.feature.num_buckets
         default = self.feature.default_value
         ids = empty(len(numbers), index_dtype(width))

@@ -183,7 +183,7 @@ class _Encoder(Encoder[Sparse]):
         return [self._keys_with_unknown]
 
     def survey(self, rows: Rows) -> Survey:
-        offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens)
+        offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens, rows.decimal)
         unknown = np.count_nonzero(self.table.find(tokens, hashes, INT32) < 0)
         return Survey(as_keys(offsets, hashes), unknown=int(unknown))
 
@@ -201,7 +201,7 @@ class _Encoder(Encoder[Sparse]):
         """The tokens that give no entry are still there, as -1."""
         return self.read(rows)
 
-    def _look_up(self, block: Block) -> Sparse:
-        offsets, tokens, hashes = self.reader.hashed_tokens(block)
+    def _look_up(self, block: Block, decimal: str) -> Sparse:
+        offsets, tokens, hashes = self.reader.hashed_tokens(block, decimal)
         ids = self.table.find(tokens, hashes, index_dtype(self.width), self.unknown, self.buckets)
         return matrix(offsets, ids, None, self.width)

@@ -79,7 +79,7 @@ class TokenCounts(Learner[_Seen]):
         self.counter = Counter()
 
     def read(self, rows: Rows) -> _Seen:
-        return rows.read(self.column, self._tokens)
+        return rows.read(self.column, self._tokens, rows.decimal)
 
     def add(self, seen: _Seen) -> None:
         self.counter.add(*seen)
@@ -106,7 +106,7 @@ class TokenCounts(Learner[_Seen]):
         sort_by_count(table, places, counts, threads)
         return {"tokens": Tokens(table.tokens_at(places[: self.max_size], threads))}
 
-    def _tokens(self, block: Block) -> _Seen:
+    def _tokens(self, block: Block, decimal: str) -> _Seen:
         """A short dictionary is read once, and each of its tokens counts as often as it is used."""
         if (
             isinstance(block, pa.DictionaryArray)
@@ -114,10 +114,10 @@ class TokenCounts(Learner[_Seen]):
             and not self.reader.if_empty
         ):
             try:
-                offsets, tokens = self.reader.tokens(block.dictionary)
+                offsets, tokens = self.reader.tokens(block.dictionary, decimal)
             except ParseError:  # only the rows can tell whether that value is used, and where
                 pass
             else:
                 uses = np.bincount(dictionary_codes(block).astype(INT64), minlength=len(block.dictionary))
                 return _Seen(tokens, np.repeat(uses, np.diff(offsets)))
-        return _Seen(self.reader.tokens(block)[1])
+        return _Seen(self.reader.tokens(block, decimal)[1])
