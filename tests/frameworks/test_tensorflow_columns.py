@@ -9,7 +9,7 @@ import tensorflow as tf
 from support import recorded_array, recorded_bytes, recorded_tensor, rows_of, vectors
 
 import sparsefeed as sf
-from sparsefeed.tensorflow import categorical_column_with_array_input, spec_from_columns
+from sparsefeed.tensorflow import categorical_column_with_array_input, dataset, spec_from_columns
 
 fc, Fixed, VarLen = tf.feature_column, tf.io.FixedLenFeature, tf.io.VarLenFeature
 Cache = tf.__internal__.feature_column.FeatureTransformationCache
@@ -277,3 +277,15 @@ def test_a_column_that_cannot_be_reproduced_is_named():
     twins = [fc.categorical_column_with_hash_bucket("city", size) for size in (8, 9)]
     with pytest.raises(ValueError, match="'city': another column has the same name"):
         spec_from_columns(twins, {"city": VarLen(tf.string)})
+
+
+def test_a_padded_dataset_keeps_the_end_that_the_feature_keeps():
+    spec = sf.Spec({"seen": sf.Identity(9, max_length=2, keep="last")})
+    (features,) = dataset(spec, {"seen": [[1, 2, 3], [4]]}, 2, padded=True)
+    assert features["seen"].numpy().tolist() == [[2, 3], [4, 0]]
+
+
+def test_text_is_stated_to_be_text():
+    columns = [tf.feature_column.categorical_column_with_hash_bucket("x", 9)]
+    spec = spec_from_columns(columns, tf.feature_column.make_parse_example_spec(columns))
+    assert spec.features["x"].dtype == "text"
