@@ -19,6 +19,7 @@ import pytest
 import reference
 from random_json import JSON_DAMAGE, JSON_NAMES, digits, json_object
 from reference import Refused
+from spec_fuzzing import check_spec
 from support import assert_same_bits, block_bytes, fenced, rows_of
 
 import sparsefeed as sf
@@ -401,6 +402,7 @@ CHECKS = [
     check_libsvm_file,
     check_csv,
     check_json_lines,
+    check_spec,
 ]
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 from sparsefeed.tables import parquet
 from sparsefeed.tables import text_rows as text
 from sparsefeed.tables.any_table import read_table
+from sparsefeed.tables.table_block import Wanted
 
 
 def cells(source, columns, optional=(), **options):
     found = {}
-    for block in read_table(source, columns, optional, **options):
+    for block in read_table(source, options.pop("wanted", Wanted(columns, optional)), **options):
         for name, column in block.columns.items():
             assert len(column) == len(block)
             found.setdefault(name, []).extend(column if isinstance(column, list) else column.to_pylist())

@@ -74,6 +74,8 @@ class BadType(TypeError):
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that a terminal shows them as text."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

@@ -327,3 +327,27 @@ def test_infinity_is_refused(feature, cells):
 def test_a_label_too_large_for_float32_is_refused():
     with pytest.raises(sf.ParseError, match="row 0: the labels have infinity"):
         list(Dataset(sf.Spec({"x": sf.Numeric()}, "y"), {"x": [1], "y": [1e300]}, 2))
+
+
+@pytest.mark.parametrize("shuffle_buffer", [0, 100])
+def test_ranks_share_a_query_without_an_order(shuffle_buffer):
+    query = pl.LazyFrame(table()).group_by("y", "q").len()
+
+    def ranks(spec, even):
+        options = {"world_size": 3, "even_batches": even, "shuffle_buffer": shuffle_buffer}
+        return [list(Dataset(spec, query, 16, rank=rank, **options)) for rank in range(3)]
+
+    for spec in SPEC, GROUPED:
+        assert sorted(row for items in ranks(spec, False) for row in rows(items)) == EVERY_ROW
+    even = ranks(SPEC, True)
+    seen = [row for items in even for row in rows(items)]
+    assert len(set(map(len, even))) == 1 and len(set(seen)) == len(seen) > 0.9 * ROWS
+    with pytest.raises(ValueError, match="groups in one order"):
+        ranks(GROUPED, True)
+
+
+def test_shards_of_a_query_keep_its_groups_together():
+    query = pl.LazyFrame(table()).group_by("y", "q").len()
+    shards = [sf.Batch.concatenate(GROUPED.scan(query, shard=(number, 3))) for number in range(3)]
+    assert sorted(np.concatenate([shard.labels for shard in shards])) == EVERY_ROW
+    assert sum(len(set(shard.qid.tolist())) for shard in shards) == 32

@@ -166,3 +166,10 @@ def test_the_iterator_trains_on_more_than_fits(tmp_path):
     )
     score, entries, whole = output.splitlines()[-3:]
     assert float(score.split(":")[1]) < 0.01 and int(entries) == 20_000_000 and whole == "too large"
+
+
+def test_lightgbm_dumps_a_model_whose_names_had_backslashes():
+    spec = sf.Spec({"a\\b": sf.Vocabulary(["C:\\d", "\\"])}, label="y")
+    batch = spec.transform({"a\\b": ["C:\\d", "\\"] * 50, "y": [0, 1] * 50})
+    model = lightgbm.train({"verbose": -1}, dataset(batch, feature_name=spec.feature_names()), 1)
+    assert model.dump_model()["feature_names"] == spec.feature_names()

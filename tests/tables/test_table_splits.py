@@ -19,12 +19,13 @@ import sparsefeed as sf
 from sparsefeed.formats import FORMATS
 from sparsefeed.tables import csv_cuts
 from sparsefeed.tables.any_table import read_table, table_splits
+from sparsefeed.tables.table_block import Wanted
 
 
 def outcome(source, columns, optional=(), **options):
     """Each row and each error, with its file and line."""
     found = []
-    for block in read_table(source, columns, optional, on_error="skip", **options):
+    for block in read_table(source, Wanted(columns, optional), on_error="skip", **options):
         table = {name: x if isinstance(x, list) else x.to_pylist() for name, x in block.columns.items()}
         for row in range(len(block)):
             found.append((*block.locate(row)[:2], repr({name: table[name][row] for name in table})))

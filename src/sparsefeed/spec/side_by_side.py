@@ -18,7 +18,7 @@ from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers
 _BLOCK_ENTRIES = 1 << 16
 _MIN_BLOCK_ROWS = 2048
 # What XGBoost or LightGBM refuses or changes in a name, and our own marks.
-_UNSAFE = re.compile(r'[][<>:"{},%=#\s\x00-\x1f\x7f-\x9f\udc80-\udcff]')
+_UNSAFE = re.compile(r'[][<>:"{},%=#\\\s\x00-\x1f\x7f-\x9f\udc80-\udcff]')
 
 
 def side_by_side(

@@ -9,6 +9,7 @@ from typing import Any
 
 from sparsefeed.arguments import as_texts, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
+from sparsefeed.io.locations import public_url
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
@@ -279,7 +280,7 @@ class Spec:
         """
         is_toml = str(target).lower().endswith(".toml")
         sections = [self.to_toml().encode()] if is_toml else saved.pack(self._arguments(), self._learned)
-        with open_output(target) as output:
+        with open_output(target, sync=True) as output:
             for section in sections:
                 output.write(section)
 
@@ -294,7 +295,7 @@ class Spec:
         """
         files = find_sources(source)
         if len(files) != 1:
-            raise ValueError(f"a spec is one file, but {source!r} names {len(files)}")
+            raise ValueError(f"a spec is one file, but {public_url(str(source))!r} names {len(files)}")
         with files[0].open() as stream:
             data = stream.read()
         try:

@@ -13,23 +13,17 @@ from sparsefeed.tables.table_files import TableFiles
 
 def read_table(
     source: object,
-    columns: Sequence[str] | None,
-    optional: Sequence[str] = (),
+    columns: Wanted | Sequence[str] | None,
     *,
     csv: Csv | None = None,
     progress: Progress = False,
     shard: tuple[int, int] = (0, 1),
     on_error: str = "raise",
     hasty: bool = False,
-    wanted: Wanted | None = None,
-    group: str | None = None,
 ) -> Generator[TableBlock, None, None]:
-    """At least one block, with `columns` (`None` for all) and those of `optional` that the table has.
+    """At least one block, with these `columns`, or with `None` all of them.
 
-    `wanted` stands in for those two, and reaches the format's reader whole.
-
-    With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Of a query or stream, the
-    rows that are alike in the column `group` go to the same reader. Malformed lines are in the
+    With `shard=(i, n)`, readers 0 to `n - 1` get every row once between them. Malformed lines are in the
     blocks' `errors` if `on_error="skip"`; else the first is raised after the rows before it.
 
     Reading starts no threads: the slow part is done by whoever first uses a block's `columns`. With
@@ -38,8 +32,8 @@ def read_table(
     if on_error != "raise":
         check_choice("on_error", on_error, ("raise", "skip"))
     portion = WHOLE if shard == (0, 1) else shard_portion(shard)
-    wanted = wanted or Wanted(columns, optional)
-    blocks = memory_blocks(source, wanted, portion, group)
+    wanted = columns if isinstance(columns, Wanted) else Wanted(columns, ())
+    blocks = memory_blocks(source, wanted, portion)
     if blocks is None:
         files = TableFiles(source, wanted, csv or Csv(), on_error == "skip")
         yield from files.blocks(portion, progress, hasty)

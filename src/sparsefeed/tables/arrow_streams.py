@@ -45,8 +45,8 @@ def is_stream(source: object) -> bool:
     return hasattr(source, "__arrow_c_stream__")
 
 
-def stream_blocks(source: Table, wanted: Wanted, portion: Portion, group: str | None) -> Iterator[TableBlock]:
-    """At least one. Rows that are alike in the column `group` go to the same portion."""
+def stream_blocks(source: Table, wanted: Wanted, portion: Portion) -> Iterator[TableBlock]:
+    """At least one."""
     tables = _tables(source, wanted)
     first_row = 0
     if portion == WHOLE:
@@ -56,7 +56,7 @@ def stream_blocks(source: Table, wanted: Wanted, portion: Portion, group: str | 
         return
     from sparsefeed.tables.stream_shards import own_rows
 
-    for table, own in own_rows(tables, portion, group):
+    for table, own in own_rows(tables, portion, wanted.group):
         yield _StreamBlock(table, first_row, own)
         first_row += len(table)
 

@@ -44,14 +44,17 @@ def memory_splits(source: Table, count: int) -> list[MemorySplit] | None:
     return [split for portion in even_portions(count) for split in _dealt(splits, portion)]
 
 
-def memory_blocks(
-    source: Table, wanted: Wanted, portion: Portion, group: str | None = None
-) -> Iterable[TableBlock] | None:
+def memory_blocks(source: Table, wanted: Wanted, portion: Portion) -> Iterable[TableBlock] | None:
     """The blocks of that portion of a table, or `None` if `source` is not one."""
     if portion == WHOLE and (block := _whole_block(source, wanted)) is not None:
         return [block]
     splits = _as_splits(source)
-    return None if splits is None else _split_blocks(_dealt(splits, portion), wanted, group)
+    return None if splits is None else _split_blocks(_dealt(splits, portion), wanted)
+
+
+def has_stream(source: Table) -> bool:
+    """Whether its rows may come in another order each time."""
+    return any(is_stream(split.table) for split in _as_splits(source) or ())
 
 
 def is_table(source: object) -> bool:
@@ -102,11 +105,11 @@ def _dealt(splits: list[MemorySplit], portion: Portion) -> list[MemorySplit]:
     return dealt or [replace(splits[0], portion=Portion(0, 0))]
 
 
-def _split_blocks(splits: list[MemorySplit], wanted: Wanted, group: str | None) -> Iterator[TableBlock]:
+def _split_blocks(splits: list[MemorySplit], wanted: Wanted) -> Iterator[TableBlock]:
     names = None
     for split in splits:
         if is_stream(split.table):
-            blocks: Iterable[TableBlock] = stream_blocks(split.table, wanted, split.portion, group)
+            blocks: Iterable[TableBlock] = stream_blocks(split.table, wanted, split.portion)
         else:
             blocks = [_split_block(split, wanted)]
         for block in blocks:

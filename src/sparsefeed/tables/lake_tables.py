@@ -51,11 +51,14 @@ def live_splits(location: str) -> list[Split]:
     is_named = len(files) == 1 and os.path.basename(files[0].name) == os.path.basename(name)
     if (is_named and not glob.has_magic(name)) or is_web(location) or not any(map(_may_be_managed, files)):
         return [Split(file) for file in files]
-    from sparsefeed.io.locations import file_system  # which loads fsspec
+    from sparsefeed.io.stores import attempt, file_system  # which loads fsspec
 
     system, _ = file_system("file://" if files[0].is_local else location)
     system.invalidate_cache()  # or the log might be an old one
-    tables = _Tables(system)
+    return attempt(location, lambda: _live(files, _Tables(system)))
+
+
+def _live(files: list[Source], tables: "_Tables") -> list[Split]:
     splits = []
     reached: dict[_Delta, None] = {}
     for file in files:

@@ -68,7 +68,7 @@ class TableBlock:
     @property
     def errors(self) -> Iterator[ParseError]:
         """Those of `bad_rows`. There may be millions, so each is made only when it is taken."""
-        return map(self._error, self.bad_rows)
+        return map(self.error, self.bad_rows)
 
     def checked(self, skip: bool) -> Iterator["TableBlock"]:
         """The block and then, unless malformed rows are skipped, the error of the first."""
@@ -81,7 +81,7 @@ class TableBlock:
             yield self
         raise error
 
-    def _error(self, row: int) -> ParseError:
+    def error(self, row: int) -> ParseError:
         error = self.fault(int(row))
         error.source = self.source
         error.row = self.first_row + int(row)
@@ -146,6 +146,7 @@ class Wanted(NamedTuple):
     others: Sequence[str] = ()  # the spec's columns that this pass does not read; they may be absent
     stripped: Collection[str] = ()  # columns whose every reader trims its cells anyway
     ids: Collection[str] = ()  # columns that a feature with no stated `dtype` reads as ids
+    group: str | None = None  # the shards of a stream keep the rows together that are alike in it
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""

@@ -16,6 +16,7 @@ from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.spec import Spec
 from sparsefeed.spec.training.dealing import Reader
 from sparsefeed.spec.training.feed import Feed
+from sparsefeed.tables.in_memory import has_stream
 from sparsefeed.torch.items import Combiners, Item, combiners_by_name, to_item
 
 
@@ -69,8 +70,8 @@ class Dataset(torch.utils.data.IterableDataset):
             # Those of the process itself need no stating, and must not go along if this is broadcast.
             self._stated_ranks = None if stated == _distributed_ranks() else stated
         _, world = self._rank_and_world()
-        if self.even_batches and world > 1 and not spec.group:  # here, or every worker would count
-            self._feed.counted(world, thread_count(threads))
+        if self.even_batches and world > 1 and not spec.group and not has_stream(source):
+            self._feed.counted(world, thread_count(threads))  # here, or every worker would count
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers must see it
 
     def set_epoch(self, epoch: int) -> None:
@@ -119,6 +120,8 @@ class Dataset(torch.utils.data.IterableDataset):
 
 def _is_query(source: object) -> bool:
     """These run on their library's threads, which a fork leaves behind."""
+    if isinstance(source, list | tuple) and has_stream(source):
+        return any(map(_is_query, source))
     return is_from(source, "polars", "LazyFrame") or is_from(source, "duckdb", "DuckDBPyRelation")
 
 

@@ -47,7 +47,7 @@ def draft_spec(
 ) -> tuple[Spec, list[str]]:
     """A spec for any table that holds for about so many `rows`, and remarks on it for the user."""
     roles = {"label": label, "weight": weight, "group": group}
-    blocks = read_table(source, None, csv=csv, progress=progress, wanted=Wanted(None, (), label))
+    blocks = read_table(source, Wanted(None, (), label), csv=csv, progress=progress)
     with contextlib.closing(blocks):
         draft = _Draft(blocks, roles, keep, csv or Csv())
         done = 0

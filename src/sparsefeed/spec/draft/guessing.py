@@ -175,7 +175,9 @@ def _tokens(
     spelled = {token for text in texts for token in (between.split(text) if delimiter else [text])}
     tokens = {token.strip(BLANKS) for token in spelled}
     missing = sorted(token for token in tokens if token.lower() in markers)
-    options: dict[str, Any] = {"delimiter": delimiter, "strip": tokens != spelled, "missing": missing}
+    options: dict[str, Any] = {"delimiter": delimiter, "missing": missing}
+    if tokens != spelled:
+        options["strip"] = True
     if dtype or any(map(WHOLE_FLOAT.fullmatch, map(str.strip, texts))):  # else `7.0` may be refused as an id
         options["dtype"] = dtype or "text"
     if len(tokens) > _MAX_VOCABULARY or _ID_NAME.search(name):

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
-from sparsefeed.arrow.buffers import validity, value_type
+from sparsefeed.arrow.buffers import validity
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.faults import NUMBER, faults_by_row, number_fault, refusal
 from sparsefeed.columns.cells.forms import Form, forms_of
@@ -200,9 +199,3 @@ def text_items(block: Block) -> tuple[Array | None, Spans]:
         if isinstance(block, list):
             raise
         raise WrongType(error.reason, row=error.row, token=error.token) from None
-
-
-def is_float32(block: Block) -> bool:
-    if isinstance(block, list):
-        return set(map(type, block)) - {type(None)} == {np.float32}
-    return value_type(block.type) == pa.float32()

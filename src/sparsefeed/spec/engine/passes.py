@@ -1,7 +1,6 @@
 """One pass over a table: its blocks on threads, with bad rows refused or left out."""
 
 import contextlib
-import copy
 import functools
 import itertools
 import operator
@@ -184,7 +183,7 @@ class Pass(Generic[Result]):
         def errors(numbers: Array, start: int, stop: int) -> Iterator[ParseError]:
             for number in numbers[start:stop]:
                 if number < len(lines):
-                    yield from _line_errors(own.block, lines[number : number + 1])
+                    yield from map(own.block.error, lines[number : number + 1])
                 else:
                     yield from self._row_errors(own, rows, int(places[number]))
 
@@ -202,12 +201,6 @@ class Pass(Generic[Result]):
             self.work(rows[row : row + 1])
         except ParseError as error:
             yield own._replace(start=own.start + row).placed(error)
-
-
-def _line_errors(block: TableBlock, lines: Array) -> Iterator[ParseError]:
-    block = copy.copy(block)
-    block.bad_rows = lines
-    return block.errors
 
 
 def is_whole(block: TableBlock) -> bool:

@@ -22,6 +22,7 @@ from sparsefeed.spec.engine.rows import Result, Rows, WrongType
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.in_memory import has_stream
 from sparsefeed.tables.table_block import TableBlock, Wanted
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Plan:
             label=self.layout.targets.get("labels"),
             stripped={*self.required, *self.optional}.difference(unstripped, self.keep),
             ids={column for encoder in self.encoders.values() for column in encoder.ids},
+            group=self.layout.targets.get("qid"),
         )
 
     @functools.cached_property
@@ -96,14 +98,7 @@ class Plan:
         self, source: object, on_error: str, progress: Progress = False, shard: tuple[int, int] = (0, 1)
     ) -> Generator[TableBlock, None, None]:
         return read_table(
-            source,
-            None,
-            wanted=self.wanted,
-            csv=self.csv,
-            progress=progress,
-            shard=shard,
-            on_error=on_error,
-            hasty=True,
+            source, self.wanted, csv=self.csv, progress=progress, shard=shard, on_error=on_error, hasty=True
         )
 
     def run(
@@ -140,8 +135,11 @@ class Plan:
             with contextlib.closing(batches((0, 1))) as every:
                 yield from itertools.islice(every, number, None, count)
 
-        # Splits would cut groups, so with those the readers take turns at the batches.
-        return in_turns() if "qid" in self.layout.targets else batches((number, count))
+        return in_turns() if self.takes_turns(source) else batches((number, count))
+
+    def takes_turns(self, source: object) -> bool:
+        """Splits would cut groups, so readers take turns at the batches. A stream deals whole groups."""
+        return "qid" in self.layout.targets and not has_stream(source)
 
     def batch(self, rows: Rows) -> Batch:
         """All parts are tried even if one fails, so that the error stands for the bad rows of all."""

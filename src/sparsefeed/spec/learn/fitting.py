@@ -49,8 +49,7 @@ class Fitting:
         check_keys(source, self.columns)
         blocks = read_table(
             source,
-            None,
-            wanted=self._wanted,
+            self._wanted,
             csv=self.spec.csv,
             progress=progress,
             on_error=self.on_error,

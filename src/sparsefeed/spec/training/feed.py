@@ -20,6 +20,7 @@ from sparsefeed.spec.training import dealing, mixing
 from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows
 from sparsefeed.spec.training.finite import FinitePlan
 from sparsefeed.spec.training.mixing import AT_ONCE, Blocks
+from sparsefeed.tables.in_memory import has_stream
 
 _NO_BAD_ROWS = np.empty(0, int)
 
@@ -38,6 +39,7 @@ class Feed:
         self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
         self.plan = FinitePlan.of(spec)
         self._counted: dict[int, tuple[list[AnySplit], list[int]]] = {}  # by the number of ranks
+        self._fewest: dict[Reader, int] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"plan": None}
@@ -55,8 +57,18 @@ class Feed:
             self._counted[ranks] = splits, counts
         return self._counted[ranks]
 
-    def _count(self, split: AnySplit, threads: int) -> int:
-        with contextlib.closing(self.plan.read(split, self.on_error)) as blocks:
+    def fewest_rows(self, reader: Reader, threads: int) -> int:
+        """Of a stream, that this worker gets on any rank."""
+        if self.spec.group:
+            remedy = "pass its result as an Arrow table or a Parquet file"
+            raise ValueError(f"even_batches needs groups in one order, which a query may not keep; {remedy}")
+        if reader not in self._fewest:
+            shards = [reader._replace(rank=rank).shard for rank in range(reader.ranks)]
+            self._fewest[reader] = min(self._count(self.source, threads, shard) for shard in shards)
+        return self._fewest[reader]
+
+    def _count(self, source: object, threads: int, shard: tuple[int, int] = (0, 1)) -> int:
+        with contextlib.closing(self.plan.read(source, self.on_error, shard=shard)) as blocks:
             if self.on_error == "raise":
                 return sum(map(len, blocks))  # no cell is decoded
             return sum(outcome.rows for outcome in self.plan.run(self.plan.batch, blocks, "skip", threads))
@@ -67,7 +79,8 @@ class Feed:
         """One reader's part of an epoch. With `even`, its like on every rank gets as many batches."""
         work = _Epoch(self, reader, epoch, threads, progress)
         given = 0
-        with contextlib.closing(work.grouped(even) if self.spec.group else work.ungrouped(even)) as batches:
+        batches = work.in_turns(even) if self.plan.takes_turns(self.source) else work.own_rows(even)
+        with contextlib.closing(batches):
             for batch in batches:
                 given += 1
                 yield batch
@@ -101,11 +114,14 @@ class _Epoch:
             whole.add(own.count, own.errors)
         return whole
 
-    def ungrouped(self, even: bool) -> Blocks:
+    def own_rows(self, even: bool) -> Blocks:
         feed = self.feed
         portion = shard_portion(self.reader.shard)
         quota = None
-        if even:
+        if has_stream(feed.source):  # its rows are dealt by what they hold, and have no numbers
+            own = [Rows(feed.source, shard=self.reader.shard)]
+            quota = feed.fewest_rows(self.reader, self.threads) if even else None
+        elif even:
             splits, counts = feed.counted(self.reader.ranks, self.threads)
             order = self._order(len(splits))
             own = dealing.by_rows([splits[i] for i in order], [counts[i] for i in order], portion)
@@ -119,10 +135,12 @@ class _Epoch:
         with contextlib.closing(self._drawn(streams)) as blocks:
             # Rows that are about to be mixed need no cutting into batches first.
             batches = max(1, min(-(-feed.shuffle_buffer // feed.size), INT64_MAX // feed.size))
+            if feed.spec.group:
+                batches = 1
             mixed = self._mixed(_in_batches(blocks, batches * feed.size))
             yield from mixed if quota is None else _exactly(mixed, quota)
 
-    def grouped(self, even: bool) -> Blocks:
+    def in_turns(self, even: bool) -> Blocks:
         """Batches differ in size here, so each reader makes them all, and they take turns."""
         feed = self.feed
         if feed.shuffle_buffer:
