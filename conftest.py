@@ -10,6 +10,8 @@ from spark_cluster import NO_JAVA, cluster, has_java
 
 import sparsefeed as sf
 
+collect_ignore = ["tests/toy_kind.py"]  # imported again for its doctests, it would define its kinds twice
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

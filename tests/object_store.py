@@ -71,7 +71,6 @@ class Store:
 def s3(monkeypatch):
     """An empty bucket at `s3.url`, which child processes reach too."""
     import boto3
-    import s3fs
     from moto.moto_server.werkzeug_app import create_backend_app
     from moto.s3.models import s3_backends
     from werkzeug.serving import WSGIRequestHandler, make_server
@@ -109,6 +108,7 @@ def s3(monkeypatch):
     finally:
         server.shutdown()
         thread.join()
-        s3fs.S3FileSystem.clear_instance_cache()
+        for protocol in "s3", "simplecache", "filecache", "blockcache":  # or they would keep this server
+            fsspec.get_filesystem_class(protocol).clear_instance_cache()
         for account in s3_backends.values():
             account.reset()

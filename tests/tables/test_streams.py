@@ -16,6 +16,7 @@ from table_support import cells, places, written
 import sparsefeed as sf
 from sparsefeed.tables import arrow_streams, stream_shards
 from sparsefeed.tables.any_table import read_table, table_splits
+from sparsefeed.tables.table_block import Wanted
 
 
 class Wrapper:
@@ -113,7 +114,8 @@ def test_shards_of_a_query_without_an_order():
 
 def test_a_group_goes_to_one_reader():
     table = pa.table({"query": np.arange(900) // 9, "x": range(900)})
-    shards = [cells(table.to_reader(), ["x"], ["query"], shard=(n, 3), group="query") for n in range(3)]
+    wanted = Wanted(["x"], ["query"], group="query")
+    shards = [cells(table.to_reader(), None, wanted=wanted, shard=(n, 3)) for n in range(3)]
     assert sorted(x for shard in shards for x in shard["x"]) == list(range(900))
     assert all(set(Counter(shard["query"]).values()) == {9} for shard in shards)
 

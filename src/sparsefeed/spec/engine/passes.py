@@ -183,7 +183,7 @@ class Pass(Generic[Result]):
         def errors(numbers: Array, start: int, stop: int) -> Iterator[ParseError]:
             for number in numbers[start:stop]:
                 if number < len(lines):
-                    yield from map(own.block.error, lines[number : number + 1])
+                    yield own.block.error(lines[number])
                 else:
                     yield from self._row_errors(own, rows, int(places[number]))
 
