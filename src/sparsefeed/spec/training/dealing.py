@@ -15,7 +15,8 @@ from sparsefeed.tables.in_memory import MemorySplit
 
 AnySplit = Split | MemorySplit
 
-_SPLITS_PER_RANK = 64  # enough for several workers to draw from `AT_ONCE` each
+_SPLITS_PER_WORKER = 2 * AT_ONCE  # each costs a millisecond or so to open
+_ASSUMED_WORKERS = 4  # of several ranks, which must find the same splits whatever workers they have
 
 
 class Reader(NamedTuple):
@@ -41,9 +42,10 @@ class Rows(NamedTuple):
     shard: tuple[int, int] = (0, 1)
 
 
-def find_splits(source: object, ranks: int, csv: Csv | None) -> list[AnySplit]:
+def find_splits(source: object, csv: Csv | None, ranks: int = 1, workers: int = 1) -> list[AnySplit]:
     """Where row groups are too few to draw from, they are cut too, and their first rows decoded again."""
-    splits = list(table_splits(source, _SPLITS_PER_RANK * ranks, csv))
+    readers = workers if ranks == 1 else ranks * _ASSUMED_WORKERS
+    splits = list(table_splits(source, _SPLITS_PER_WORKER * readers, csv))
     if len(splits) < AT_ONCE and all(
         isinstance(one, Split) and one.rows_before is not None for one in splits
     ):

@@ -51,7 +51,7 @@ class Feed:
     def counted(self, ranks: int, threads: int) -> tuple[list[AnySplit], list[int]]:
         """The source's splits, and the good rows in each. They are counted once."""
         if ranks not in self._counted:
-            splits = dealing.find_splits(self.source, ranks, self.spec.csv)
+            splits = dealing.find_splits(self.source, self.spec.csv, ranks)
             own_threads = max(1, threads // len(splits))
             counts = list(in_order(lambda split: self._count(split, own_threads), splits, threads))
             self._counted[ranks] = splits, counts
@@ -127,7 +127,7 @@ class _Epoch:
             own = dealing.by_rows([splits[i] for i in order], [counts[i] for i in order], portion)
             quota = sum(counts) // (self.reader.ranks * self.reader.workers)
         elif feed.shuffle_buffer:
-            splits = dealing.find_splits(feed.source, self.reader.ranks, feed.spec.csv)
+            splits = dealing.find_splits(feed.source, feed.spec.csv, self.reader.ranks, self.reader.workers)
             own = dealing.by_size([splits[i] for i in self._order(len(splits))], portion)
         else:
             own = [Rows(feed.source, shard=self.reader.shard)]
@@ -144,7 +144,7 @@ class _Epoch:
         """Batches differ in size here, so each reader makes them all, and they take turns."""
         feed = self.feed
         if feed.shuffle_buffer:
-            splits = dealing.find_splits(feed.source, 1, feed.spec.csv)
+            splits = dealing.find_splits(feed.source, feed.spec.csv)
             streams = (self._groups(splits, number) for number in self._order(len(splits)))
         else:
             streams = (self._blocks(rows, self.threads) for rows in [Rows(feed.source)])
