@@ -234,6 +234,8 @@ def test_grid_search_reaches_a_features_arguments():
 def test_setting_the_parameters_it_has_changes_nothing():
     step = ours.SpecTransformer(SPEC)
     assert step.set_params(**step.get_params()).spec == SPEC
+    step = ours.SpecTransformer(sf.Spec({"c": sf.Vocabulary()}).fit({"c": ["a"]}))
+    assert step.set_params(**step.get_params()).fit({"c": ["z"]}).spec_.features["c"].tokens == ["z"]
 
 
 def test_in_a_column_transformer():

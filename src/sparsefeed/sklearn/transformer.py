@@ -92,8 +92,10 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
         self.spec = params.pop("spec", self.spec)
         changes: dict[str, dict[str, object]] = {}
         for key, (name, argument) in self._feature_params().items():
-            if key in params:
-                changes.setdefault(name, {})[argument] = params.pop(key)
+            present = getattr(self.spec.features[name], argument)
+            value = params.pop(key, present)
+            if value is not present:  # or learned tokens from `get_params` would pass for given ones
+                changes.setdefault(name, {})[argument] = value
         for key in params:
             if key.startswith("spec__"):
                 raise ValueError(f"there is no parameter {key!r}; get_params() lists those there are")

@@ -149,7 +149,10 @@ class _Epoch:
         else:
             streams = (self._blocks(rows, self.threads) for rows in [Rows(feed.source)])
         with contextlib.closing(self._drawn(streams)) as blocks:
-            yield from self._mixed(_own_turns(_in_batches(blocks, feed.size), self.reader, even))
+            batches: Iterator[Batch] = _in_batches(blocks, feed.size)
+            if even and feed.shuffle_buffer:  # the last may be left out
+                batches = mixing.random_ones_last(batches, self.reader.ranks - 1, self.common_random)
+            yield from self._mixed(_own_turns(batches, self.reader, even))
 
     def _order(self, count: int) -> list[int]:
         return self.common_random.permutation(count).tolist() if self.feed.shuffle_buffer else [*range(count)]

@@ -61,6 +61,17 @@ def _leading(block: Batch, qid: int) -> int:
     return int(others[0]) if len(others) else len(block)
 
 
+def random_ones_last(batches: Iterator[Batch], count: int, random: np.random.Generator) -> Iterator[Batch]:
+    """The last `count` are a fair sample of all (a reservoir), and not the end of the longest split."""
+    held = list(itertools.islice(batches, count))
+    for seen, batch in enumerate(batches, count + 1):
+        place = random.integers(seen)
+        if place < count:
+            held[place], batch = batch, held[place]
+        yield batch
+    yield from (held[place] for place in random.permutation(len(held)))
+
+
 def shuffled(
     batches: Iterable[Batch], buffer: int, size: int, random: np.random.Generator
 ) -> Iterator[Batch]:
