@@ -236,6 +236,7 @@ def test_each_pass_of_a_dataset_gives_the_batches_of_scan(
 def test_each_pass_is_shuffled_anew():
     spec, table = sf.Spec({"x": sf.Numeric()}, label="x"), {"x": range(1000)}
     shards = [dataset(spec, table, 64, shuffle_buffer=100, shard=(shard, 2)) for shard in range(2)]
+    next(iter(shards[0]))  # which puts it a pass ahead of the other
     first, second = (np.concatenate([y for batches in shards for _, y in batches]).tolist() for _ in range(2))
     assert sorted(first) == sorted(second) == list(range(1000)) and first != second
 

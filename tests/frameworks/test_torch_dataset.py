@@ -204,8 +204,31 @@ def test_a_source_that_shrinks_is_an_error_not_a_hang(tmp_path):
     dataset = Dataset(SPEC, path, 100, even_batches=True, rank=0, world_size=2)
     assert len(list(dataset)) == 5
     path.write_text(csv(0, 300))
-    with pytest.raises((RuntimeError, sf.ParseError), match=r"shrunk|when it was shared out"):
+    with pytest.raises(RuntimeError, match="has changed"):
         list(dataset)
+
+
+def test_even_batches_do_not_pass_over_a_new_file(tmp_path):
+    (tmp_path / "a.csv").write_text(csv(0, 500))
+    dataset = Dataset(SPEC, tmp_path, 100, even_batches=True, rank=0, world_size=2)
+    (tmp_path / "b.csv").write_text(csv(500))
+    with pytest.raises(RuntimeError, match="has changed"):
+        list(dataset)
+
+
+def test_even_batches_tell_of_bad_rows_that_no_reader_gets(tmp_path):
+    (tmp_path / "a.csv").write_text(csv())
+    (tmp_path / "b.csv").write_text("y\n" + "bad\n" * 700)
+    with pytest.warns(UserWarning, match="skipped: 700"):
+        list(Dataset(SPEC, tmp_path, 100, even_batches=True, on_error="skip", rank=0, world_size=2))
+
+
+def test_even_batches_refuse_a_query_that_cannot_be_shared_evenly():
+    numbers = np.arange(60_000)
+    query = pl.LazyFrame({"id": numbers * (numbers % 2), "x": numbers / 7})
+    spec = sf.Spec({"id": sf.Hashed(9), "x": sf.Numeric()})
+    with pytest.raises(ValueError, match=r"would leave out .* of 60,000 rows"):
+        list(Dataset(spec, query, 100, even_batches=True, rank=0, world_size=4))
 
 
 TRAINING = """

@@ -55,7 +55,11 @@ def dataset(
     epochs = itertools.count()
 
     def read() -> Iterator[Arrays]:
-        batches = feed.batches(Reader(*shard), next(epochs), thread_count(threads), progress=progress)
+        reader = Reader(*shard)
+        is_alone = reader.ranks == 1  # others may have begun more passes, or fewer
+        batches = feed.batches(
+            reader, next(epochs), thread_count(threads), in_step=is_alone, progress=progress
+        )
         with contextlib.closing(batches):
             for rows in batches:
                 step = len(rows) if spec.group else size

@@ -5,7 +5,6 @@ import os
 from collections.abc import Generator, Iterator
 from multiprocessing.context import get_spawning_popen
 
-import pyarrow as pa
 import torch
 
 from sparsefeed.arguments import check_choice, check_integer
@@ -53,7 +52,7 @@ class Dataset(torch.utils.data.IterableDataset):
         world_size: int | None = None,
         threads: int | None = None,
     ) -> None:
-        if hasattr(source, "read") or isinstance(source, pa.RecordBatchReader):
+        if hasattr(source, "read") or hasattr(source, "read_next_batch"):
             raise BadType("an open file or stream can be read only once; pass paths or a table as source")
         source = list(source) if isinstance(source, Iterator) else source
         self._feed = Feed(spec, source, batch_size, shuffle_buffer, seed, on_error)
@@ -71,7 +70,7 @@ class Dataset(torch.utils.data.IterableDataset):
             self._stated_ranks = None if stated == _distributed_ranks() else stated
         _, world = self._rank_and_world()
         if self.even_batches and world > 1 and not spec.group and not has_stream(source):
-            self._feed.counted(world, thread_count(threads))  # here, or every worker would count
+            self._feed.census(Reader(ranks=world), thread_count(threads))  # here, or every worker would count
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers must see it
 
     def set_epoch(self, epoch: int) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import warnings
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from sparsefeed.errors import INT64_MAX, BadType, Skipped
 from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.splits import shard_portion
-from sparsefeed.runtime.threads import in_order
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.passes import nothing_left
 from sparsefeed.spec.spec import Spec
 from sparsefeed.spec.training import dealing, mixing
+from sparsefeed.spec.training.census import Census
 from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows
 from sparsefeed.spec.training.finite import FinitePlan
 from sparsefeed.spec.training.mixing import AT_ONCE, Blocks
@@ -38,8 +39,7 @@ class Feed:
         self.seed = check_integer("seed", seed, 0, 2**64 - 1)
         self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
         self.plan = FinitePlan.of(spec)
-        self._counted: dict[int, tuple[list[AnySplit], list[int]]] = {}  # by the number of ranks
-        self._fewest: dict[Reader, int] = {}
+        self._censuses: dict[Reader, Census] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"plan": None}
@@ -48,36 +48,30 @@ class Feed:
         vars(self).update(state)
         self.plan = FinitePlan.of(self.spec)
 
-    def counted(self, ranks: int, threads: int) -> tuple[list[AnySplit], list[int]]:
-        """The source's splits, and the good rows in each. They are counted once."""
-        if ranks not in self._counted:
-            splits = dealing.find_splits(self.source, self.spec.csv, ranks)
-            own_threads = max(1, threads // len(splits))
-            counts = list(in_order(lambda split: self._count(split, own_threads), splits, threads))
-            self._counted[ranks] = splits, counts
-        return self._counted[ranks]
-
-    def fewest_rows(self, reader: Reader, threads: int) -> int:
-        """Of a stream, that this worker gets on any rank."""
-        if self.spec.group:
-            remedy = "pass its result as an Arrow table or a Parquet file"
-            raise ValueError(f"even_batches needs groups in one order, which a query may not keep; {remedy}")
-        if reader not in self._fewest:
-            shards = [reader._replace(rank=rank).shard for rank in range(reader.ranks)]
-            self._fewest[reader] = min(self._count(self.source, threads, shard) for shard in shards)
-        return self._fewest[reader]
-
-    def _count(self, source: object, threads: int, shard: tuple[int, int] = (0, 1)) -> int:
-        with contextlib.closing(self.plan.read(source, self.on_error, shard=shard)) as blocks:
-            if self.on_error == "raise":
-                return sum(map(len, blocks))  # no cell is decoded
-            return sum(outcome.rows for outcome in self.plan.run(self.plan.batch, blocks, "skip", threads))
+    def census(self, reader: Reader, threads: int) -> Census:
+        if not has_stream(self.source):  # then it is the same for all readers
+            reader = Reader(ranks=reader.ranks)
+        if reader not in self._censuses:
+            self._censuses[reader] = Census(self.plan, self.source, self.on_error, reader, threads)
+        return self._censuses[reader]
 
     def batches(
-        self, reader: Reader, epoch: int, threads: int, *, even: bool = False, progress: Progress = False
+        self,
+        reader: Reader,
+        epoch: int,
+        threads: int,
+        *,
+        even: bool = False,
+        in_step: bool = True,
+        progress: Progress = False,
     ) -> Generator[Batch, None, None]:
-        """One reader's part of an epoch. With `even`, its like on every rank gets as many batches."""
-        work = _Epoch(self, reader, epoch, threads, progress)
+        """One reader's rows of an epoch. With `even`, its like on every rank gets as many batches.
+
+        Unless all readers are `in_step`, each keeps its rows in every epoch, in another order.
+        """
+        common_random = np.random.default_rng([self.seed, epoch if in_step else 0])
+        own_random = np.random.default_rng([self.seed, epoch, reader.rank, reader.worker, 1])
+        work = _Epoch(self, reader, threads, progress, common_random, own_random)
         given = 0
         batches = work.in_turns(even) if self.plan.takes_turns(self.source) else work.own_rows(even)
         with contextlib.closing(batches):
@@ -97,15 +91,15 @@ class Feed:
             warnings.warn(message, stacklevel=2)
 
 
+@dataclass
 class _Epoch:
-    def __init__(self, feed: Feed, reader: Reader, epoch: int, threads: int, progress: Progress) -> None:
-        self.feed = feed
-        self.reader = reader
-        self.threads = threads
-        self.progress = progress
-        self.common_random = np.random.default_rng([feed.seed, epoch])  # the same for all readers
-        self.own_random = np.random.default_rng([feed.seed, epoch, reader.rank, reader.worker, 1])
-        self._skipped: list[Skipped] = []  # of each stream, since they run on several threads
+    feed: Feed
+    reader: Reader
+    threads: int
+    progress: Progress
+    common_random: np.random.Generator  # the same for all readers
+    own_random: np.random.Generator
+    _skipped: list[Skipped] = field(default_factory=list)  # of each stream, since they run on several threads
 
     @property
     def skipped(self) -> Skipped:
@@ -116,22 +110,17 @@ class _Epoch:
 
     def own_rows(self, even: bool) -> Blocks:
         feed = self.feed
-        portion = shard_portion(self.reader.shard)
-        quota = None
-        if has_stream(feed.source):  # its rows are dealt by what they hold, and have no numbers
-            own = [Rows(feed.source, shard=self.reader.shard)]
-            quota = feed.fewest_rows(self.reader, self.threads) if even else None
-        elif even:
-            splits, counts = feed.counted(self.reader.ranks, self.threads)
-            order = self._order(len(splits))
-            own = dealing.by_rows([splits[i] for i in order], [counts[i] for i in order], portion)
-            quota = sum(counts) // (self.reader.ranks * self.reader.workers)
-        elif feed.shuffle_buffer:
-            splits = dealing.find_splits(feed.source, feed.spec.csv, self.reader.ranks, self.reader.workers)
-            own = dealing.by_size([splits[i] for i in self._order(len(splits))], portion)
-        else:
-            own = [Rows(feed.source, shard=self.reader.shard)]
-        streams = (self._blocks(rows, self._threads_of(len(own))) for rows in own)
+        census = feed.census(self.reader, self.threads) if even else None
+        quota = census.quota(self.reader, feed.size) if census else None
+        own = self._dealt(census)
+        if feed.shuffle_buffer:
+            own = [own[number] for number in self.own_random.permutation(len(own))]
+        if census and not self.reader.worker:  # it has seen all bad rows, also in splits that nobody gets
+            self._skipped.append(census.skipped)
+        threads = self._threads_of(len(own))
+        streams = (
+            self._read(rows, threads, Skipped()) if census else self._blocks(rows, threads) for rows in own
+        )
         with contextlib.closing(self._drawn(streams)) as blocks:
             # Rows that are about to be mixed need no cutting into batches first.
             batches = max(1, min(-(-feed.shuffle_buffer // feed.size), INT64_MAX // feed.size))
@@ -154,11 +143,25 @@ class _Epoch:
                 batches = mixing.random_ones_last(batches, self.reader.ranks - 1, self.common_random)
             yield from self._mixed(_own_turns(batches, self.reader, even))
 
+    def _dealt(self, census: Census | None) -> list[Rows]:
+        feed = self.feed
+        if has_stream(feed.source) or not (census or feed.shuffle_buffer):
+            return [Rows(feed.source, shard=self.reader.shard)]
+        splits = dealing.find_splits(feed.source, feed.spec.csv, self.reader.ranks, self.reader.workers)
+        order = self._order(len(splits))
+        portion = shard_portion(self.reader.shard)
+        if census is None:
+            return dealing.by_size([splits[i] for i in order], portion)
+        census.check_unchanged(splits)
+        return dealing.by_rows([splits[i] for i in order], [census.counts[i] for i in order], portion)
+
     def _order(self, count: int) -> list[int]:
         return self.common_random.permutation(count).tolist() if self.feed.shuffle_buffer else [*range(count)]
 
     def _threads_of(self, streams: int) -> int:
-        return max(1, self.threads // min(streams, AT_ONCE)) if self.feed.shuffle_buffer else self.threads
+        return (
+            max(1, self.threads // min(streams or 1, AT_ONCE)) if self.feed.shuffle_buffer else self.threads
+        )
 
     def _drawn(self, streams: Iterable[Blocks]) -> Blocks:
         if not self.feed.shuffle_buffer:
@@ -199,8 +202,7 @@ class _Epoch:
             with contextlib.closing(outcomes):
                 for outcome in outcomes:
                     block = self._labelled(outcome.result)
-                    if rows.start <= at < rows.stop:
-                        skipped.add(outcome.skipped, outcome.errors)
+                    skipped.add(outcome.skipped, outcome.errors)
                     if at < rows.start or rows.stop < at + len(block):
                         block = block[max(rows.start - at, 0) : max(rows.stop - at, 0)]
                     at += outcome.rows
@@ -228,7 +230,7 @@ def _exactly(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
             yield batch if len(batch) <= rows else batch[:rows]
         rows = max(0, rows - len(batch))
     if rows:
-        raise RuntimeError("the source has shrunk since its rows were counted; make a new Dataset")
+        raise RuntimeError("the source has changed since its rows were counted; make a new Dataset")
 
 
 def _own_turns(batches: Iterator[Batch], reader: Reader, even: bool) -> Iterator[Batch]:
