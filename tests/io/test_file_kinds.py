@@ -65,6 +65,18 @@ def test_a_file_object_that_is_used_up(kind):
         assert len(sf.read_libsvm(file)) == len(sf.read_libsvm(file)) == 0
 
 
+def test_a_pipe_that_is_named_by_its_path_and_used_up():
+    with piped(b"x,n\na,1\n") as pipe:
+        path = f"/dev/fd/{pipe.fileno()}"
+        spec = sf.Spec({"x": sf.Vocabulary()}).fit(path)
+        for read in spec.transform, sf.read_libsvm:
+            with pytest.raises(ValueError, match="used up"):
+                read(path)
+    with piped(b"") as pipe:
+        path = f"/dev/fd/{pipe.fileno()}"
+        assert len(sf.read_libsvm(path)) == len(sf.read_libsvm(path)) == 0
+
+
 def test_a_file_object_that_was_left_midway():
     file = io.BytesIO(TEXT * 300_000)
     next(sf.scan_libsvm(file, 1, threads=1))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from sparsefeed.formats import FORMATS, Format
@@ -40,7 +40,8 @@ def split_extension(name: str) -> tuple[str, Format | None]:
 
 def codec_of(compression: Format) -> Codec | None:
     """`None` for one that is known only by its name."""
-    return next((codec for codec in _CODECS if codec.name == compression.name), None)
+    load = _CODECS.get(compression.name)
+    return load() if load else None
 
 
 class _GzipReader:
@@ -66,7 +67,7 @@ class _GzipReader:
 class _MemberReader:
     """Members one after another. Python's own file classes end quietly at a later member that is damaged."""
 
-    def __init__(self, stored: File, start: Callable[[], Any], error: type[Exception]) -> None:
+    def __init__(self, start: Callable[[], Any], error: type[Exception], stored: File) -> None:
         self.stored = stored
         self.start = start  # gives a decompressor for one member
         self.error = error
@@ -96,59 +97,35 @@ class _MemberReader:
                 return len(text)
 
 
-def _gzip_compressor() -> Compressor:
+def _gzip() -> Codec:
     from isal import isal_zlib
 
-    return isal_zlib.compressobj(wbits=31)  # 31 asks for the gzip wrapper
+    return Codec("gzip", _GzipReader, partial(isal_zlib.compressobj, wbits=31))  # 31 is the gzip wrapper
 
 
-def _bzip2_reader(stored: File) -> _MemberReader:
+def _bzip2() -> Codec:
     import bz2
 
-    return _MemberReader(stored, bz2.BZ2Decompressor, OSError)
+    return Codec("bzip2", partial(_MemberReader, bz2.BZ2Decompressor, OSError), bz2.BZ2Compressor)
 
 
-def _bzip2_compressor() -> Compressor:
-    import bz2
-
-    return bz2.BZ2Compressor()
-
-
-def _xz_reader(stored: File) -> _MemberReader:
+def _xz() -> Codec:
     import lzma
 
-    return _MemberReader(stored, lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ), lzma.LZMAError)
+    decompressor = partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
+    return Codec("xz", partial(_MemberReader, decompressor, lzma.LZMAError), lzma.LZMACompressor)
 
 
-def _xz_compressor() -> Compressor:
-    import lzma
-
-    return lzma.LZMACompressor()
-
-
-def _zstd() -> ModuleType:
+def _zstd() -> Codec:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
-    return zstd
+
+    window = zstd.DecompressionParameter.window_log_max  # `zstd --long` needs more than its default
+    decompressor = partial(zstd.ZstdDecompressor, options={window: window.bounds()[1]})
+    compressor = partial(zstd.ZstdCompressor, options={zstd.CompressionParameter.checksum_flag: 1})
+    return Codec("zstd", partial(_MemberReader, decompressor, zstd.ZstdError), compressor)
 
 
-def _zstd_reader(stored: File) -> _MemberReader:
-    zstd = _zstd()
-    window = zstd.DecompressionParameter.window_log_max
-    options = {window: window.bounds()[1]}  # files made with `zstd --long` need more than the default
-    return _MemberReader(stored, lambda: zstd.ZstdDecompressor(options=options), zstd.ZstdError)
-
-
-def _zstd_compressor() -> Compressor:
-    zstd = _zstd()
-    return zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
-
-
-_CODECS = [
-    Codec("gzip", _GzipReader, _gzip_compressor),
-    Codec("bzip2", _bzip2_reader, _bzip2_compressor),
-    Codec("xz", _xz_reader, _xz_compressor),
-    Codec("zstd", _zstd_reader, _zstd_compressor),
-]
+_CODECS = {"gzip": _gzip, "bzip2": _bzip2, "xz": _xz, "zstd": _zstd}

@@ -75,8 +75,10 @@ class _StoreFile(Source):
     def open_range(self, start: int, stop: int) -> Stream:
         system, _ = file_system(self.url)
         system.invalidate_cache(self.path)
-        self._check_size(attempt(self.url, lambda: system.size(self.path)))
-        return StoredStream(_Ranges(self, start, stop), self.name, stop - start, owned=True)
+        size = attempt(self.url, lambda: system.size(self.path))
+        if size != self.size:
+            raise self._resized(size)
+        return StoredStream(_Ranges(self, start, stop), self.name, stop - start)
 
     def read_range(self, start: int, stop: int) -> bytes:
         return self.read_ranges([(start, stop)])[0]
@@ -111,7 +113,7 @@ class _StoreFile(Source):
         file = attempt(self.url, lambda: system.open(self.path, "rb"))
         if isinstance(file, io.BytesIO):  # the memory file system gives all readers the same object
             file = io.BytesIO(file.getvalue())
-        return StoredStream(GuardedFile(self.url, system, file), self.name, self.size, owned=True)
+        return StoredStream(GuardedFile(self.url, system, file), self.name, self.size)
 
 
 class _WebFile(_StoreFile):
@@ -130,7 +132,7 @@ class _WebFile(_StoreFile):
         file: File = Download(self.path)
         if format and format.random_access and self._server_gives_ranges:
             file = _Ranges(self, 0, self.size or 0)
-        return StoredStream(file, self.name, self.size, owned=True)
+        return StoredStream(file, self.name, self.size)
 
 
 class _Ranges(Stream):

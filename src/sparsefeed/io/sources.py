@@ -1,10 +1,11 @@
 """Where data comes from: paths, globs, folders, URLs, pipes and file objects, as a list of sources."""
 
+import functools
 import glob
 import io
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from sparsefeed.errors import BadType, ParseError, printable
@@ -22,7 +23,10 @@ from sparsefeed.io.locations import (
     local_path,
     regular_size,
 )
-from sparsefeed.io.streams import BorrowedStream, DecompressedStream, StoredStream, Stream
+from sparsefeed.io.streams import BorrowedStream, DecompressedStream, PipeStream, StoredStream, Stream
+
+if TYPE_CHECKING:
+    from sparsefeed.io.splits import Split
 
 _TAR = FORMATS["tar"]
 _PARQUET = FORMATS["parquet"]
@@ -46,7 +50,6 @@ class Source:
         self.size = size
         self.suffix, compression = split_extension(name)
         self._compression = compression if as_stored else None
-        self._may_name_its_pages = self._compression is not None and self.suffix in _PARQUET.suffixes
         self.lines_before = {0: 0}  # by position, as far as errors have needed them
         if self.suffix in _TAR.suffixes:  # its headers would pass for damaged lines
             raise self._refusal(_TAR)
@@ -63,15 +66,18 @@ class Source:
 
     @property
     def compressed(self) -> bool:
+        return self._compression is not None and not self._is_plain_parquet
+
+    @functools.cached_property
+    def _is_plain_parquet(self) -> bool:
         """Parquet compresses its own pages, and is often named after their codec: `t.parquet.gzip`."""
-        if self._may_name_its_pages and self.size:
-            with self._open_stored() as stream:
-                if stream.read(3) == b"PAR":
-                    self._compression = None
-                if stream.seekable():  # a file object is only lent
-                    stream.seek(0)
-            self._may_name_its_pages = False
-        return self._compression is not None
+        if self.suffix not in _PARQUET.suffixes or not self.size:
+            return False
+        with self._open_stored() as stream:
+            start = stream.read(3)
+            if stream.seekable():  # a file object is only lent
+                stream.seek(0)
+        return start == b"PAR"
 
     def identity(self) -> Hashable:
         """Equal for all spellings of one file, and `None` for what no output could replace."""
@@ -79,7 +85,7 @@ class Source:
 
     def open(self) -> Stream:
         """The decompressed bytes, for a `with` block. A plain file of known size is seekable."""
-        if not (self._compression and self.compressed):
+        if not self._compression or self._is_plain_parquet:
             return self._open_stored()
         if not (codec := codec_of(self._compression)):
             raise self._refusal(self._compression)
@@ -98,11 +104,9 @@ class Source:
 
     def open_range(self, start: int, stop: int) -> Stream:
         stream = self._open_stored()
-        try:
-            self._check_size(stream.size)
-        except ParseError:
+        if stream.size != self.size:
             stream.close()
-            raise
+            raise self._resized(stream.size)
         stream.file.seek(start)
         stream.size = stream.limit = stop - start
         return stream
@@ -120,13 +124,12 @@ class Source:
     def _open_stored(self) -> StoredStream:
         raise NotImplementedError
 
-    def _check_size(self, size: int | None) -> None:
-        if size != self.size:
-            reason = (
-                f"the file has {size} bytes, but had {self.size} when it was shared out; read it "
-                "again once it is complete, and the same on every machine"
-            )
-            raise ParseError(reason, source=self.name)
+    def _resized(self, size: int | None) -> ParseError:
+        reason = (
+            f"the file has {size} bytes, but had {self.size} when it was shared out; read it "
+            "again once it is complete, and the same on every machine"
+        )
+        return ParseError(reason, source=self.name)
 
     def _refusal(self, format: Format) -> ParseError:
         return ParseError(f"this is {format.title}; {format.advice}", source=self.name)
@@ -156,12 +159,7 @@ def find_sources(source: object) -> list[Source]:
     raise ValueError("source is an empty list; name at least one file")
 
 
-class _Sized(Protocol):
-    @property
-    def size(self) -> int | None: ...
-
-
-def total_size(sources: Iterable[_Sized]) -> int | None:
+def total_size(sources: "Iterable[Source | Split]") -> int | None:
     """Their stored bytes, unless one's are unknown."""
     sizes = [source.size for source in sources]
     return None if None in sizes else sum(filter(None, sizes))
@@ -181,7 +179,8 @@ class _LocalFile(Source):
 
     def _open_stored(self) -> StoredStream:
         file = io.FileIO(self.path)
-        return StoredStream(file, self.name, regular_size(os.fstat(file.fileno())), owned=True)
+        kind = StoredStream if self.can_reopen else PipeStream
+        return kind(file, self.name, regular_size(os.fstat(file.fileno())))
 
 
 class _FileObject(Source):
@@ -212,7 +211,7 @@ class _Bytes(Source):
         self.data = data
 
     def _open_stored(self) -> StoredStream:
-        return StoredStream(io.BytesIO(self.data), self.name, self.size, owned=True)
+        return StoredStream(io.BytesIO(self.data), self.name, self.size)
 
 
 def _find_local(location: str) -> list[Source]:

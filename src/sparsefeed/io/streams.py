@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import io
+import os
 import weakref
 from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, ClassVar
@@ -51,16 +52,14 @@ class StoredStream(Stream):
 
     limit: int | None = None  # the most bytes to give
 
-    def __init__(self, file: File, name: str, size: int | None, *, owned: bool) -> None:
+    def __init__(self, file: File, name: str, size: int | None) -> None:
         self.file = file
         self.name = name
         self.size = size
-        self.owned = owned
         self.ended = False  # a terminal would wait for a second end of input
 
     def close(self) -> None:
-        if self.owned:
-            self.file.close()
+        self.file.close()
         super().close()
 
     def seekable(self) -> bool:
@@ -97,7 +96,9 @@ class StoredStream(Stream):
                 f"{self.size} bytes; read it again once it is complete",
                 source=self.name,
             )
-        self.ended = not count
+        # A file on disk that gives less than was asked for is at its end. Small files are spared a call.
+        is_last = self.position + count == self.size and count < len(view) and type(self.file) is io.FileIO
+        self.ended = is_last or not count
         return count
 
 
@@ -108,13 +109,16 @@ class BorrowedStream(StoredStream):
     _left: ClassVar[MutableMapping[File, tuple[int | None, int | None]]] = weakref.WeakKeyDictionary()
 
     def __init__(self, file: File, name: str) -> None:
-        super().__init__(file, name, bytes_left(file), owned=False)
+        super().__init__(file, name, bytes_left(file))
         self.start = _position(file)
         with contextlib.suppress(TypeError):  # not every object can be a weak key
             if self._left.get(file) == (self.start, self.size):
                 raise self._used_up()
         if self.start and self.size == 0:
             raise self._used_up()
+
+    def close(self) -> None:
+        Stream.close(self)  # the file stays open
 
     def _read_some(self, view: memoryview) -> int:
         count = super()._read_some(view)
@@ -129,6 +133,24 @@ class BorrowedStream(StoredStream):
     def _used_up(self) -> ValueError:
         reason = "is used up; go back with seek(0), open it again, or pass a path"
         return ValueError(f"{printable(self.name)} {reason}")
+
+
+class PipeStream(StoredStream):
+    """A pipe that was named by its path. Once it has given bytes, it must not pass for an empty file."""
+
+    _have_given: ClassVar[set[tuple[str, int]]] = set()  # by name and inode
+
+    def _read_some(self, view: memoryview) -> int:
+        count = super()._read_some(view)
+        if not self.position:
+            pipe = self.name, os.fstat(self.file.fileno()).st_ino
+            if count:
+                self._have_given.add(pipe)
+            elif pipe in self._have_given:
+                raise ValueError(
+                    f"{printable(self.name)} is used up; to read a pipe twice, save it as a file"
+                )
+        return count
 
 
 def _position(file: File) -> int | None:

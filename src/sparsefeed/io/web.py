@@ -76,7 +76,7 @@ class Download:
 
     def _request(self) -> None:
         response = attempt(self.url, lambda: sync(get_loop(), _get, self.url, {"Accept-Encoding": "gzip"}))
-        self.file = io.BufferedReader(StoredStream(_Body(self.url, response), self.name, None, owned=True))
+        self.file = io.BufferedReader(StoredStream(_Body(self.url, response), self.name, None))
         coding = response.headers.get("Content-Encoding", "").lower().partition(",")[0].removeprefix("x-")
         format = by_suffix("." + coding)
         if not (format and format.is_compression):
@@ -85,7 +85,7 @@ class Download:
         if format is not split_extension(self.name)[1] or _is_gzipped_twice(self.file.peek()):
             if not (codec := codec_of(format)):
                 raise ParseError(f"the server sends {format.title}; {format.advice}", source=self.name)
-            self.file = DecompressedStream(StoredStream(self.file, self.name, None, owned=True), codec)
+            self.file = DecompressedStream(StoredStream(self.file, self.name, None), codec)
 
 
 def _is_gzipped_twice(start: bytes) -> bool:
