@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from object_store import s3  # noqa: F401
 
+from sparsefeed.cli import app
+
 SPEC = 'keep = ["id"]\n[features.a]\nkind = "hashed"\nnum_buckets = 9\n'
 
 
@@ -81,6 +83,24 @@ def test_a_kept_column_whose_type_changes(run, monkeypatch, ids, kept):
         assert pq.read_table("k.parquet")["id"].to_pylist() == kept
     else:
         assert "changes its type" in result.err
+
+
+@pytest.mark.parametrize("files", [1, 2])
+@pytest.mark.parametrize("ids", [[2**53 + 1, 0.5], [0.5, 2**53 + 1], [-(2**63) + 1, 0.5], [2**64 - 1, 0.5]])
+@pytest.mark.parametrize("batch_rows", [1, 100])
+def test_a_kept_integer_is_never_rounded(run, monkeypatch, ids, files, batch_rows):
+    monkeypatch.setattr("sparsefeed.spec.export._BATCH_ROWS", batch_rows)
+    Path("d").mkdir()
+    for number, cell in enumerate(ids):
+        with open(f"d/{number % files}.jsonl", "a") as file:
+            print(json.dumps({"a": "x", "id": cell}), file=file)
+    Path("s.toml").write_text(SPEC)
+    with pytest.raises(SystemExit) as stop:
+        app(["transform", "s.toml", "d", "-o", "k.parquet"])
+    if stop.value.code:
+        assert stop.value.code == 1 and not Path("k.parquet").exists()
+    else:
+        assert list(map(str, pq.read_table("k.parquet")["id"].to_pylist())) == list(map(str, ids))
 
 
 def test_bad_usage_shows_no_secret(run):

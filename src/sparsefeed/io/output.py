@@ -50,6 +50,15 @@ class Output(io.RawIOBase):
         self.position += len(view)
         return len(view)
 
+    @contextlib.contextmanager
+    def cut_on_error(self) -> Iterator[None]:
+        """A library that closes after an error adds its footer, which would make the fragment look whole."""
+        try:
+            yield
+        except BaseException:
+            self.file = io.BytesIO()
+            raise
+
     def finish(self) -> None:
         if self.compressor:
             self._store(self.compressor.flush())

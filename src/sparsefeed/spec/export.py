@@ -6,7 +6,7 @@ That module has `write(batches, output, job)`. This one is the writer of Parquet
 import contextlib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from types import NoneType
@@ -20,7 +20,7 @@ from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError
 from sparsefeed.formats import FORMATS, Format
 from sparsefeed.io.output import Output, open_output
-from sparsefeed.io.parquet_output import parquet_output
+from sparsefeed.io.parquet_output import write_parquet
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.spool import Spool
 from sparsefeed.libsvm.convert.file_rows import FileRows, Totals
@@ -85,9 +85,7 @@ def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
         if job.spec.keep:
             job.spool.copy(_widening_draft(tables, job.spool), output)
         else:
-            with parquet_output(output) as file:
-                for table in tables:
-                    file.add(table)
+            write_parquet(tables, output)
         return
     totals = Totals()
     feature_ends = np.cumsum([job.spec.width(name) for name in job.spec.features])
@@ -123,28 +121,26 @@ def _widening_draft(tables: Iterator[pa.Table], spool: Spool) -> IO[bytes]:
 
     So the file is written anew whenever a column needs a wider type.
     """
-    first = next(tables)
-    schema = first.schema
-    tables = itertools.chain([first], tables)
-    while True:
-        draft = spool.file()
+    widest = None
+
+    def widest_so_far(table: pa.Table) -> pa.Schema:
+        nonlocal widest
+        widest = _wider(widest or table.schema, table.schema)
+        return widest
+
+    written: Iterable[pa.Table] = ()
+    for schema, further in itertools.groupby(tables, widest_so_far):
         stored = pa.schema([f.with_type(pa.large_string()) if f.type == pa.null() else f for f in schema])
-        with parquet_output(Output(draft, None)) as file:
-            for table in tables:
-                if (wider := _wider(schema, table.schema)) != schema:
-                    break
-                file.add(_cast(table, stored))
-            else:
-                return draft
-        written = _read_back(draft, wider)
-        tables = itertools.chain(written, [table], tables)
-        schema = wider
+        draft = spool.file()
+        cast = (_cast(table, stored) for table in itertools.chain(written, further))
+        write_parquet(cast, Output(draft, None))
+        written = _read_back(draft)
+    return draft
 
 
-def _read_back(draft: IO[bytes], wider: pa.Schema) -> Iterator[pa.Table]:
+def _read_back(draft: IO[bytes]) -> Iterator[pa.Table]:
     with draft:
-        for batch in pq.ParquetFile(draft).iter_batches(_BATCH_ROWS):
-            yield _cast(pa.table(batch), wider)
+        yield from map(pa.table, pq.ParquetFile(draft).iter_batches(_BATCH_ROWS))
 
 
 def _wider(schema: pa.Schema, other: pa.Schema) -> pa.Schema:

@@ -55,8 +55,7 @@ def write(batches: Iterator[FileRows], output: Output, totals: Totals, spool: Sp
     for name in "indptr", "indices":
         arrays[name].dtype = index_dtype(totals.rows, totals.num_features, totals.entries)
 
-    archive = zipfile.ZipFile(output, "w")
-    try:
+    with zipfile.ZipFile(output, "w") as archive, output.cut_on_error():
         for name, array in whole.items():
             with archive.open(f"{name}.npy", "w") as member:
                 npy.write_array(member, array)
@@ -64,10 +63,6 @@ def write(batches: Iterator[FileRows], output: Output, totals: Totals, spool: Sp
             if has_comments or not name.startswith("comments"):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     spooled.store(member)
-    except BaseException:
-        archive.fp = None  # closing would add the directory, and make the fragment look whole
-        raise
-    archive.close()
 
 
 class _Spooled:

@@ -12,9 +12,9 @@ from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.unwrapping import list_items, plain
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.io.output import Output
-from sparsefeed.io.parquet_output import parquet_output
+from sparsefeed.io.parquet_output import write_parquet
 from sparsefeed.io.spool import Spool
-from sparsefeed.libsvm.convert.file_rows import FileRows, Part, Stored, Totals, id_lists
+from sparsefeed.libsvm.convert.file_rows import CommentLines, FileRows, Part, Stored, Totals, id_lists
 from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.remedies import call
 from sparsefeed.runtime.compile import Array
@@ -32,13 +32,18 @@ _BATCH_ENTRIES = 1 << 18
 
 
 def write(batches: Iterator[FileRows], output: Output, totals: Totals, spool: Spool) -> None:
-    comment_lines = []
-    with parquet_output(output) as file:
+    comment_lines: CommentLines = []
+
+    def tables() -> Iterator[pa.Table]:
         for rows in batches:
-            comment_lines += [(rows.first_row + row, line) for row, line in rows.comment_lines]
-            file.add(_as_table(rows))
-        facts = {"num_features": totals.num_features, "num_labels": totals.num_labels}
-        file.metadata[_METADATA] = json.dumps({**facts, "comment_lines": comment_lines})
+            comment_lines.extend((rows.first_row + row, line) for row, line in rows.comment_lines)
+            yield _as_table(rows)
+
+    def metadata() -> dict[str, str]:
+        widths = {"num_features": totals.num_features, "num_labels": totals.num_labels}
+        return {_METADATA: json.dumps({**widths, "comment_lines": comment_lines})}
+
+    write_parquet(tables(), output, metadata)
 
 
 def _as_table(rows: FileRows) -> pa.Table:
