@@ -62,11 +62,10 @@ def show_table(rows: Iterable[Sequence[str]], align: str) -> None:
 
 
 def show_bars(heading: str, unit: str, bars: list[tuple[str, int]]) -> None:
-    if bars:
-        highest = max(count for _, count in bars)
-        show()
-        rows = [(name, f"{count:,}", _bar(count / highest)) for name, count in bars]
-        show_table([(heading, unit, ""), *rows], ">><")
+    highest = max(count for _, count in bars)
+    show()
+    rows = [(name, f"{count:,}", _bar(count / highest)) for name, count in bars]
+    show_table([(heading, unit, ""), *rows], ">><")
 
 
 def _bar(fraction: float) -> str:

@@ -93,12 +93,9 @@ def spec_and_sources(spec: str, names: list[str], output: str | None = None) -> 
     from sparsefeed.io.sources import find_sources
     from sparsefeed.spec.spec import Spec
 
-    spec_file, *tables = _with_pipe([spec, *names])
+    spec_file, *_ = _with_pipe([spec, *names])
     _spare(find_sources(spec_file), output)
-    loaded = Spec.load(spec_file)
-    sources = find_sources(tables)
-    _spare(sources, output)
-    return loaded, sources
+    return Spec.load(spec_file), sources_of(names, output)
 
 
 def _spare(sources: "list[Source]", output: str | None) -> None:

@@ -6,9 +6,11 @@ from collections.abc import Generator
 from sparsefeed.errors import INT64_MAX, ParseError
 from sparsefeed.io.progress import Report
 from sparsefeed.io.sources import Source, total_size
+from sparsefeed.io.splits import Split
 from sparsefeed.libsvm.convert.any_form import Reading, read_rows
 from sparsefeed.libsvm.dialects import TEXT, form_of
-from sparsefeed.libsvm.reader import open_libsvm
+from sparsefeed.libsvm.parsed_blocks import read_blocks
+from sparsefeed.libsvm.reader import Reader
 
 
 class Check:
@@ -43,18 +45,13 @@ class Check:
             before += source.size or 0
 
     def _bad_lines(self, source: Source, report: Report) -> Generator[list[ParseError], None, None]:
-        options = {"dtype": "float64", **self.reading, "on_error": "skip", "progress": report}
-        first = None
-        with contextlib.closing(open_libsvm(source, **options)) as blocks:
-            try:
-                for block in blocks:
-                    self.good_rows += len(block.data)
-                    self.bad_lines += len(block.skipped_at)
-                    first = first or next(block.errors(), None)
-                    count = min(len(block.skipped_at), self.limit - self.listed)
-                    for start in range(0, count, 1000):
-                        yield list(block.errors(start, min(start + 1000, count)))
-                    self.listed += count
-            except ParseError as error:  # the reader repeats the first error if no line is good
-                if not first or (error.line, error.token) != (first.line, first.token):
-                    raise
+        reader = Reader(**{"dtype": "float64", **self.reading})
+        blocks = read_blocks([Split(source)], reader.dialect, reader.encoding, reader.threads, report)
+        with contextlib.closing(blocks):
+            for block in blocks:
+                self.good_rows += len(block.data)
+                self.bad_lines += len(block.skipped_at)
+                count = min(len(block.skipped_at), self.limit - self.listed)
+                for start in range(0, count, 1000):
+                    yield list(block.errors(start, min(start + 1000, count)))
+                self.listed += count

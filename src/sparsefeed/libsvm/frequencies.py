@@ -15,8 +15,8 @@ class Frequencies:
     distinct sampling, 2001). The result depends on the ids alone, not on their order.
     """
 
-    def __init__(self, table_ids: int = TABLE_IDS) -> None:
-        self.table = np.zeros(table_ids, np.int64)
+    def __init__(self) -> None:
+        self.table = np.zeros(TABLE_IDS, np.int64)
         self.used = 0
         self.ids, self.counts = np.empty(0, np.int64), np.empty(0, np.int64)
         self.waiting: list[Array] = []

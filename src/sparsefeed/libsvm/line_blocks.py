@@ -51,6 +51,12 @@ class LineBlock(NamedTuple):
     stored_bytes: int  # read so far, of all splits
     failure: Exception | None  # what stopped the reading after these lines
 
+    @property
+    def header_at(self) -> int | None:
+        """Where the header stands, if in this block. Splits that are read by their bytes start below it."""
+        is_here = any(not lines.by_bytes for lines, _ in self.splits)
+        return self.header.position if self.header and is_here else None
+
     def parse(self, dialect: Dialect) -> ParsedLines:
         lines = split_lines(readonly(self.text))
         if self.kept != WHOLE:  # others' lines become blank, so that all keep their numbers
@@ -73,7 +79,7 @@ class LineBlock(NamedTuple):
         start = MARGIN
         end = len(self.text) - MARGIN
         splits = self.splits
-        header_at = self.header.position if self.header and splits else 0
+        header_at = self.header_at or 0
         while cut := _LINE_END.search(self.text.data, max(start, header_at) + _DENSE_BYTES, end):
             count = bisect.bisect_left(splits, cut.end(), key=lambda split: split[1])
             yield self._within(start, cut.end(), splits[:count])._replace(failure=None)

@@ -79,6 +79,12 @@ class ParsedLines:
     def rows_with(self, flag: int) -> Array:
         return self.parts.flags & flag != 0
 
+    def good_rows(self) -> Array:
+        good = np.ones(len(self.parts.numbers), bool)
+        if self.faults:
+            good[self.faults.rows()] = False
+        return good
+
     def _read_labels(self) -> "Array | Sparse | pa.Array | None":
         dialect = self.dialect
         line_of = self._line

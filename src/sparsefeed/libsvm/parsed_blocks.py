@@ -20,7 +20,7 @@ from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.libsvm.hints import TABLE
 from sparsefeed.libsvm.line_blocks import LineBlock, line_blocks
 from sparsefeed.libsvm.parse import Dialect, ParsedLines
-from sparsefeed.libsvm.shards import good_rows, sampled, starts_with_qid
+from sparsefeed.libsvm.shards import sampled, starts_with_qid
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.threads import in_order
@@ -80,9 +80,12 @@ class ParsedBlock:
             yield error
 
 
+Blocks = Generator[ParsedBlock, None, None]
+
+
 def read_blocks(
     splits: list[Split], dialect: Dialect, encoding: str, threads: int | None, progress: Progress
-) -> Generator[ParsedBlock, None, None]:
+) -> Blocks:
     """At least one block. A file that cannot be read to its end raises after the blocks before that point."""
     total = total_size(splits)
     text_size = None if any(split.file.compressed for split in splits) else total
@@ -105,7 +108,7 @@ def read_blocks(
             result = ParsedBlock(parsed, places, rows_before, share)
             if block.header:  # a width that was asked for wins
                 result.has_header = True
-                result.header_at = block.header.position if _holds_header(block) else None
+                result.header_at = block.header_at
                 result.data.features = _widened(result.data.features, dialect.num_features)
                 result.data.labels = _widened(result.data.labels, dialect.num_labels)
             report(block.stored_bytes, total)
@@ -138,8 +141,8 @@ class _Tally:
             positions = np.array([position for _, position in block.splits], starts.dtype)
             firsts = starts.searchsorted(positions).tolist()
             places += [_Place(lines, first) for (lines, _), first in zip(block.splits, firsts, strict=True)]
-        if block.header and _holds_header(block) and block.kept == WHOLE:
-            line = int(starts.searchsorted(block.header.position, side="right"))
+        if block.header and block.header_at and block.kept == WHOLE:
+            line = int(starts.searchsorted(block.header_at, side="right"))
             self.promise = _Promise(places[-1].lines.file.name, line, self.rows, block.header.rows)
         self.going_on = [_Place(lines, first - parsed.lines.size) for lines, first in places[-1:]]
         if parsed.features.nnz:
@@ -155,24 +158,20 @@ class _Tally:
         return places
 
     def end_file(self) -> None:
-        promise = self.promise
-        self.promise = None
-        if promise is None:
-            return
-        found = self.rows - promise.rows_before
-        if found != promise.rows:
+        if self.promise and (found := self.rows - self.promise.rows_before) != self.promise.rows:
             reason = (
-                f"the header promises {promise.rows} rows, but the file has {found}; fetch it again if it is "
-                "cut off, or else correct or remove the header"
+                f"the header promises {self.promise.rows} rows, but the file has {found}; fetch it again "
+                "if it is cut off, or else correct or remove the header"
             )
-            raise ParseError(reason, source=promise.source, line=promise.line)
+            raise ParseError(reason, source=self.promise.source, line=self.promise.line)
+        self.promise = None
 
     def _refuse_mixed_qids(self, parsed: ParsedLines) -> None:
         """The first good row decides."""
         if self.has_qids is False and parsed.qid is None:
             return
         present = parsed.rows_with(HAS_QID)
-        good = good_rows(parsed)
+        good = parsed.good_rows()
         if self.has_qids is None and good.any():
             self.has_qids = bool(present[good.argmax()])
         odd = np.flatnonzero(good & (present != self.has_qids))
@@ -181,11 +180,6 @@ class _Tally:
             reason = f"earlier lines have {which}; give every line one, or pass "
             reason += option("qid", False) + " to pass over them"
             parsed.faults.add(odd, parsed.qid_tokens(), None, lambda _: reason)
-
-
-def _holds_header(block: LineBlock) -> bool:
-    """Splits that are read by their bytes start below it."""
-    return any(not lines.by_bytes for lines, _ in block.splits)
 
 
 def _locate(places: list[_Place], line: int) -> tuple[str, int]:

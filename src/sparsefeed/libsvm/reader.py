@@ -17,10 +17,12 @@ from sparsefeed.io.splits import WHOLE, Portion, Split, deal, find_splits, shard
 from sparsefeed.libsvm.data import LibsvmData, join
 from sparsefeed.libsvm.dialects import ENTRIES, LABELS
 from sparsefeed.libsvm.parse import Dialect
-from sparsefeed.libsvm.parsed_blocks import ParsedBlock, read_blocks
+from sparsefeed.libsvm.parsed_blocks import Blocks, ParsedBlock, read_blocks
 from sparsefeed.libsvm.shards import starts_with_qid, whole_queries
 from sparsefeed.remedies import option
 from sparsefeed.runtime.threads import thread_count
+
+Batches = Generator[LibsvmData, None, None]
 
 
 class Options(TypedDict, total=False):
@@ -62,13 +64,13 @@ def read_libsvm(source: object, num_features: int | None = None, **options: Unpa
     """
     skipped = Skipped()
 
-    def rows(blocks: Iterator[ParsedBlock]) -> Iterator[tuple[LibsvmData, float]]:
+    def rows(blocks: Blocks) -> Iterator[tuple[LibsvmData, float]]:
         for block in blocks:
             if len(block.skipped_at):
                 skipped.add(len(block.skipped_at), block.errors())
             yield block.data, block.share
 
-    with contextlib.closing(open_libsvm(source, num_features, **options)) as blocks:
+    with contextlib.closing(Reader(num_features, **options).blocks(find_splits(source))) as blocks:
         data = join(rows(blocks))
     data.skipped = skipped
     return data
@@ -94,7 +96,7 @@ def scan_libsvm(
     """
     if num_features is None:
         raise BadType("scan_libsvm needs num_features, so that all batches are equally wide")
-    reader = _Reader(num_features, **options)
+    reader = Reader(num_features, **options)
     size = check_integer("batch_size", batch_size)
     portion = shard_portion(shard)
     splits = find_splits(source)
@@ -103,17 +105,10 @@ def scan_libsvm(
     return batches if own else _in_turns(batches, *shard)
 
 
-def open_libsvm(
-    source: object, num_features: int | None = None, **options: Unpack[Options]
-) -> Generator[ParsedBlock, None, None]:
-    """Check the options and find the files now; the blocks are read as they are asked for."""
-    return _Reader(num_features, **options).blocks(find_splits(source))
+class Reader:
+    """The options of `read_libsvm`, checked."""
 
-
-class _Reader:
-    """The options, checked."""
-
-    def __init__(self, num_features: int | None, **options: Unpack[Options]) -> None:
+    def __init__(self, num_features: int | None = None, **options: Unpack[Options]) -> None:
         for name in options:
             if name not in Options.__annotations__:
                 known = ", ".join(Options.__annotations__)
@@ -148,14 +143,14 @@ class _Reader:
             return None
         return whole_queries(splits, portion, self.dialect) or [splits[-1].narrowed(Portion(1, 1))]
 
-    def blocks(self, splits: list[Split]) -> Generator[ParsedBlock, None, None]:
+    def blocks(self, splits: list[Split]) -> Blocks:
         blocks = read_blocks(splits, self.dialect, self.encoding, self.threads, self.progress)
         if self.on_error == "raise":
             return _raising(blocks)
         return blocks if splits[0].all_files else _needing_a_row(blocks)  # others may have the good rows
 
 
-def _raising(blocks: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
+def _raising(blocks: Blocks) -> Blocks:
     """The rows before the first bad line still come, so that batches do not depend on where blocks end."""
     with contextlib.closing(blocks):
         for block in blocks:
@@ -168,7 +163,7 @@ def _raising(blocks: Generator[ParsedBlock, None, None]) -> Generator[ParsedBloc
                 raise error
 
 
-def _needing_a_row(blocks: Generator[ParsedBlock, None, None]) -> Generator[ParsedBlock, None, None]:
+def _needing_a_row(blocks: Blocks) -> Blocks:
     first = None
     rows = 0
     with contextlib.closing(blocks):
@@ -181,16 +176,12 @@ def _needing_a_row(blocks: Generator[ParsedBlock, None, None]) -> Generator[Pars
         raise first
 
 
-def _in_turns(
-    batches: Generator[LibsvmData, None, None], number: int, count: int
-) -> Generator[LibsvmData, None, None]:
+def _in_turns(batches: Batches, number: int, count: int) -> Batches:
     with contextlib.closing(batches):
         yield from itertools.islice(batches, number, None, count)
 
 
-def _batches(
-    blocks: Generator[ParsedBlock, None, None], size: int, dialect: Dialect
-) -> Generator[LibsvmData, None, None]:
+def _batches(blocks: Blocks, size: int, dialect: Dialect) -> Batches:
     needs_header = dialect.labels == "multi" and dialect.num_labels is None
     label_widths = set()
 

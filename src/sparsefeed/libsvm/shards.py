@@ -12,14 +12,6 @@ from sparsefeed.kernels.formats.libsvm_parser import HAS_QID
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.libsvm.line_blocks import sample_blocks
 from sparsefeed.libsvm.parse import Dialect, ParsedLines
-from sparsefeed.runtime.compile import Array
-
-
-def good_rows(parsed: ParsedLines) -> Array:
-    good = np.ones(len(parsed.parts.numbers), bool)
-    if parsed.faults:
-        good[parsed.faults.rows()] = False
-    return good
 
 
 def sampled(files: Sequence[Source], dialect: Dialect, encoding: str) -> Iterator[ParsedLines]:
@@ -32,7 +24,7 @@ def sampled(files: Sequence[Source], dialect: Dialect, encoding: str) -> Iterato
 def starts_with_qid(files: Sequence[Source], dialect: Dialect, encoding: str) -> bool:
     """Whether the first good row has one."""
     for parsed in sampled(files, dialect, encoding) if dialect.qid else ():
-        good = good_rows(parsed)
+        good = parsed.good_rows()
         if good.any():
             return bool(parsed.rows_with(HAS_QID)[good.argmax()])
     return False
@@ -59,7 +51,7 @@ def _after_query(splits: list[Split], start: Fraction | int, dialect: Dialect) -
             for lines, _ in block.splits:
                 position = lines.start
             parsed = block.parse(dialect)
-            rows = np.flatnonzero(good_rows(parsed) & parsed.rows_with(HAS_QID))
+            rows = np.flatnonzero(parsed.good_rows() & parsed.rows_with(HAS_QID))
             if parsed.qid is not None and len(rows):
                 qid = parsed.qid[rows[0]] if qid is None else qid
                 others = rows[parsed.qid[rows] != qid]

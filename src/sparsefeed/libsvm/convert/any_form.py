@@ -17,12 +17,13 @@ from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.formats import FORMATS, Format
 from sparsefeed.io.progress import Progress, Report, reporting
 from sparsefeed.io.sources import Source
+from sparsefeed.io.splits import find_splits
 from sparsefeed.io.spool import Spool
 from sparsefeed.libsvm.convert.file_rows import CommentLines, FileRows, Part, Stored
 from sparsefeed.libsvm.convert.original_text import Original
 from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.libsvm.dialects import form_of, is_text
-from sparsefeed.libsvm.reader import open_libsvm
+from sparsefeed.libsvm.reader import Reader
 from sparsefeed.remedies import option
 from sparsefeed.sparse.checks import fitted
 from sparsefeed.sparse.container import assemble
@@ -61,7 +62,7 @@ def read_rows(
 
 
 def _read_text(sources: list[Source], reading: Reading, original: bool) -> Generator[FileRows, None, None]:
-    with contextlib.closing(open_libsvm(sources, **reading)) as blocks:
+    with contextlib.closing(Reader(**reading).blocks(find_splits(sources))) as blocks:
         for block in blocks:
             text = Original(block) if original else None
             comment_lines = text.comment_lines() if text and reading.get("comments") else []

@@ -17,8 +17,7 @@ class Original:
 
     def __init__(self, block: ParsedBlock) -> None:
         self.block = block
-        bad = block.skipped_at + np.arange(len(block.skipped_at))
-        self.line_numbers = np.delete(block.parsed.parts.numbers, bad)[: len(block.data)]
+        self.line_numbers = block.parsed.parts.numbers[block.parsed.good_rows()][: len(block.data)]
         self.copied: Collection[str] = ()  # the parts whose numbers are to be written as they are spelled
 
     def numerals(self, names: Collection[str]) -> dict[str, Spans]:
