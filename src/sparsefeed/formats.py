@@ -77,16 +77,10 @@ COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")  # those that are read and writte
 
 def by_suffix(suffix: str) -> Format | None:
     """`suffix` is in lower case, with its dot."""
-    for format in FORMATS.values():
-        if suffix in format.suffixes:
-            return format
-    return None
+    return next((format for format in FORMATS.values() if suffix in format.suffixes), None)
 
 
 def by_first_bytes(start: bytes) -> Format | None:
     if not start[:2].strip(b"+-0123456789 .,"):  # no format starts like a label, and many lines ask
         return None
-    for format in FORMATS.values():
-        if start.startswith(format.first_bytes):
-            return format
-    return None
+    return next((format for format in FORMATS.values() if start.startswith(format.first_bytes)), None)

@@ -5,6 +5,7 @@ import warnings
 from typing import NamedTuple
 
 from sparsefeed.cli.display import Facts, shortened
+from sparsefeed.errors import require
 from sparsefeed.io.locations import public_url
 
 
@@ -53,10 +54,7 @@ def check_plot(target: str) -> None:
     """Refuse now what would fail after the long work."""
     if _format_of(target) not in ("png", "svg", "pdf"):
         raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, got {public_url(target)!r}")
-    try:
-        import matplotlib  # noqa: F401
-    except ImportError:
-        raise ImportError("--plot needs Matplotlib; run: pip install 'sparsefeed[plot]'") from None
+    require("matplotlib", "plot")
 
 
 def draw(charts: list[Chart], title: str, target: str) -> bytes:

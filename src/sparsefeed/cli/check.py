@@ -69,7 +69,7 @@ def check(
         print("\n  " if has_errors else opening.rstrip(), "],", rest, sep="")
     else:
         faults = counted(survey.bad_lines, "bad line")
-        if survey.listed < survey.bad_lines:
+        if survey.bad_lines > survey.limit:
             faults += f" ({limit} listed)"
         if survey.bad_files:
             faults += f", {counted(survey.bad_files, 'bad file')}"

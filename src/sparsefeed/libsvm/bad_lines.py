@@ -21,7 +21,7 @@ class Check:
         self.form = form
         self.limit = INT64_MAX if limit is None else limit
         self.reading = reading
-        self.good_rows = self.bad_lines = self.listed = 0
+        self.good_rows = self.bad_lines = 0
         self.bad_files = 0  # those that could not be read to their end, or that belie their header
 
     def errors(self, report: Report) -> Generator[list[ParseError], None, None]:
@@ -50,8 +50,7 @@ class Check:
         with contextlib.closing(blocks):
             for block in blocks:
                 self.good_rows += len(block.data)
+                count = min(len(block.skipped_at), self.limit - self.bad_lines)
                 self.bad_lines += len(block.skipped_at)
-                count = min(len(block.skipped_at), self.limit - self.listed)
                 for start in range(0, count, 1000):
                     yield list(block.errors(start, min(start + 1000, count)))
-                self.listed += count
