@@ -3,6 +3,7 @@ import io
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -267,3 +268,17 @@ def test_init_reads_lists_that_pandas_saved_as_their_items(run, spell, items):
 def test_transform_tells_the_width_that_text_does_not_store(run, fitted):
     result = run("transform a.spec a.csv -o a.svm")
     assert f"num_features={fitted.transform('a.csv').to_scipy().shape[1]}\n" in result.out + result.err
+
+
+def test_every_command_goes_by_the_log_of_a_delta_table(run):
+    import deltalake
+
+    deltalake.write_deltalake("lake", pa.table({"city": ["gone", "oslo"], "y": [0, 1]}))
+    deltalake.DeltaTable("lake").delete("y = 0")
+    Path("a.toml").write_text(run("init lake --label y").out)
+    assert run("fit a.toml lake -o a.spec --json").json()["vocabularies"] == {"city": 1}
+    assert run("transform a.spec lake -o -").out == "1 0:1\n"
+    assert run("inspect lake --spec a.spec --json").json()["rows"] == 1
+    Path("hudi/.hoodie").mkdir(parents=True)
+    shutil.copy(next(Path("lake").glob("*.parquet")), "hudi")
+    assert "Hudi" in run("init hudi", 1).err

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from sparsefeed.cli.display import beside_output, counted, may_show_progress, show_table, show_written
-from sparsefeed.cli.options import AsJson, OnError, SpecFile, Tables, Threads, spec_and_sources, target_of
+from sparsefeed.cli.options import AsJson, OnError, SpecFile, Tables, Threads, spec_and_table, target_of
 
 
 def fit(
@@ -27,10 +27,10 @@ def fit(
     """
     from sparsefeed.io.output import open_output
 
-    draft, sources = spec_and_sources(spec, tables, output)
+    draft, table = spec_and_table(spec, tables, output)
     target = target_of(output, is_text=False)
     with open_output(target, sync=True) as file:  # a bad path shows before the long work
-        fitted = draft.fit(sources, on_error=on_error, threads=threads, progress=may_show_progress())
+        fitted = draft.fit(table, on_error=on_error, threads=threads, progress=may_show_progress())
         if output.lower().endswith(".toml"):
             file.write(fitted.to_toml().encode())
         else:

@@ -9,7 +9,7 @@ from typer import Option
 from sparsefeed.cli import display
 from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
 from sparsefeed.cli.display import Facts, counted, shortened
-from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_sources
+from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_table
 from sparsefeed.cli.spec_report import report_charts, report_of, show_report
 
 
@@ -44,12 +44,13 @@ def inspect(
     from sparsefeed.io.output import open_output
     from sparsefeed.libsvm.statistics import describe
 
-    loaded, sources = (None, sources_of(files, plot)) if spec is None else spec_and_sources(spec, files, plot)
+    loaded, table = (None, None) if spec is None else spec_and_table(spec, files, plot)
+    sources = sources_of(files, plot)
     if on_error == "skip":
         reading["on_error"] = on_error
     with open_output(plot) if plot else contextlib.nullcontext() as picture:
         if loaded:
-            facts = report_of(loaded, sources, on_error, reading.get("threads"))
+            facts = report_of(loaded, table, on_error, reading.get("threads"))
             charts = report_charts(facts)
         else:
             facts = describe(sources, form, reading, display.may_show_progress())

@@ -89,13 +89,19 @@ def sources_of(names: list[str], output: str | None = None, *, in_place: bool = 
     return sources
 
 
-def spec_and_sources(spec: str, names: list[str], output: str | None = None) -> "tuple[Spec, list[Source]]":
+def table_of(names: list[str], output: str | None = None) -> list[str | io.FileIO]:
+    """The names themselves, since which files of a folder hold a table's rows is for its reader to say."""
+    sources_of(names, output)
+    return _with_pipe(names)
+
+
+def spec_and_table(spec: str, names: list[str], output: str | None = None) -> "tuple[Spec, object]":
     from sparsefeed.io.sources import find_sources
     from sparsefeed.spec.spec import Spec
 
     spec_file, *_ = _with_pipe([spec, *names])
     _spare(find_sources(spec_file), output)
-    return Spec.load(spec_file), sources_of(names, output)
+    return Spec.load(spec_file), table_of(names, output)
 
 
 def _spare(sources: "list[Source]", output: str | None) -> None:

@@ -48,10 +48,10 @@ def transform(
         raise ValueError(f"let {name!r} end in {_SUFFIXES}, or pass --to")
     if to_index_base and not is_text(format):
         raise ValueError(f"--to-index-base tells how to write text, but the output is {format.name}")
-    fitted, sources = options.spec_and_sources(spec, tables, output)
+    fitted, table = options.spec_and_table(spec, tables, output)
     target = options.target_of(output, is_text(format))
     progress = may_show_progress(output)
-    counts = export(fitted, sources, target, format.name, to_index_base, on_error, threads, progress)
+    counts = export(fitted, table, target, format.name, to_index_base, on_error, threads, progress)
     summary = f"Wrote {counted(counts.rows, 'row')} to {{}}"
     if not format.reader:  # a table has a column for each feature, and no common width
         summary += f", with num_features={counts.num_features}"
