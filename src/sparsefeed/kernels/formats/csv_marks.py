@@ -113,23 +113,24 @@ def holds_two_backslashes(text: Array, start: int, end: int) -> bool:
 
 
 @kernel
-def escaped_end(text: Array, at: int, stop: int, separator: Array) -> int:
-    """The end of a cell without quotes, or `stop` if it goes on. It is 0 if the cell is meant as written.
+def escaped_end(text: Array, at: int, stop: int, separator: Array) -> tuple[int, int]:
+    """The end of a cell without quotes, or `stop` if it goes on. And its last backslash, or 0.
 
-    That is so without a backslash, and with one that escapes nothing: Spark escapes only within quotes.
+    The end is 0 if the cell is meant as written. That is so without a backslash, and with one that escapes
+    nothing: Spark escapes only within quotes.
     """
-    has_escapes = False
+    backslash = 0
     while at < stop:
         if text[at] == BACKSLASH:
+            backslash = at
             if not is_escapable(wide(text[at + 1]), wide(separator[0])):
-                return 0
-            has_escapes = True
+                return 0, backslash
             at += 2
         elif text[at] in (LF, CR) or stands_at(text, at, separator):
-            return at if has_escapes else 0
+            return at if backslash else 0, backslash
         else:
             at += 1
-    return stop
+    return stop, backslash
 
 
 @kernel

@@ -64,9 +64,7 @@ class CsvRows(NamedTuple):
 
     text: Array
     dialect: Dialect
-    cells: (
-        Array  # each one's start and end, within its quotes; `~start` if it holds doubled quotes or escapes
-    )
+    cells: Array  # each one's start and end, within its quotes; `~start` if it must be unescaped
     stop: int  # where the rows end: before one whose quote may yet be closed, or as the block is full
     is_full: bool  # then the text from `stop` on can be split as it is
     line_count: int
@@ -224,6 +222,7 @@ def _split(
     at, stop = wide(MARGIN), len(text) - MARGIN
     count = cell = line = 0
     may_guess = True
+    known_start = known_backslash = known_end = 0  # of the last cell with backslashes
     while at < limit:
         row_start = at
         first = cell
@@ -264,7 +263,11 @@ def _split(
                 marks = marks_at(text, base, byte)
 
             if not end and escapes_bare and may_guess and cell - first < most:
-                end = escaped_end(text, start, stop, separator)
+                end = known_end  # if that cell was given up, each of its lines would be read to there again
+                if not known_start <= start <= known_backslash:
+                    end, backslash = escaped_end(text, start, stop, separator)
+                    if backslash:
+                        known_start, known_backslash, known_end = start, backslash, end
                 if end == stop:
                     if not is_last and stop - start <= MAX_QUOTED_BYTES:
                         return count, row_start, line
