@@ -81,6 +81,18 @@ def test_a_block_of_many_columns_that_take_no_room_stays_small(tmp_path, monkeyp
     assert list(map(len, read_table(tmp_path, None))) == [500] * 6
 
 
+def test_a_block_of_many_columns_that_take_room_is_larger(tmp_path):
+    numbers = np.random.default_rng(0).random((500, 10_000))
+    pq.write_table(pa.table(list(numbers), list(map(str, range(500)))), tmp_path / "a.parquet")
+    assert list(map(len, read_table(tmp_path, None))) == [10_000]
+
+
+def test_small_row_groups_that_swell_are_not_joined_to_one_block(tmp_path):
+    texts = ["a"] * 1000 + ["b" * 9000] * 5000
+    pq.write_table(pa.table({"x": texts}), tmp_path / "a.parquet", row_group_size=100)
+    assert max(block.columns["x"].nbytes for block in read_table(tmp_path, ["x"])) < 16 << 20
+
+
 def test_threads_share_the_only_block(tmp_path):
     table, path = pa.table({str(n): range(n, n + 8000) for n in range(40)}), tmp_path / "a.parquet"
     pq.write_table(table, path)

@@ -31,7 +31,13 @@ _MAX_ROWS = 1 << 16  # of a block, however few bytes they are stored in
 _LEAF_BYTES = 2 << 20  # a block decodes to at most so much for each column, but within these bounds:
 _LEAST_BYTES = 8 << 20
 _MOST_BYTES = 24 << 20
+# Very many columns get more, or the Python that runs for each would set the pace. But never many times what
+# they are stored in, so that a small file takes little memory.
+_WIDE_LEAF_BYTES = 160 << 10
+_MOST_WIDE_BYTES = 160 << 20
+_SWELLING = 8
 _VALUE_BYTES = 8  # a number or an offset, also for a null
+_ALIKE = 16  # joined row groups whose sizes differ by less than one in so many bytes are taken to swell alike
 _FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
@@ -90,7 +96,7 @@ class _Columns:
         self.remote = remote
         self.names = names
         self.leaves = file.checked_leaves(names)
-        self.widths = {leaf: self._width(leaf) for leaf in self.leaves}
+        self.widths = {leaf: _width(file.metadata.schema.column(leaf)) for leaf in self.leaves}
         self.peek = remote.peek_at if remote else file.data.read_at
         self.starts = [0, *itertools.accumulate(file.group_rows)]
 
@@ -105,42 +111,44 @@ class _Columns:
             end = self.starts[groups.numbers[-1] + 1]
             rows = range(max(begin, own.start), min(end, own.stop))
             bundles = [_Bundle(one, begin, rows.start) for one in self._bundles(groups)]
-            cuts = [
-                rows.start,
-                *(cut for cut in range(begin, end, groups.step) if cut in rows[1:]),
-                rows.stop,
-            ]
-            for start, stop in itertools.pairwise(cuts):
+            cuts = [cut for cut in range(begin, end, groups.step) if cut in rows[1:]]
+            for start, stop in itertools.pairwise([rows.start, *cuts, rows.stop]):
                 yield bundles, start, stop
 
     def _joined_groups(self, numbers: list[int]) -> Iterator[_Groups]:
         """Small groups are joined, and large ones cut."""
         scale = max(1, len(self.leaves) / _BLOCK_COLUMNS)
-        most_bytes = min(max(_LEAST_BYTES, len(self.leaves) * _LEAF_BYTES), _MOST_BYTES)
-        joined = []
-        rows = 0
-        blocks = 0.0  # that suit the threads
-        fewest = 0.0  # that memory allows
-        for number in numbers:
-            chunks = self.file.chunks(number, self.leaves)
-            decoded, coded = self._measured(number, chunks)
-            stored = sum(chunk.total_uncompressed_size for chunk in chunks) / scale
-            joined.append(number)
-            rows += self.file.group_rows[number]
-            blocks += max(
-                stored / BLOCK_BYTES, self.file.group_rows[number] / _MAX_ROWS, decoded / most_bytes
-            )
-            fewest += decoded / most_bytes
-            if blocks >= 0.25 or number == numbers[-1]:
-                # Threads that have a group each never wait for one another.
-                has_many = blocks * scale < _WHOLE_GROUP_BLOCKS and len(self.file.group_rows) > 3
-                count = fewest if has_many else blocks
-                step = math.ceil(rows / max(1, round(count)))
-                yield _Groups(joined, step, coded if len(joined) == 1 else set())
-                joined = []
-                rows = 0
-                blocks = 0.0
-                fewest = 0.0
+        remaining = iter(numbers)
+        for first in remaining:
+            joined: list[int] = []
+            rows = 0
+            blocks = 0.0  # that suit the threads
+            fewest = 0.0  # that memory allows
+            measured = 0  # the stored bytes of the last group that was looked into
+            for number in itertools.chain([first], remaining):
+                chunks = self.file.chunks(number, self.leaves)
+                stored = sum(chunk.total_uncompressed_size for chunk in chunks)
+                own_rows = self.file.group_rows[number]
+                if not joined or abs(stored - measured) > measured / _ALIKE:
+                    measured = stored
+                    decoded, coded = self._measured(number, chunks)
+                    row_blocks = decoded / self._most_bytes(chunks) / own_rows
+                joined.append(number)
+                rows += own_rows
+                blocks += max(stored / scale / BLOCK_BYTES, own_rows / _MAX_ROWS, own_rows * row_blocks)
+                fewest += own_rows * row_blocks
+                if blocks >= 0.25:
+                    break
+            # Threads that have a group each never wait for one another.
+            has_many = blocks * scale < _WHOLE_GROUP_BLOCKS and len(self.file.group_rows) > 3
+            step = math.ceil(rows / max(1, round(fewest if has_many else blocks)))
+            yield _Groups(joined, step, coded if len(joined) == 1 else set())
+
+    def _most_bytes(self, chunks: list["pq.ColumnChunkMetaData"]) -> int:
+        """That a block of these chunks may decode to."""
+        usual = min(max(_LEAST_BYTES, len(chunks) * _LEAF_BYTES), _MOST_BYTES)
+        packed = sum(chunk.total_compressed_size for chunk in chunks)
+        return max(usual, min(len(chunks) * _WIDE_LEAF_BYTES, _MOST_WIDE_BYTES, _SWELLING * packed))
 
     def _measured(self, group: int, chunks: list["pq.ColumnChunkMetaData"]) -> tuple[float, set[int]]:
         """About how many bytes these chunks decode to, and which leaves should keep their dictionaries.
@@ -166,11 +174,6 @@ class _Columns:
             size += max(stored, width * values)
         return size, coded
 
-    def _width(self, leaf: int) -> float:
-        """The bytes of each value, or 0 if they vary."""
-        column = self.file.metadata.schema.column(leaf)
-        return 0 if column.physical_type == "BYTE_ARRAY" else max(column.length or 0, _VALUE_BYTES)
-
     def _bundles(self, groups: _Groups) -> Iterator[Iterator[pa.RecordBatch]]:
         """The columns of these row groups, a few in each series of batches."""
         file = self.file
@@ -188,6 +191,11 @@ class _Columns:
                     schema = pa.schema([(name, pa.dictionary(pa.int32(), coded[name])) for name in bundle])
                     batches = map(functools.partial(_with_types, schema), batches)
                 yield batches
+
+
+def _width(column: "pq.ColumnSchema") -> float:
+    """The bytes of each value, or 0 if they vary."""
+    return 0 if column.physical_type == "BYTE_ARRAY" else max(column.length or 0, _VALUE_BYTES)
 
 
 def _with_types(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
