@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import time
 
 import pytest
 from table_support import cells, use_block_bytes, written
@@ -109,6 +110,28 @@ def test_joined_files_with_byte_order_marks(rows):
     assert rows("\ufeffa,b\n1,2\n" * 2) == [("1", "2")] * 2
     assert rows("\ufeffa\n1\n" * 2, Wanted(["a"], ())) == [("1",)] * 2
     assert rows('\ufeff"1",2\n' * 2, names=["a", "b"]) == [("1", "2")] * 2
+
+
+@pytest.mark.parametrize("header", ["b,n,a", '"n","a","b"', "\ufeffa,n,b", "b,a,n\r"])
+def test_joined_files_with_columns_in_another_order(rows, header):
+    with refused("line 32: .*another order"):
+        rows("a,b,n\n" + "1,2,3\n" * 30 + header + "\n4,5,6\n", on_error="skip")
+
+
+def test_rows_that_only_resemble_the_header(rows):
+    assert rows("a,b\na,a\nb,b\n") == [("a", "a"), ("b", "b")]
+    assert rows("0,1\n1,0\n", Wanted(["0"], ())) == [("1",)]
+
+
+@pytest.mark.parametrize(("last", "count"), [("", 200_000), ("\\d\n", 200_001), ("x,y\n", 200_000)])
+def test_a_backslash_at_the_end_of_every_line(tmp_path, last, count):
+    """Each line may start a cell that takes all the others, which must not be read again for each."""
+    options = {"csv": sf.Csv(",", escape="\\"), "on_error": "skip"}
+    cells(written(tmp_path / "a.csv", "a\nx\n"), ["a"], **options)  # compiles
+    path = written(tmp_path / "a.csv", "a\n" + "xyz\\\n" * 200_000 + last)
+    start = time.process_time()
+    assert len(cells(path, ["a"], **options)["a"]) == count
+    assert time.process_time() - start < 5
 
 
 def test_ids_saved_as_floats(rows):

@@ -4,6 +4,7 @@ import codecs
 import functools
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,15 @@ from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.csv_cuts import row_start
-from sparsefeed.tables.csv_faults import DOUBTS, EMPTY_IN_DOUBT, bad_rows, fault, misshapen
+from sparsefeed.tables.csv_faults import (
+    DOUBTS,
+    EMPTY_IN_DOUBT,
+    OTHER_ORDER,
+    bad_rows,
+    fault,
+    misshapen,
+    reordered_header,
+)
 from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_layout
 from sparsefeed.tables.table_block import DeferredBlock, TableBlock
 from sparsefeed.tables.table_reader import TableReader
@@ -69,15 +78,15 @@ class Reader(TableReader):
         return None, False
 
 
+@dataclass
 class _Body:
     """A split's rows below the header. What can be read in two ways is no bad row, and is never skipped."""
 
-    def __init__(self, texts: TextBlocks, layout: CsvLayout, csv: Csv, skip: bool) -> None:
-        self.texts = texts
-        self.layout = layout
-        self.csv = csv
-        self.skip = skip
-        self.empty_line: int | None = None  # of the first empty row in doubt, while nothing has followed it
+    texts: TextBlocks
+    layout: CsvLayout
+    csv: Csv
+    skip: bool
+    empty_line: int | None = None  # of the first empty row in doubt, while nothing has followed it
 
     def blocks(self, text: Array) -> Iterator[TableBlock]:
         for rows, lines, own in self._rows(text):
@@ -141,6 +150,10 @@ class _Body:
         for row in np.flatnonzero(rows.widths[:own] <= QUOTE_IN_DOUBT)[:1]:
             reason = DOUBTS[rows.widths[row]]
             doubts.append(ParseError(reason, line=int(lines[row]), token=shown(rows.raw(row).data)))
+        if (header := reordered_header(rows, is_data[:own], self.layout)) is not None:
+            doubts.append(
+                ParseError(OTHER_ORDER, line=int(lines[header]), token=shown(rows.raw(header).data))
+            )
         if self.empty_line is None and is_empty[:own].any():
             self.empty_line = int(lines[is_empty.argmax()])
         if self.empty_line is not None:

@@ -1,5 +1,6 @@
 """Which rows of delimited text are malformed or can be read in two ways, and what to say of them."""
 
+import codecs
 import re
 
 import numpy as np
@@ -17,6 +18,7 @@ from sparsefeed.kernels.formats.csv_parser import (
 from sparsefeed.kernels.text.utf8 import is_utf8
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
+from sparsefeed.tables.csv_header import NUMBER
 from sparsefeed.tables.csv_layout import Csv, CsvLayout, undecodable
 from sparsefeed.tables.text_rows import shown
 
@@ -38,6 +40,10 @@ DOUBTS = {
     + option("escape", "", "Csv")
     + " if it is text",
 }
+OTHER_ORDER = (
+    "this line holds the header's names in another order, as if files were joined; pass them as separate "
+    "files, or rename a column if the line is data"
+)
 _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: f"a quote opens a cell and is never closed, or not within {MAX_QUOTED_BYTES >> 20} MiB; "
     "close it, or check that the file is complete",
@@ -54,6 +60,36 @@ def misshapen(rows: CsvRows, chosen: Array | slice, layout: CsvLayout) -> Array:
         is_odd = (widths < layout.dialect.fewest) | (widths > layout.dialect.most)
         is_odd |= rows.filled[chosen] > width
     return is_odd
+
+
+def reordered_header(rows: CsvRows, is_data: Array, layout: CsvLayout) -> int | None:
+    """The first of the data rows that has the header's names in another order, with or without quotes."""
+    separator = layout.dialect.separator
+
+    def names(line: bytes) -> list[bytes]:
+        cells = line.removeprefix(codecs.BOM_UTF8).replace(b'"', b"").split(separator)
+        return list(filter(None, map(bytes.strip, cells)))
+
+    header = names(layout.header)
+    if len(header) < 2 or all(map(NUMBER.fullmatch, filter(None, layout.names))):  # `1,0,2` may be data
+        return None
+    may_start = np.zeros(256, bool)
+    may_start[[start[0] for start in (*header, layout.header, codecs.BOM_UTF8, b'"')]] = True
+    alike = np.flatnonzero(may_start.take(rows.text.take(rows.starts[: len(is_data)])) & is_data)
+    alike = alike[rows.widths.take(alike) >= len(header)]
+    is_name = np.zeros((256, 256), bool)  # by a cell's first byte, and the lowest of its size
+    is_name[[name[0] for name in header], [len(name) & 255 for name in header]] = True
+    is_name[:, 0] = "" in layout.names
+    for column in range(1, len(header)):  # the first may start with a byte-order mark
+        if not len(alike):
+            break
+        starts, ends = rows.cells.take(rows.firsts[alike] + column, axis=0).T
+        alike = alike[is_name[rows.text.take(starts, mode="clip"), (ends - starts) & 255]]
+    for row in alike.tolist():
+        found = names(rows.raw(row).tobytes())
+        if found != header and sorted(found) == sorted(header):
+            return row
+    return None
 
 
 def bad_rows(rows: CsvRows, chosen: Array, layout: CsvLayout) -> Array:

@@ -42,6 +42,9 @@ class Head:
     def cells(self, row: int) -> list[str]:
         return [cell.decode(errors="surrogateescape").strip() for cell in self.rows.texts(self.used[row])]
 
+    def line(self, row: int) -> int:
+        return int(self.rows.lines[self.used[row]]) + 1
+
     def loose_cells(self, row: int) -> set[str]:
         return set(map(loose, self.cells(row))) if row < len(self.used) else set()
 
@@ -126,9 +129,8 @@ def _with_stated_names(heads: list[Head], names: Sequence[str], source: str) -> 
     stated = {loose(name): name for name in names}
     for head in heads:
         if head.loose_cells(0).issuperset(stated):
-            return Header(
-                head, [cell if cell in names else stated.get(loose(cell), cell) for cell in head.cells(0)], 0
-            )
+            ordered = [cell if cell in names else stated.get(loose(cell), cell) for cell in head.cells(0)]
+            return Header(head, ordered, 0)
     used = [head for head in heads if head.used] or heads
     head = max(used, key=lambda head: head.agreement(0, len(names)))
     if not head.agreement(0, len(names)):

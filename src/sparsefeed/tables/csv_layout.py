@@ -1,5 +1,6 @@
 """What the start of delimited text settles for the whole file."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from sparsefeed.kernels.formats.csv_parser import Dialect
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.tables.csv_header import NUMBER, SAMPLE_ROWS, Header, find_header, loose, read_heads
+from sparsefeed.tables.csv_header import NUMBER, SAMPLE_ROWS, Head, Header, find_header, loose, read_heads
 from sparsefeed.tables.table_block import Wanted, missing_columns
 
 WHOLE_FLOAT = re.compile(r"-?[0-9]+[.,]0|-?[0-9]([.,][0-9]+)?e\+[0-9]+|-?[0-9]\.[0-9]+E[0-9]+")  # as printed
@@ -23,6 +24,8 @@ WHOLE_FLOAT = re.compile(r"-?[0-9]+[.,]0|-?[0-9]([.,][0-9]+)?e\+[0-9]+|-?[0-9]\.
 _NO_VALUE = {"", "nan", "na", "null", "\\n"}
 _SPARK_FILE = re.compile(r"part-[0-9]+-.*c[0-9]{3}\.[^/\\]*$")
 _NOT_BLANK = re.compile(rb"\S")
+_FLOAT_IDS = "these ids are written as floats; give the feature " + option("dtype", "int64")
+_FLOAT_IDS += " to read them as whole numbers, or " + option("dtype", "text") + " to take them as written"
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,10 @@ def find_layout(text: Array, is_last: bool, source: Source, csv: Csv, wanted: Wa
     header = find_header(heads, csv.names, wanted, source.name)
     head, names, row = header
     rows = head.rows
-    line = None if row is None else int(rows.lines[head.used[row]]) + 1
+    line = None if row is None else head.line(row)
     numbers = _find_columns(names, line, source, csv, wanted)
     body = range(0 if row is None else row + 1, len(head.used))
-    _refuse_float_ids(header, body, {name: numbers[name] for name in numbers if name in wanted.ids}, source)
+    _refuse_float_ids(head, body, {name: numbers[name] for name in numbers if name in wanted.ids}, source)
 
     sample = [i for i in body[:SAMPLE_ROWS] if head.widths[i] > 1]
     spare = min((head.widths[i] - max(len(names), head.filled[i]) for i in sample), default=0)
@@ -170,8 +173,7 @@ def _is_padded(header: Header, first: list[int], strips_anyway: bool, source: So
         return True
     reason = "a blank follows each separator, and may belong to the cell; state "
     reason += option("strip", True, "Csv") + " to drop such blanks, or " + option("strip", False, "Csv")
-    line = int(head.rows.lines[head.used[first[0]]]) + 1
-    raise ParseError(reason + " to keep them", source=source.name, line=line)
+    raise ParseError(reason + " to keep them", source=source.name, line=head.line(first[0]))
 
 
 def _empty_rows(names: Sequence[str], csv: Csv, wanted: Wanted) -> str | None:
@@ -183,26 +185,12 @@ def _empty_rows(names: Sequence[str], csv: Csv, wanted: Wanted) -> str | None:
     return "skip" if has_label else None
 
 
-def _refuse_float_ids(header: Header, body: range, numbers: dict[str, int], source: Source) -> None:
+def _refuse_float_ids(head: Head, body: range, numbers: dict[str, int], source: Source) -> None:
     """pandas saves whole numbers with gaps as floats, and `7.0` is another token than `7`."""
-    head = header.head
-    examples: dict[str, tuple[int, str]] = {}
-    for row in body:
-        if not numbers:
-            return
-        cells = head.cells(row)
-        for name, number in list(numbers.items()):
-            if number >= len(cells) or cells[number].lower() in _NO_VALUE:
-                continue
-            if WHOLE_FLOAT.fullmatch(cells[number]):
-                examples.setdefault(name, (row, cells[number]))
-            else:
-                del numbers[name]
-    for name, (row, cell) in examples.items():
-        if name in numbers:
-            reason = "these ids are written as floats; give the feature " + option("dtype", "int64")
-            reason += (
-                " to read them as whole numbers, or " + option("dtype", "text") + " to take them as written"
-            )
-            line = int(head.rows.lines[head.used[row]]) + 1
-            raise ParseError(reason, source=source.name, line=line, column=name, token=cell)
+    cells_of = functools.cache(head.cells)
+    for name, number in numbers.items():
+        column = ((row, cell) for row in body for cell in cells_of(row)[number : number + 1])
+        filled = ((row, cell) for row, cell in column if cell.lower() not in _NO_VALUE)
+        row, first = next(filled, (0, ""))
+        if WHOLE_FLOAT.fullmatch(first) and all(WHOLE_FLOAT.fullmatch(cell) for _, cell in filled):
+            raise ParseError(_FLOAT_IDS, source=source.name, line=head.line(row), column=name, token=first)
