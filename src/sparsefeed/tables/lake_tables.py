@@ -70,9 +70,9 @@ def _live(files: list[Source], tables: "_Tables") -> list[Split]:
             splits.append(Split(file))
             continue
         reached[table] = None
-        if (constants := table.live.get(f"{folder}/{base}")) is not None:
-            table.unseen.discard(f"{folder}/{base}")
-            splits.append(DeltaSplit(file, constants=constants))
+        if (path := f"{folder}/{base}") in table.live:
+            table.unseen.discard(path)
+            splits.append(DeltaSplit(file, constants=table.live[path]))
     for table in reached:
         table.check_complete()
     return splits or [next(iter(reached)).no_rows()]

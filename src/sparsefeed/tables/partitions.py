@@ -1,6 +1,6 @@
 """Columns that are the same for a whole file, and that its path or its table's log gives."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -38,25 +38,15 @@ def with_constants(block: TableBlock, constants: Constants) -> TableBlock:
         return {name: own[name] if name in own else _repeated(constants[name], len(block)) for name in names}
 
     if isinstance(block, HastyBlock):
-        extended: TableBlock = _Hasty(columns, block, constants, names)
+        extended: TableBlock = HastyBlock(
+            columns, lambda: with_constants(block.with_care(), constants), names, len(block)
+        )
     else:
         extended = DeferredBlock(columns, names, len(block))
     for attribute, value in vars(block).items():
         if attribute != "columns" and not attribute.startswith("_"):
             setattr(extended, attribute, value)
     return extended
-
-
-class _Hasty(HastyBlock):
-    def __init__(
-        self, make: Callable[[], dict[str, Cells]], block: HastyBlock, constants: Constants, names: list[str]
-    ) -> None:
-        DeferredBlock.__init__(self, make, names, len(block))
-        self.block = block
-        self.constants = constants
-
-    def checked(self, skip: bool) -> Iterator[TableBlock]:
-        return (with_constants(block, self.constants) for block in self.block.checked(skip))
 
 
 def _repeated(value: str | pa.Scalar | None, rows: int) -> pa.ChunkedArray:

@@ -128,13 +128,16 @@ class HastyBlock(DeferredBlock):
         super().__init__(make, names, rows)
         self._again = again
 
-    def checked(self, skip: bool) -> Iterator[TableBlock]:
+    def with_care(self) -> TableBlock:
         block = self._again()
         block.source = self.source
         block.first_row = self.first_row
         block.share = self.share
         block.lines_before = self.lines_before
-        yield from block.checked(skip)
+        return block
+
+    def checked(self, skip: bool) -> Iterator[TableBlock]:
+        yield from self.with_care().checked(skip)
 
 
 class Wanted(NamedTuple):

@@ -159,30 +159,26 @@ def _find(source: Table) -> list[Split]:
             "source holds cells, not paths; give each row as a dict, as in [{'city': 'oslo'}] or "
             "[row.to_dict()], or pass the whole frame"
         )
-    try:
-        return _splits(source)
-    except BadType as error:
-        if hasattr(source, "read") or isinstance(error, _TableAmongFiles):
-            raise
-        raise BadType(
-            "source must be one or more files (paths, globs, URLs), a data frame, an Arrow table or stream, "
-            f"a dict of columns or a list of dicts, got {type(source).__name__}"
-        ) from error
-
-
-class _TableAmongFiles(BadType):
-    pass
+    return _splits(source)
 
 
 def _splits(source: object) -> list[Split]:
     if isinstance(source, str | os.PathLike):
         return live_splits(os.fsdecode(source))
     if is_table(source):  # its columns' names would pass for paths
-        raise _TableAmongFiles("tables must come in a list or tuple that holds nothing else")
-    if hasattr(source, "read") or not isinstance(source, Iterable) or isinstance(source, _NO_LISTS):
+        raise BadType("tables must come in a list or tuple that holds nothing else")
+    if hasattr(source, "read"):
         return find_splits(source)
-    items = sorted(source, key=str) if isinstance(source, set | frozenset) else source
-    return [split for item in items for split in _splits(item)] or find_splits([])
+    if isinstance(source, Iterable) and not isinstance(source, _NO_LISTS):
+        items = sorted(source, key=str) if isinstance(source, set | frozenset) else source
+        return [split for item in items for split in _splits(item)] or find_splits([])
+    try:
+        return find_splits(source)
+    except BadType as error:
+        raise BadType(
+            "source must be one or more files (paths, globs, URLs), a data frame, an Arrow table or stream, "
+            f"a dict of columns or a list of dicts, got {type(source).__name__}"
+        ) from error
 
 
 def _names_files(item: object) -> bool:
