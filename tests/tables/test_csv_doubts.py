@@ -112,15 +112,33 @@ def test_joined_files_with_byte_order_marks(rows):
     assert rows('\ufeff"1",2\n' * 2, names=["a", "b"]) == [("1", "2")] * 2
 
 
-@pytest.mark.parametrize("header", ["b,n,a", '"n","a","b"', "\ufeffa,n,b", "b,a,n\r"])
+@pytest.mark.parametrize("header", ["b,n,a", '"n","a","b"', "\ufeffa,n,b", "b,a,n\r", "A,B,N"])
 def test_joined_files_with_columns_in_another_order(rows, header):
     with refused("line 32: .*another order"):
         rows("a,b,n\n" + "1,2,3\n" * 30 + header + "\n4,5,6\n", on_error="skip")
 
 
+def test_joined_files_that_quote_the_header_differently(rows):
+    assert rows('a,b\n1,2\n"a","b"\n3,4\n') == [("1", "2"), ("3", "4")]
+
+
+def test_stated_names_below_a_title(rows):
+    assert rows("Clicks,\nMay,\nb,a\n1,2\n", names=["a", "b"]) == [("2", "1")]
+    assert rows("x,\n1,2\n", names=["a", "b"]) == [("x", ""), ("1", "2")]
+
+
+@pytest.mark.parametrize("cell", ["7.0", '"1.2E7"'])
+def test_float_ids_in_a_column_that_starts_out_empty(rows, cell):
+    wanted = AB._replace(ids=["b"])
+    top = "a,b\n" + "1,\n" * 150
+    with refused("line 153.*written as floats"):
+        rows(f"{top}2,1.5\n3,{cell}\n", wanted, on_error="skip")
+    assert rows(f"{top}7.0,1.5\n", wanted)[-1] == ("7.0", "1.5")
+
+
 def test_rows_that_only_resemble_the_header(rows):
     assert rows("a,b\na,a\nb,b\n") == [("a", "a"), ("b", "b")]
-    assert rows("0,1\n1,0\n", Wanted(["0"], ())) == [("1",)]
+    assert rows("0,1\n1,0\n0,1\n", Wanted(["0"], ())) == [("1",), ("0",)]
 
 
 @pytest.mark.parametrize(("last", "count"), [("", 200_000), ("\\d\n", 200_001), ("x,y\n", 200_000)])

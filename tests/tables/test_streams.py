@@ -120,6 +120,15 @@ def test_a_group_goes_to_one_reader():
     assert all(set(Counter(shard["query"]).values()) == {9} for shard in shards)
 
 
+def test_a_group_stays_whole_in_a_frame_beside_a_query():
+    spec = sf.Spec({"x": sf.Identity(40)}, group="query")
+    frame = pl.DataFrame({"query": np.arange(40) // 4, "x": range(40)})
+    source = [frame[:20], frame[20:].lazy()]
+    shards = [[int(x) for b in spec.scan(source, shard=(n, 3)) for x in b["x"].indices] for n in range(3)]
+    assert sorted(x for shard in shards for x in shard) == list(range(40))
+    assert all(set(Counter(x // 4 for x in shard).values()) <= {4} for shard in shards)
+
+
 def test_a_list_of_tables_is_joined(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     written(tmp_path / "x", "x,y\nwrong,1\n")

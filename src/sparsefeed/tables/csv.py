@@ -1,6 +1,5 @@
 """CSV, TSV and other delimited text. All cells stay text."""
 
-import codecs
 import functools
 import io
 from collections.abc import Iterator
@@ -26,10 +25,11 @@ from sparsefeed.tables.csv_faults import (
     OTHER_ORDER,
     bad_rows,
     fault,
+    float_ids,
+    header_copies,
     misshapen,
-    reordered_header,
 )
-from sparsefeed.tables.csv_layout import Csv, CsvLayout, find_layout
+from sparsefeed.tables.csv_layout import FLOAT_IDS, Csv, CsvLayout, find_layout
 from sparsefeed.tables.table_block import DeferredBlock, TableBlock
 from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
@@ -90,8 +90,8 @@ class _Body:
 
     def blocks(self, text: Array) -> Iterator[TableBlock]:
         for rows, lines, own in self._rows(text):
-            is_data, is_empty = self._sorted_out(rows)
-            doubt = self._first_doubt(rows, lines, own, is_data, is_empty)
+            is_data, is_empty, odd_headers = self._sorted_out(rows)
+            doubt = self._first_doubt(rows, lines, own, is_data, is_empty, odd_headers)
             if doubt:
                 own = int(np.searchsorted(lines, doubt.line or 0))
             data = np.flatnonzero(is_data[:own])
@@ -128,8 +128,8 @@ class _Body:
                 return
             text = text[rows.stop - MARGIN :]
 
-    def _sorted_out(self, rows: CsvRows) -> tuple[Array, Array]:
-        """Which rows are data, and which are empty and in doubt."""
+    def _sorted_out(self, rows: CsvRows) -> tuple[Array, Array, list[int]]:
+        """Which rows are data, which are empty and in doubt, and those that may be another file's header."""
         layout = self.layout
         is_data = (rows.filled > 0) | (rows.widths < 0)
         is_empty = ~is_data
@@ -137,23 +137,22 @@ class _Body:
             is_empty &= ~misshapen(rows, slice(None), layout) & (rows.widths > 1)
         if layout.empty_rows == "keep":
             is_data |= is_empty
-        if layout.header:  # as in files that were joined end to end
-            is_data[rows.equal_to(codecs.BOM_UTF8 + layout.header)] = False
-            if len(layout.names) > 1:
-                is_data[rows.equal_to(layout.header)] = False
-        return is_data, is_empty & (layout.empty_rows is None)
+        copies, odd_headers = header_copies(rows, is_data, layout)
+        is_data[copies] = False
+        return is_data, is_empty & (layout.empty_rows is None), odd_headers
 
     def _first_doubt(
-        self, rows: CsvRows, lines: Array, own: int, is_data: Array, is_empty: Array
+        self, rows: CsvRows, lines: Array, own: int, is_data: Array, is_empty: Array, odd_headers: list[int]
     ) -> ParseError | None:
         doubts = []
         for row in np.flatnonzero(rows.widths[:own] <= QUOTE_IN_DOUBT)[:1]:
             reason = DOUBTS[rows.widths[row]]
             doubts.append(ParseError(reason, line=int(lines[row]), token=shown(rows.raw(row).data)))
-        if (header := reordered_header(rows, is_data[:own], self.layout)) is not None:
-            doubts.append(
-                ParseError(OTHER_ORDER, line=int(lines[header]), token=shown(rows.raw(header).data))
-            )
+        for row in odd_headers[:1]:
+            if row < own:
+                doubts.append(ParseError(OTHER_ORDER, line=int(lines[row]), token=shown(rows.raw(row).data)))
+        for row, name, cell in float_ids(rows, is_data[:own], self.layout):
+            doubts.append(ParseError(FLOAT_IDS, line=int(lines[row]), column=name, token=cell))
         if self.empty_line is None and is_empty[:own].any():
             self.empty_line = int(lines[is_empty.argmax()])
         if self.empty_line is not None:

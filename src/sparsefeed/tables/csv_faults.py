@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from sparsefeed.kernels.text.utf8 import is_utf8
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.csv_header import NUMBER
-from sparsefeed.tables.csv_layout import Csv, CsvLayout, undecodable
+from sparsefeed.tables.csv_layout import WHOLE_FLOAT, Csv, CsvLayout, undecodable
 from sparsefeed.tables.text_rows import shown
 
 EMPTY_IN_DOUBT = (
@@ -41,8 +42,8 @@ DOUBTS = {
     + " if it is text",
 }
 OTHER_ORDER = (
-    "this line holds the header's names in another order, as if files were joined; pass them as separate "
-    "files, or rename a column if the line is data"
+    "this line holds the header's names in another order or letter case, as if files were joined; pass them "
+    "as separate files, or rename a column if the line is data"
 )
 _QUOTE_FAULTS = {
     UNCLOSED_QUOTE: f"a quote opens a cell and is never closed, or not within {MAX_QUOTED_BYTES >> 20} MiB; "
@@ -62,8 +63,10 @@ def misshapen(rows: CsvRows, chosen: Array | slice, layout: CsvLayout) -> Array:
     return is_odd
 
 
-def reordered_header(rows: CsvRows, is_data: Array, layout: CsvLayout) -> int | None:
-    """The first of the data rows that has the header's names in another order, with or without quotes."""
+def header_copies(rows: CsvRows, is_data: Array, layout: CsvLayout) -> tuple[list[int], list[int]]:
+    """The rows that repeat the header, and those that have its names in another order or letter case."""
+    if not layout.header:
+        return [], []
     separator = layout.dialect.separator
 
     def names(line: bytes) -> list[bytes]:
@@ -71,25 +74,45 @@ def reordered_header(rows: CsvRows, is_data: Array, layout: CsvLayout) -> int | 
         return list(filter(None, map(bytes.strip, cells)))
 
     header = names(layout.header)
-    if len(header) < 2 or all(map(NUMBER.fullmatch, filter(None, layout.names))):  # `1,0,2` may be data
-        return None
+    if len(layout.names) < 2 or all(map(NUMBER.fullmatch, filter(None, layout.names))):  # `0,1,2` may be data
+        return rows.equal_to(codecs.BOM_UTF8 + layout.header).tolist(), []
+    spellings = [*map(bytes.lower, header), *map(bytes.upper, header)]
     may_start = np.zeros(256, bool)
-    may_start[[start[0] for start in (*header, layout.header, codecs.BOM_UTF8, b'"')]] = True
+    may_start[[start[0] for start in (*spellings, layout.header, codecs.BOM_UTF8, b'"')]] = True
     alike = np.flatnonzero(may_start.take(rows.text.take(rows.starts[: len(is_data)])) & is_data)
     alike = alike[rows.widths.take(alike) >= len(header)]
     is_name = np.zeros((256, 256), bool)  # by a cell's first byte, and the lowest of its size
-    is_name[[name[0] for name in header], [len(name) & 255 for name in header]] = True
+    is_name[[name[0] for name in spellings], [len(name) & 255 for name in spellings]] = True
     is_name[:, 0] = "" in layout.names
     for column in range(1, len(header)):  # the first may start with a byte-order mark
         if not len(alike):
             break
         starts, ends = rows.cells.take(rows.firsts[alike] + column, axis=0).T
         alike = alike[is_name[rows.text.take(starts, mode="clip"), (ends - starts) & 255]]
-    for row in alike.tolist():
+    copies = rows.equal_to(layout.header).tolist()
+    others = []
+    for row in np.setdiff1d(alike, copies).tolist():
         found = names(rows.raw(row).tobytes())
-        if found != header and sorted(found) == sorted(header):
-            return row
-    return None
+        if found == header:
+            copies.append(row)
+        elif len(header) > 1 and sorted(map(bytes.lower, found)) == sorted(map(bytes.lower, header)):
+            others.append(row)
+    return copies, others
+
+
+def float_ids(rows: CsvRows, is_data: Array, layout: CsvLayout) -> Iterator[tuple[int, str, str]]:
+    """The row, column and text of the first cell like `7.0` in each id column that starts out empty."""
+    for name in layout.unseen_ids:
+        number = layout.numbers[name]
+        wide = np.flatnonzero(is_data & (rows.widths[: len(is_data)] > number))
+        starts, ends = rows.cells[rows.firsts[wide] + number].T
+        has_point = np.isin(rows.text[ends - 2], list(b".,")) | (rows.text[starts + 1] == ord("."))
+        may_be = has_point & (starts >= 0) & (ends - starts > 2)
+        for row, start, end in zip(wide[may_be], starts[may_be], ends[may_be], strict=True):
+            cell = rows.text[start:end].tobytes().decode(errors="replace")
+            if WHOLE_FLOAT.fullmatch(cell):
+                yield row, name, cell
+                break
 
 
 def bad_rows(rows: CsvRows, chosen: Array, layout: CsvLayout) -> Array:

@@ -125,12 +125,14 @@ def _likely_separators(top: memoryview, suffix: str) -> list[bytes]:
 
 
 def _with_stated_names(heads: list[Head], names: Sequence[str], source: str) -> Header:
-    """They may stand in the file's first line as well, in any order."""
+    """They may stand in a header as well, in any order."""
     stated = {loose(name): name for name in names}
     for head in heads:
-        if head.loose_cells(0).issuperset(stated):
-            ordered = [cell if cell in names else stated.get(loose(cell), cell) for cell in head.cells(0)]
-            return Header(head, ordered, 0)
+        below_title = next((row for row, filled in enumerate(head.filled) if filled > 1), 0)
+        row = below_title if len(names) > 1 else 0
+        if head.loose_cells(row).issuperset(stated):
+            ordered = [cell if cell in names else stated.get(loose(cell), cell) for cell in head.cells(row)]
+            return Header(head, ordered, row)
     used = [head for head in heads if head.used] or heads
     head = max(used, key=lambda head: head.agreement(0, len(names)))
     if not head.agreement(0, len(names)):

@@ -24,8 +24,8 @@ WHOLE_FLOAT = re.compile(r"-?[0-9]+[.,]0|-?[0-9]([.,][0-9]+)?e\+[0-9]+|-?[0-9]\.
 _NO_VALUE = {"", "nan", "na", "null", "\\n"}
 _SPARK_FILE = re.compile(r"part-[0-9]+-.*c[0-9]{3}\.[^/\\]*$")
 _NOT_BLANK = re.compile(rb"\S")
-_FLOAT_IDS = "these ids are written as floats; give the feature " + option("dtype", "int64")
-_FLOAT_IDS += " to read them as whole numbers, or " + option("dtype", "text") + " to take them as written"
+FLOAT_IDS = "these ids are written as floats; give the feature " + option("dtype", "int64")
+FLOAT_IDS += " to read them as whole numbers, or " + option("dtype", "text") + " to take them as written"
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class CsvLayout(NamedTuple):
     dialect: Dialect
     numbers: dict[str, int]  # of the wanted columns
     empty_rows: str | None  # `None` where they are in doubt
+    unseen_ids: list[str]  # the id columns without a value in the first lines
     header: bytes = b""  # as it is written
     top_bytes: int = 0  # of the title and the header
     top_lines: int = 0
@@ -102,7 +103,8 @@ def find_layout(text: Array, is_last: bool, source: Source, csv: Csv, wanted: Wa
     line = None if row is None else head.line(row)
     numbers = _find_columns(names, line, source, csv, wanted)
     body = range(0 if row is None else row + 1, len(head.used))
-    _refuse_float_ids(head, body, {name: numbers[name] for name in numbers if name in wanted.ids}, source)
+    ids = {name: numbers[name] for name in numbers if name in wanted.ids}
+    unseen = _check_ids(head, body, ids, source)
 
     sample = [i for i in body[:SAMPLE_ROWS] if head.widths[i] > 1]
     spare = min((head.widths[i] - max(len(names), head.filled[i]) for i in sample), default=0)
@@ -117,7 +119,7 @@ def find_layout(text: Array, is_last: bool, source: Source, csv: Csv, wanted: Wa
         is_by_spark=bool(_SPARK_FILE.search(source.name)),
         drops_marks=row is None,
     )
-    layout = CsvLayout(head.separator, names, line, dialect, numbers, _empty_rows(names, csv, wanted))
+    layout = CsvLayout(head.separator, names, line, dialect, numbers, _empty_rows(names, csv, wanted), unseen)
     if row is None:
         return layout
     below = head.used[row] + 1
@@ -185,12 +187,19 @@ def _empty_rows(names: Sequence[str], csv: Csv, wanted: Wanted) -> str | None:
     return "skip" if has_label else None
 
 
-def _refuse_float_ids(head: Head, body: range, numbers: dict[str, int], source: Source) -> None:
-    """pandas saves whole numbers with gaps as floats, and `7.0` is another token than `7`."""
+def _check_ids(head: Head, body: range, numbers: dict[str, int], source: Source) -> list[str]:
+    """pandas saves whole numbers with gaps as floats, and `7.0` is another token than `7`.
+
+    Returns the columns that have no value yet to go by.
+    """
+    unseen = []
     cells_of = functools.cache(head.cells)
     for name, number in numbers.items():
         column = ((row, cell) for row in body for cell in cells_of(row)[number : number + 1])
         filled = ((row, cell) for row, cell in column if cell.lower() not in _NO_VALUE)
         row, first = next(filled, (0, ""))
         if WHOLE_FLOAT.fullmatch(first) and all(WHOLE_FLOAT.fullmatch(cell) for _, cell in filled):
-            raise ParseError(_FLOAT_IDS, source=source.name, line=head.line(row), column=name, token=first)
+            raise ParseError(FLOAT_IDS, source=source.name, line=head.line(row), column=name, token=first)
+        if not first:
+            unseen.append(name)
+    return unseen

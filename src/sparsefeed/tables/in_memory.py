@@ -107,9 +107,14 @@ def _dealt(splits: list[MemorySplit], portion: Portion) -> list[MemorySplit]:
 
 def _split_blocks(splits: list[MemorySplit], wanted: Wanted) -> Iterator[TableBlock]:
     names = None
+    # A stream is dealt group by group, so nobody mends a group that is cut in a frame beside it.
+    keeps_frames_whole = wanted.group is not None and has_stream(splits)
     for split in splits:
         if is_stream(split.table):
             blocks: Iterable[TableBlock] = stream_blocks(split.table, wanted, split.portion)
+        elif keeps_frames_whole:
+            is_first = split.portion.start == 0 < split.portion.stop
+            blocks = [_split_block(replace(split, portion=WHOLE if is_first else Portion(0, 0)), wanted)]
         else:
             blocks = [_split_block(split, wanted)]
         for block in blocks:
