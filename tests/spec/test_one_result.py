@@ -3,6 +3,7 @@
 import datetime
 import io
 import random
+import re
 from decimal import Decimal
 from functools import partial
 
@@ -216,3 +217,38 @@ def test_ids_that_pandas_saved_as_floats():
     assert first("int64", csv_file(text)) == first("int64", pd.read_csv(csv_file(text))) == [88]
     with pytest.raises(sf.ParseError, match="int64"):
         first(None, csv_file(text))
+
+
+def test_a_set_in_a_list_cannot_be_cut():
+    cells = [[{"a"}, "b", "c"], [{"a", "b"}], [{"a", "b", "c"}]]
+    for feature in sf.Hashed(9, max_length=2), sf.Vocabulary(num_oov_buckets=0, max_length=2):
+        spec = sf.Spec({"x": feature}).fit({"x": cells}, on_error="skip")
+        assert spec.skipped.count == 1
+        with pytest.raises(sf.ParseError, match=r"row 2, column 'x'.*no order"):
+            spec.transform({"x": cells})
+
+
+@pytest.mark.parametrize(
+    ("values", "detail"),
+    [
+        ([datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3, 47)], "47"),
+        ([7, np.float16(2.5)], "2.5"),
+        ([2.5, True], "(?i)true"),
+        ([None, pd.Timestamp(1_234_567_891)], "234567891"),
+        ([pd.Timedelta(0), pd.Timedelta(1001)], "1001"),
+        ([datetime.time(1), datetime.time(1, tzinfo=datetime.UTC)], r"\+00|utc"),
+    ],
+)
+def test_a_kept_value_loses_nothing(values, detail):
+    spec = sf.Spec({"n": sf.Numeric()}, keep=["k"])
+    for cells in values, [{"a": value} for value in values], [{"a": {"b": [value]}} for value in values]:
+        rows = [{"n": 1, "k": cell} for cell in cells]
+        for batch in spec.transform(rows), sf.Batch.concatenate(spec.transform([row]) for row in rows):
+            assert re.search(detail, str(batch.kept["k"].to_pylist()[1]))
+
+
+@pytest.mark.parametrize("cells", [[1.0], np.ones(1)])
+def test_floats_as_groups_or_listed_labels_name_the_remedy(cells):
+    for what, options in ("group", {"group": "y"}), ("label", {"label": "y", "label_values": [1, 2]}):
+        with pytest.raises(sf.ParseError, match=f"the {what} is a float.*to integers or text.*'Int64'"):
+            sf.Spec({"n": sf.Numeric()}, **options).transform({"n": [1], "y": cells})

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from sparsefeed.kernels.text.spans import MARGIN, Spans
 from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.spec.engine.encoder import Encoders
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.learn.counting import Counter
 from sparsefeed.spec.outputs import Ids
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
 _STEP = 1 << 20
+_CHANGING = {"fill_missing", "if_empty", "max_length"}  # the options that hide what the table holds
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class FeatureReport:
 class Surveys:
     """Adds up those of one feature, from any thread."""
 
-    def __init__(self, feature: Feature, others: Encoders) -> None:
-        self.encoder = feature.encoder(others)
+    def __init__(self, name: str, others: Encoders) -> None:
+        feature = others.features[name]
+        self.changes = _CHANGING.intersection(feature.options(defaults=False))
+        as_found = feature.replace(dict.fromkeys(self.changes)).bind(name, others.features.__getitem__)
+        self.encoder = as_found.encoder(others)
         self.kind = feature.kind
         self.has_tokens = isinstance(feature.output, Ids)
         self.counter = Counter()
@@ -53,8 +57,11 @@ class Surveys:
         self.unknown: int | None = None
         self.is_hashed = False
 
-    def add(self, rows: Rows) -> None:
-        tokens, ids, unknown = self.encoder.survey(rows)
+    def add(self, rows: Rows, computed: Any) -> None:
+        """`computed` is what the feature gives for these rows, which will do unless it fills or cuts them."""
+        tokens, ids, unknown = self.encoder.survey(
+            rows, self.encoder.compute(rows) if self.changes else computed
+        )
         lengths = np.diff(tokens.offsets)
         for start in range(0, tokens.nnz if self.has_tokens else 0, _STEP):
             some = slice(start, start + _STEP)

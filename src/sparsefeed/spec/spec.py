@@ -172,21 +172,16 @@ class Spec:
         spec = with_stand_ins(self, set(self.learnable) - self._learned)
         plan = Plan.of(spec)
         encoders = Encoders(spec.features)
-        surveys = {
-            name: Surveys(feature.as_found().bind(name, spec.features.__getitem__), encoders)
-            for name, feature in spec.features.items()
-        }
+        surveys = {name: Surveys(name, encoders) for name in spec.features}
 
         def add(rows: Rows) -> None:
-            plan.batch(rows)  # which refuses the rows that `transform` does
-            for own in surveys.values():
-                own.add(rows)
+            batch = plan.batch(rows)  # which refuses the rows that `transform` does
+            for name, own in surveys.items():
+                own.add(rows, batch[name])
 
         blocks = plan.read(source, on_error, progress)
-        with (
-            contextlib.closing(blocks),
-            contextlib.closing(plan.run(add, blocks, on_error, threads)) as outcomes,
-        ):
+        outcomes = plan.run(add, blocks, on_error, threads)
+        with contextlib.closing(blocks), contextlib.closing(outcomes):
             for _ in counting_skipped(outcomes, Skipped()):
                 pass
         return {name: own.finish() for name, own in surveys.items()}

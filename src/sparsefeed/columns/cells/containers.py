@@ -1,9 +1,10 @@
 """Every kind of column that users bring, as Arrow."""
 
+import collections
 import contextlib
 import datetime
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import faults_by_row
 from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, forms_of, is_missing, text_of, type_form
-from sparsefeed.columns.cells.nesting import flattened, holds_sets, with_items, without_sets
+from sparsefeed.columns.cells.nesting import flattened, holds_sets, with_items
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.text.fixed_width import arrow_text
 from sparsefeed.runtime.compile import Array
@@ -95,23 +96,15 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
         with contextlib.suppress(pa.ArrowException, UnicodeError, TypeError):  # Arrow makes nothing else text
             if (texts := pa.array(cells, from_pandas=True)).type == pa.string():
                 return as_arrow(texts)[0]
-    offsets = None
-    items = cells
-    types = set(map(type, cells)) - {NoneType}
-    if not {Form.LIST, Form.MAP}.isdisjoint(map(type_form, types)):
-        cells = list(map(without_sets, cells)) if holds_sets(cells) else cells
-        offsets, items = flattened(cells, arrays=False)
-        types = set(map(type, items)) - {NoneType}
-    forms = (forms_of(items) if len(types) > 1 else set(map(type_form, types))) - {Form.MISSING}
-    if forms == {Form.UNREADABLE}:
-        are_alike = len(set(map(_time_kind, items)) - {None}) < 2
-    else:
-        are_alike = len(forms) < 2 or any(forms <= alike for alike in _ALIKE)
-    if are_alike:
-        if len(types) > 1 and any(issubclass(kind, np.number) for kind in types):
+    if holds_sets(cells):
+        cells = [with_items(cell, _widened) for cell in cells]  # which sorts them
+    fields = list(_fields(cells))
+    if all(_are_alike(*field) for field in fields):
+        if any(len(types) > 1 and any(issubclass(kind, np.number) for kind in types) for _, types in fields):
             cells = [with_items(cell, _widened) for cell in cells]  # or one width would be forced on all
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
             return as_arrow(pa.array(cells, from_pandas=True))[0]
+    offsets, items = flattened(cells, arrays=False)
     with faults_by_row(offsets):
         array = arrow_bytes(items, spell)
     if Form.BYTES not in forms_of(items):
@@ -121,6 +114,28 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
     return pa.chunked_array([array])
 
 
+def _fields(cells: list[Cell]) -> Iterator[tuple[list[Cell], set[type]]]:
+    """The values that Arrow would give one type, with their own types: the items, then those of each key."""
+    _, items = flattened(cells, arrays=False)
+    types = set(map(type, items)) - {NoneType}
+    yield items, types
+    if Form.MAP in map(type_form, types):
+        by_key = collections.defaultdict(list)
+        for item in items:
+            for key, value in item.items() if isinstance(item, Mapping) else ():
+                by_key[key].append(value)
+        for values in by_key.values():
+            yield from _fields(values)
+
+
+def _are_alike(items: list[Cell], types: set[type]) -> bool:
+    """Whether one Arrow type holds them all, with nothing lost."""
+    forms = (forms_of(items) if len(types) > 1 else set(map(type_form, types))) - {Form.MISSING}
+    if forms == {Form.UNREADABLE}:
+        return len(set(map(_time_kind, items)) - {None}) < 2 and not any(map(is_lossy_time, items))
+    return len(forms) < 2 or any(forms <= alike for alike in _ALIKE)
+
+
 def _time_kind(item: Cell) -> object:
     """Among dates, Arrow would cut off a time of day, and among times with a zone, give one to the others."""
     if isinstance(item, datetime.datetime):
@@ -128,7 +143,16 @@ def _time_kind(item: Cell) -> object:
     return datetime.date if isinstance(item, datetime.date) else None
 
 
+def is_lossy_time(item: Cell) -> bool:
+    """Whether Arrow would drop some of it even alone: the zone of a time of day, or pandas' nanoseconds."""
+    if isinstance(item, datetime.time):
+        return item.tzinfo is not None
+    return getattr(item, "nanosecond", 0) > 0 or getattr(item, "nanoseconds", 0) > 0
+
+
 def _widened(item: Cell) -> Cell:
+    if isinstance(item, Mapping):
+        return {key: with_items(value, _widened) for key, value in item.items()}
     return item.item() if isinstance(item, np.number) else item
 
 

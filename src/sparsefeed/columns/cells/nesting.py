@@ -96,25 +96,18 @@ def without_items(block: Block, find: Callable[[Block], Array]) -> Block:
     return items if offsets is None else pa.LargeListArray.from_arrays(arrow_numbers(offsets), items)
 
 
-def holds_sets(cells: Sequence[Cell]) -> bool:
-    """At any depth of lists and maps."""
+def holds_sets(cells: Sequence[Cell], least: int = 0) -> bool:
+    """Whether there is a set of at `least` so many items, at any depth of lists and maps."""
     types = set(map(type, cells))
-    if any(issubclass(kind, UNORDERED) for kind in types):
-        return True
-    lists = {kind for kind in types if issubclass(kind, list | tuple)}
-    maps = {kind for kind in types if issubclass(kind, Mapping)}
-    if not lists and not maps:
+    nesting = {kind for kind in types if issubclass(kind, (list, tuple, Mapping, *UNORDERED))}
+    if not nesting:
         return False
-    nested = [cell for cell in cells if type(cell) in lists]
-    nested += [cell.values() for cell in cells if type(cell) in maps]
-    return holds_sets(list(itertools.chain.from_iterable(nested)))
-
-
-def without_sets(cell: Cell) -> Cell:
-    """The cell with a sorted list for each set in it."""
-    if isinstance(cell, Mapping):
-        return {key: without_sets(value) for key, value in cell.items()}
-    return with_items(cell, without_sets) if form_of(cell) is Form.LIST else cell
+    nested = [cell for cell in cells if type(cell) in nesting]
+    if not nesting <= {list, tuple}:
+        if any(isinstance(cell, UNORDERED) and len(cell) >= least for cell in nested):
+            return True
+        nested = [cell.values() if isinstance(cell, Mapping) else cell for cell in nested]
+    return holds_sets(list(itertools.chain.from_iterable(nested)), least)
 
 
 def with_items(cell: Cell, change: Callable[[Cell], Cell]) -> Cell:

@@ -1,5 +1,6 @@
 """What runs for a feature: it is built from the kind's options, and computes the feature for a block."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
@@ -8,8 +9,7 @@ import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import by_dictionary
 from sparsefeed.columns.cells.faults import refusal
-from sparsefeed.columns.cells.forms import UNORDERED
-from sparsefeed.columns.cells.text import Block
+from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import drop_negative
 from sparsefeed.remedies import option
@@ -69,13 +69,12 @@ class Encoder(Generic[Value]):
     def _id_keys(self: "Encoder[Sparse]", rows: Rows) -> Sparse:
         return ids_as_keys(self.compute(rows))
 
-    def survey(self, rows: Rows) -> Survey:
-        computed = self.compute(rows)
+    def survey(self, rows: Rows, computed: Value) -> Survey:
         if isinstance(computed, Sparse):
             return Survey(computed)
         present = computed[1] != 0 if isinstance(computed, tuple) else ~np.isnan(np.asarray(computed))
         counts = present.reshape(rows.size, -1).sum(axis=1) if present.ndim > 1 else present
-        offsets = np.append(0, np.cumsum(counts))
+        offsets = ranks(counts)
         return Survey(as_keys(offsets, np.zeros(offsets[-1], INT32)))
 
 
@@ -98,18 +97,22 @@ def column_reader(
     return lambda rows: rows.read(column, work, rows.decimal)
 
 
-def cut(feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str]) -> Sparse:
-    """`x`, which comes from these columns, with at most the feature's `max_length` entries a row."""
-    if feature.max_length is None:
-        return x
-    for column in columns:
-        rows.read(column, _refuse_cut_sets, x, feature.max_length)
-    if x.nnz <= feature.max_length:
+def cut(
+    feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str], lengths: Array | None = None
+) -> Sparse:
+    """`x`, which comes from these columns, with at most the feature's `max_length` entries a row.
+
+    Where what `fit` learns may shorten the rows, `lengths` are those before, so that it refuses the same.
+    """
+    if feature.max_length is None or (lengths is None and x.nnz <= feature.max_length):
         return x
     starts, ends = x.offsets[:-1], x.offsets[1:]
-    kept = np.minimum(ends - starts, feature.max_length)
-    if kept.sum() == x.nnz:
+    are_long = (ends - starts if lengths is None else lengths) > feature.max_length
+    if not are_long.any():
         return x
+    for column in columns:
+        rows.read(column, _refuse_sets, are_long)
+    kept = np.minimum(ends - starts, feature.max_length)
     # Each row becomes two, of which one goes.
     halves = np.empty(2 * len(x) + 1, x.offsets.dtype)
     halves[::2] = x.offsets
@@ -118,15 +121,9 @@ def cut(feature: "ListFeature", x: Sparse, rows: Rows, columns: list[str]) -> Sp
     return doubled[::2] if feature.keep == "first" else doubled[1::2]
 
 
-def _refuse_cut_sets(block: Block, x: Sparse, max_length: int) -> None:
-    """Unknown tokens count even if they are dropped, so that `fit` refuses the same rows."""
-    if not isinstance(block, list) or set(map(type, block)).isdisjoint(UNORDERED):
-        return
-    bad = []
-    for row, (cell, entries) in enumerate(zip(block, np.diff(x.offsets), strict=True)):
-        if isinstance(cell, UNORDERED) and len(cell) > 1 and max(len(cell), entries) > max_length:
-            bad.append(row)
-    if bad:
+def _refuse_sets(block: Block, are_long: Array) -> None:
+    if isinstance(block, list) and holds_sets(list(itertools.compress(block, are_long.tolist())), least=2):
+        bad = [row for row in np.flatnonzero(are_long) if holds_sets([block[row]], least=2)]
         reason = "a set has no order, so " + option("max_length") + " cannot cut it; make it a sorted list"
         raise refusal(reason, None, np.array(bad))
 

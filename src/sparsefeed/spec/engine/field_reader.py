@@ -18,20 +18,6 @@ from sparsefeed.spec.engine.cell_reader import PADDING, Delimiter, Reader
 from sparsefeed.spec.engine.markers import emptied
 
 
-def reader_for(
-    missing: Sequence[str],
-    delimiter: Delimiter,
-    strip: bool,
-    dtype: str | None,
-    if_empty: Sequence[str] | None,
-    keep_padding: bool,
-) -> Reader:
-    """The plain reader, unless the options ask for more."""
-    if dtype != "int64" and if_empty is None and not keep_padding:
-        return Reader(missing, delimiter, strip)
-    return FieldReader(missing, delimiter, strip or dtype == "int64", dtype, if_empty, keep_padding)
-
-
 class FieldReader(Reader):
     """With `dtype="int64"`, `007` is the token `7`. `if_empty` lists the items of a cell that has none.
 
@@ -50,8 +36,8 @@ class FieldReader(Reader):
         if keep_padding and delimiter is not None:
             remedy = "leave out the " + option("delimiter")
             raise ValueError(option("keep_padding") + " is for cells that are lists; " + remedy)
-        super().__init__(missing, delimiter, strip)
-        self.is_plain = False
+        super().__init__(missing, delimiter, strip or dtype == "int64")
+        self.is_plain &= if_empty is None and not keep_padding
         self.dtype = dtype
         self.if_empty = if_empty
         self.keep_padding = keep_padding

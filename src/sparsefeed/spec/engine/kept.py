@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from sparsefeed.arrow.unwrapping import plain, without_views
 from sparsefeed.arrow.validation import intact
-from sparsefeed.columns.cells.containers import from_objects
+from sparsefeed.columns.cells.containers import from_objects, is_lossy_time
 from sparsefeed.columns.cells.forms import Cell, Form, form_of, text_of
 from sparsefeed.columns.cells.nesting import Block
 
@@ -20,6 +20,8 @@ def kept_column(block: Block) -> pa.ChunkedArray:
 
 def _spelled(cell: Cell) -> bytes | None:
     """Among cells of other forms, whatever can be kept alone is kept as text."""
+    if is_lossy_time(cell):
+        return text_of(str(cell))
     if form_of(cell) in (Form.FLOAT, Form.BOOLEAN, Form.MAP, Form.UNREADABLE):
         try:
             cell = pa.array([cell]).cast(pa.large_string())[0].as_py()  # as `joined` spells it

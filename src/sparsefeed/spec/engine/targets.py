@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
-from sparsefeed.columns.cells.faults import refusal
+from sparsefeed.columns.cells.faults import NUMBER, refusal
 from sparsefeed.columns.cells.forms import Form, form_of, type_forms
 from sparsefeed.columns.cells.integers import stored_integers
 from sparsefeed.columns.cells.nesting import single_items
 from sparsefeed.columns.cells.text import Block, cell_spans
+from sparsefeed.errors import ParseError
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
@@ -66,7 +67,15 @@ def _required_texts(block: Block, what: str) -> Spans:
         block = block.to_pylist()
     if isinstance(block, list) and Form.BOOLEAN in type_forms(block):
         block = [str(cell).lower() if form_of(cell) is Form.BOOLEAN else cell for cell in block]
-    offsets, texts = _READER.tokens(block)
+    try:
+        offsets, texts = _READER.tokens(block)
+    except ParseError as error:
+        if NUMBER.fullmatch(error.token or ""):
+            error.reason = (
+                f"the {what} is a float, which has no one spelling; convert the column to integers or text "
+                "(pandas makes floats of integers with gaps, unless it reads them as 'Int64')"
+            )
+        raise
     _refuse_missing(offsets[1:] == offsets[:-1], what)
     return texts
 

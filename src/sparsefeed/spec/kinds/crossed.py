@@ -5,27 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sparsefeed.arguments import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_list,
-    check_text,
-)
+from sparsefeed.arguments import check_choice, check_flag, check_integer, check_list, check_text
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.crossing import MAX_ENTRIES, Product, check_hash_key
 from sparsefeed.errors import INT64_MAX, ParseError
 from sparsefeed.remedies import option
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.encoder import (
-    Encoder,
-    Encoders,
-    Keys,
-    Survey,
-    column_reader,
-    cut,
-)
-from sparsefeed.spec.engine.field_reader import reader_for
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Keys, Survey, column_reader, cut
+from sparsefeed.spec.engine.field_reader import FieldReader
 from sparsefeed.spec.engine.rows import Rows, WrongType
 from sparsefeed.spec.kinds.feature import TOKEN_TYPES, Feature, ListFeature, Resolve, check_if_empty
 from sparsefeed.spec.outputs import Ids
@@ -153,8 +140,8 @@ class _Encoder(Encoder[Sparse]):
     def counted_keys(self) -> list[Keys]:
         return self.counted
 
-    def survey(self, rows: Rows) -> Survey:
-        return Survey(self._ids(INT64_MAX, rows), self.compute(rows).indices)
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+        return Survey(self._ids(INT64_MAX, rows), computed.indices)
 
     def _ids(self, width: int, rows: Rows) -> Sparse:
         product = Product.of([keys(rows) for keys in self.keys])
@@ -170,13 +157,13 @@ class _Encoder(Encoder[Sparse]):
             product.check(MAX_ENTRIES, "give the crossed features a " + option("max_length"))
         except ParseError as error:
             raise WrongType(error.reason, row=error.row) from None
-        return cut(self.feature, product.ids(self.hash_key, width, 1), rows, self.columns)
+        return cut(self.feature, product.ids(self.hash_key, width, 1), rows, self.columns, counted.sizes)
 
 
 def _column_encoder(column: Column, missing: Sequence[str]) -> Encoder[Sparse]:
     """Its ids are the keys of the cells."""
     dtype = column.dtype or "text"
-    reader = reader_for(missing, None, dtype == "int64", "text", column.if_empty, column.keep_padding)
+    reader = FieldReader(missing, None, dtype == "int64", "text", column.if_empty, column.keep_padding)
 
     def with_missing(rows: Rows) -> Sparse:
         return rows.read(column.name, reader.keys_with_missing, rows.decimal, dtype)

@@ -19,7 +19,7 @@ from sparsefeed.errors import BadType, suggestion
 from sparsefeed.remedies import call, option
 from sparsefeed.spec.engine.cell_reader import Delimiter, Reader
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
-from sparsefeed.spec.engine.field_reader import reader_for
+from sparsefeed.spec.engine.field_reader import FieldReader
 from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.outputs import AnyOutput
 
@@ -67,11 +67,6 @@ class Feature:
     def inner(self, resolve: Resolve) -> list["Feature"]:
         """The features without a name that this one is made of, at any depth."""
         return []
-
-    def as_found(self) -> Self:
-        """Without the options that fill or cut rows, for a report of what the table holds."""
-        changing = {"fill_missing", "if_empty", "max_length"}.intersection(self.options(False))
-        return self.replace(dict.fromkeys(changing))
 
     @property
     def source_column(self) -> str:
@@ -175,7 +170,7 @@ class IdFeature(ListFeature):
         self._reader(delimiter, strip=False)  # which refuses what it cannot split at
 
     def _reader(self, delimiter: Delimiter, strip: bool, dtype: str | None = None) -> Reader:
-        return reader_for(self.missing, delimiter, strip, dtype, self.if_empty, self.keep_padding)
+        return FieldReader(self.missing, delimiter, strip, dtype, self.if_empty, self.keep_padding)
 
 
 def check_if_empty(name: str, items: object) -> tuple[str, ...]:

@@ -72,8 +72,8 @@ class _Encoder(Encoder[Sparse]):
         self.is_crossed = True
         return [self._keys]
 
-    def survey(self, rows: Rows) -> Survey:
-        return Survey(self._keys(rows), self._ids(rows).indices)
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+        return Survey(self._keys(rows), computed.indices)
 
     def _ids(self, rows: Rows) -> Sparse:
         if not self.is_crossed or self.feature.salt is not None:

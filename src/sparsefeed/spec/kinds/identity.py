@@ -58,7 +58,7 @@ class _Encoder(Encoder[Sparse]):
         self.feature = feature
         self.reader = reader
 
-    def survey(self, rows: Rows) -> Survey:
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
         found = rows.read(self.columns[0], self.reader.integers, rows.decimal)
         if not self.feature.keep_padding:
             found = found.where(found.values != PADDING)

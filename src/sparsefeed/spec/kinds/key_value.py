@@ -59,8 +59,7 @@ class _Encoder(Encoder[Sparse]):
         self.delimiters = feature.pair_delimiter + feature.key_value_delimiter
         self.reader = Reader(feature.missing, strip=True)
 
-    def survey(self, rows: Rows) -> Survey:
-        computed = self.compute(rows)
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
         if self.feature.keys == "index":
             return Survey(computed)
         return Survey(_Encoder(self.feature, INT64_MAX).compute(rows), computed.indices)

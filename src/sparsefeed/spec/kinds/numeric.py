@@ -39,19 +39,15 @@ class Numeric(Feature):
         return Numbers(1)
 
     def encoder(self, others: Encoders) -> Encoder[Array]:
-        return _Encoder(self)
+        column = self.source_column
+        reader = Reader(self.missing)
 
+        def numbers(rows: Rows) -> Array:
+            values = rows.read(column, reader.numbers, FLOAT32, rows.decimal)
+            if self.fill_missing is not None:
+                np.putmask(values, values != values, self.fill_missing)
+            if self.transform:  # in float32, the last bit would depend on the processor
+                return np.log1p(np.maximum(values, 0), dtype=FLOAT64).astype(FLOAT32)
+            return values
 
-class _Encoder(Encoder[Array]):
-    def __init__(self, feature: Numeric) -> None:
-        super().__init__([feature.source_column], self._numbers, strips=True)
-        self.feature = feature
-        self.reader = Reader(feature.missing)
-
-    def _numbers(self, rows: Rows) -> Array:
-        values = rows.read(self.columns[0], self.reader.numbers, FLOAT32, rows.decimal)
-        if self.feature.fill_missing is not None:
-            np.putmask(values, values != values, self.feature.fill_missing)
-        if self.feature.transform:  # in float32, the last bit would depend on the processor
-            return np.log1p(np.maximum(values, 0), dtype=FLOAT64).astype(FLOAT32)
-        return values
+        return Encoder([column], numbers, strips=True)

@@ -182,16 +182,17 @@ class _Encoder(Encoder[Sparse]):
     def counted_keys(self) -> list[Keys]:
         return [self._keys_with_unknown]
 
-    def survey(self, rows: Rows) -> Survey:
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
         offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens, rows.decimal)
         unknown = np.count_nonzero(self.table.find(tokens, hashes, INT32) < 0)
         return Survey(as_keys(offsets, hashes), unknown=int(unknown))
 
     def _ids(self, rows: Rows) -> Sparse:
         x = self._with_unknown(rows)
-        if self.unknown == -1:
-            x = without_negative(x.offsets, x.indices.copy(), self.width)
-        return cut(self.feature, x, rows, self.columns)
+        if self.unknown != -1:
+            return cut(self.feature, x, rows, self.columns)
+        known = without_negative(x.offsets, x.indices.copy(), self.width)
+        return cut(self.feature, known, rows, self.columns, x.offsets[1:] - x.offsets[:-1])
 
     def _keys_with_unknown(self, rows: Rows) -> Sparse:
         return ids_as_keys(cut(self.feature, self._with_unknown(rows), rows, self.columns))
