@@ -169,8 +169,7 @@ def _fill(
 
 def _text_keys(block: Block) -> Sparse:
     """The fingerprints of whole cells and items."""
-    x = None if isinstance(block, list) else cell_ids(block, None)
-    if x is not None:
+    if (x := cell_ids(block, None)) is not None:
         return as_keys(x.offsets, x.indices)
     offsets, tokens = tokenize(block, None)
     return as_keys(offsets, fingerprints(tokens))

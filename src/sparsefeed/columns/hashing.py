@@ -53,7 +53,7 @@ def hash_tokens(
     is_plain = not strip and key is None
     if threads is not None:
         check_integer("threads", threads)
-    if is_plain and type(column) is list and (x := _request_ids(column, at, num_buckets)) is not None:
+    if is_plain and (x := _request_ids(column, at, num_buckets)) is not None:
         return x
 
     def hash_block(block: Block) -> Sparse:
@@ -63,8 +63,7 @@ def hash_tokens(
         return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
 
     cells, shape = flat_cells(column)
-    are_ids = is_plain and not at and not isinstance(cells, list)
-    if are_ids and (x := cell_ids(cells, num_buckets, threads)) is not None:
+    if is_plain and not at and (x := cell_ids(cells, num_buckets, threads)) is not None:
         return build([(x, 1)], shape)
     return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
 
@@ -73,11 +72,9 @@ def plain_ids(
     block: Block, at: Delimiters | None, num_buckets: int, read_items: ReadItems = item_spans
 ) -> Sparse:
     """The ids of tokens that need no trimming or salt, by the quickest way that takes this block."""
-    if isinstance(block, list):
-        x = _request_ids(block, at, num_buckets)
-    else:
-        x = None if at else cell_ids(block, num_buckets)
-    if x is not None:
+    if (x := _request_ids(block, at, num_buckets)) is not None:
+        return x
+    if not at and (x := cell_ids(block, num_buckets)) is not None:
         return x
     lists, items = read_items(block)
     if at is None:

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import arrow_offsets, is_plain_text, is_view, stored_bytes
+from sparsefeed.columns.cells.containers import Cells
+from sparsefeed.columns.cells.nesting import Block
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels.fused.single_ids import fill_cell_ids
 from sparsefeed.runtime.compile import Array
@@ -17,17 +19,15 @@ _SMALL_CHUNK = 2048  # rows; such chunks are better joined first
 _ROW_BYTES = 32  # that take as long to move as a row takes to hash
 
 
-def cell_ids(
-    cells: pa.Array | pa.ChunkedArray, num_buckets: int | None, threads: int | None = 1
-) -> Sparse | None:
-    """As `hash_tokens` without a delimiter, or `None` for other columns than plain text.
+def cell_ids(cells: Block | Cells, num_buckets: int | None, threads: int | None = 1) -> Sparse | None:
+    """As `hash_tokens` without a delimiter, or `None` for other columns than Arrow's text.
 
     Without `num_buckets` the indices are the whole fingerprints, as int64.
     """
+    if isinstance(cells, list) or not (is_plain_text(cells.type) or is_view(cells.type)):
+        return None
     rows = len(cells)
     if not rows or index_dtype(rows, num_buckets or 0) != INT32:
-        return None
-    if not (is_plain_text(cells.type) or is_view(cells.type)):
         return None
     if getattr(cells, "num_chunks", 1) > 1 + rows // _SMALL_CHUNK:
         return None

@@ -11,6 +11,7 @@ from sparsefeed.spark.mllib_vectors import as_vectors, vector_field
 from sparsefeed.spark.skip_counts import REPORTS, partition_report, total, unpacked, with_counter
 from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
 from sparsefeed.spec.batch import Batch
+from sparsefeed.spec.engine.passes import good_rows
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.spec import Spec
 
@@ -51,11 +52,8 @@ def transform(
 
 def _report(spec: Spec, batches: Batches) -> Batches:
     plan = Plan.of(spec)
-    good = 0
     skipped = Skipped()
-    for outcome in plan.run(plan.batch, as_blocks(batches), "skip", cores()):
-        good += outcome.rows
-        skipped.add(outcome.skipped, outcome.errors)
+    good = good_rows(plan.run(plan.batch, as_blocks(batches), "skip", cores()), skipped)
     yield partition_report(good, skipped).as_row()
 
 
@@ -74,7 +72,6 @@ def _schema(spec: Spec, columns: Columns, vector: str | None) -> StructType:
     targets = len(names) - len(spec.keep)
     fields = [StructField(name, from_arrow_type(table[name].type)) for name in names[:targets]]
     for name, column in zip(names[targets:], spec.keep, strict=True):
-        fields.append(
-            StructField(name, columns.schema[column].dataType, metadata=columns.schema[column].metadata)
-        )
+        kept = columns.schema[column]
+        fields.append(StructField(name, kept.dataType, metadata=kept.metadata))
     return StructType([*fields, *features])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -30,6 +31,7 @@ class Layout(NamedTuple):
     targets: dict[str, str]  # the columns of the labels, weights and qid
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Batch:
     """What a `Spec` makes of rows. `batch[name]` is a `Sparse`, or for `Numeric` a float32 array.
 
@@ -43,24 +45,13 @@ class Batch:
     (2, [31.0, 45.0], [1.0])
     """
 
-    __slots__ = ("features", "kept", "labels", "layout", "qid", "skipped", "weights")
-
-    def __init__(
-        self,
-        layout: Layout,
-        features: dict[str, Any],
-        kept: dict[str, pa.Array],
-        labels: Array | None = None,
-        weights: Array | None = None,
-        qid: Array | None = None,
-    ) -> None:
-        self.layout = layout
-        self.features = features
-        self.kept = kept
-        self.labels = labels
-        self.weights = weights
-        self.qid = qid
-        self.skipped = Skipped()
+    layout: Layout
+    features: dict[str, Any]
+    kept: dict[str, pa.Array]
+    labels: Array | None = None
+    weights: Array | None = None
+    qid: Array | None = None
+    skipped: Skipped = field(default_factory=Skipped, init=False)
 
     @property
     def outputs(self) -> dict[str, AnyOutput]:
@@ -88,12 +79,7 @@ class Batch:
                 raise KeyError(f"there is no feature {key!r}; {suggestion(key, self.features)}")
             return self.features[key]
         rows = key if isinstance(key, slice) and key.step in (None, 1) else self._row_numbers(key)
-        kept = {}
-        for name, column in self.kept.items():
-            if isinstance(rows, slice):
-                kept[name] = column[rows]
-            else:
-                kept[name] = column.take(arrow_numbers(rows % max(len(self), 1)))
+        kept = {name: _kept_rows(column, rows) for name, column in self.kept.items()}
         features = {name: self.outputs[name].take(x, rows) for name, x in self.features.items()}
         return Batch(self.layout, features, kept, **{name: x[rows] for name, x in self.targets.items()})
 
@@ -241,6 +227,10 @@ class Batch:
         return numbers.astype(INT64)
 
 
+def _kept_rows(column: pa.Array, rows: slice | Array) -> pa.Array:
+    return column[rows] if isinstance(rows, slice) else column.take(arrow_numbers(rows % (len(column) or 1)))
+
+
 def _check_alike(first: Batch, other: Batch) -> None:
     one, two = ([*batch.features, *batch.targets, *batch.kept] for batch in (first, other))
     if one != two:
@@ -267,19 +257,17 @@ def build(blocks: Iterable[tuple[Batch, float]]) -> Batch:
     if len(start) == 1:
         return first
     features = {name: first.outputs[name].builder() for name in first.features}
-    crossed = {
-        name: 0 for name, output in first.outputs.items() if isinstance(output, Ids) and output.is_cross
-    }
+    entries = {name: 0 for name, out in first.outputs.items() if isinstance(out, Ids) and out.is_cross}
     targets = {name: Pile() for name in first.targets}
     kept: dict[str, list[pa.Array]] = {name: [] for name in first.kept}
     for block, share in itertools.chain(start, stream):
         _check_alike(first, block)
         for name, builder in features.items():
-            if name in crossed:
-                crossed[name] += block[name].nnz
-            builder.add(
-                block[name], _share_of_cross(name, crossed[name], share) if name in crossed else share
-            )
+            if name in entries:
+                entries[name] += block[name].nnz
+                builder.add(block[name], _share_of_cross(name, entries[name], share))
+            else:
+                builder.add(block[name], share)
         for name, pile in targets.items():
             pile.add(getattr(block, name), share)
         for name, chunks in kept.items():

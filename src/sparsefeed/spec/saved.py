@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsefeed.arrow.buffers import stored_text
 from sparsefeed.arrow.building import arrow_texts
+from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.errors import ParseError
 from sparsefeed.spec import toml
 from sparsefeed.spec.tokens import Tokens
@@ -82,8 +83,7 @@ def unpack(data: bytes) -> tuple[toml.Table, list[str]]:
 def _tokens(data: bytes, at: int, listed: _Vocabulary) -> Tokens:
     lengths = np.frombuffer(data, _LENGTH, listed.size, at)
     text = np.frombuffer(data, np.uint8, listed.bytes, at + lengths.nbytes)
-    offsets = np.zeros(listed.size + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    offsets = ranks(lengths)
     if offsets[-1] != len(text):
         raise ValueError
     return Tokens(arrow_texts(offsets, text, binary=True))

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -91,15 +92,11 @@ def column_names(name: str, output: AnyOutput, known: Sequence[str | bytes]) -> 
     if isinstance(_without_order(name, output), Numbers) and output.width == 1:
         return [_safe(name)]
     name = _safe(name)
-    return [
-        *(f"{name}={_safe(token)}" for token in known),
-        *(f"{name}#{i}" for i in range(len(known), output.width)),
-    ]
+    named = [f"{name}={_safe(token)}" for token in known]
+    return named + [f"{name}#{i}" for i in range(len(known), output.width)]
 
 
 def _safe(text: str | bytes) -> str:
     """With percent escapes as in a URL, which keep distinct names distinct."""
     text = text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
-    return _UNSAFE.sub(
-        lambda found: "".join(f"%{b:02X}" for b in found[0].encode(errors="surrogateescape")), text
-    )
+    return _UNSAFE.sub(lambda found: quote(found[0], errors="surrogateescape"), text)

@@ -7,17 +7,19 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from sparsefeed.arguments import as_texts, check_list, check_text
+from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
+from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.locations import public_url
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
+from sparsefeed.io.splits import shard_portion
 from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
 from sparsefeed.spec.engine.by_column import whole_batch
 from sparsefeed.spec.engine.encoder import Encoders
-from sparsefeed.spec.engine.passes import counting_skipped
+from sparsefeed.spec.engine.passes import counting_skipped, nothing_left
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.feature import Feature, bind_all
@@ -149,9 +151,26 @@ class Spec:
         >>> [len(batch) for batch in sf.Spec({"age": sf.Numeric()}).scan({"age": range(5)}, batch_size=2)]
         [2, 2, 1]
         """
-        return self._plan.scan(
-            source, batch_size, shard=shard, on_error=on_error, threads=threads, progress=progress
-        )
+        plan = self._plan
+        size = check_integer("batch_size", batch_size)
+        shard_portion(shard)
+        number, count = map(int, shard)
+
+        def batches(shard: tuple[int, int]) -> Generator[Batch, None, None]:
+            blocks = plan.read(source, on_error, progress, shard)
+            outcomes = plan.run(plan.batch, blocks, on_error, threads)
+            good = (GoodRows(one.result, one.skipped_at, one.make_errors) for one in outcomes)
+            with contextlib.closing(blocks), contextlib.closing(outcomes):
+                for batch in in_batches(good, size, Batch.concatenate):
+                    if not len(batch) and shard == (0, 1):
+                        raise nothing_left(batch.skipped)
+                    yield batch
+
+        def in_turns() -> Generator[Batch, None, None]:
+            with contextlib.closing(batches((0, 1))) as every:
+                yield from itertools.islice(every, number, None, count)
+
+        return in_turns() if plan.takes_turns(source) else batches((number, count))
 
     def report(
         self,
@@ -264,9 +283,8 @@ class Spec:
         for name, feature in features.items():
             if feature.column == name:
                 features[name] = feature.replace({"column": None})
-        return toml.render(
-            self._arguments() | {"features": features, "keep": self.keep or None}, defaults=False
-        )
+        document = self._arguments() | {"features": features, "keep": self.keep or None}
+        return toml.render(document, defaults=False)
 
     def save(self, target: object) -> None:
         """Write one file with the vocabularies, whole or not at all. A name that ends in `.toml` gets TOML.

@@ -1,7 +1,7 @@
 """Cuts a column into blocks that fit a core's cache, and works through them on threads."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +52,10 @@ def map_blocks(
         yield from results
 
 
+def is_short_dictionary(block: Block) -> TypeGuard[pa.DictionaryArray]:
+    return isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block)
+
+
 def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
     """`work(block, *more)`, done once for each value of a dictionary that has fewer values than rows."""
     # The next block most likely has the same dictionary. Only its bytes can tell, since memory is refilled.
@@ -59,13 +63,13 @@ def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
 
     def run(block: Block, *more: object) -> Sparse:
         nonlocal last
-        if not isinstance(block, pa.DictionaryArray) or len(values := block.dictionary) > len(block):
+        if not is_short_dictionary(block):
             return work(block, *more)
-        content = _content(values)
+        content = _content(block.dictionary)
         known = last
         if known is None or content is None or (content, more) != known[0]:
             try:
-                known = last = (content, more), work(values, *more)
+                known = last = (content, more), work(block.dictionary, *more)
             except ParseError:  # only the rows can tell whether that value is used, and where
                 return work(block, *more)
         return _rows_at(known[1], block)

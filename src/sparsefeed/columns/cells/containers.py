@@ -96,9 +96,10 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
         with contextlib.suppress(pa.ArrowException, UnicodeError, TypeError):  # Arrow makes nothing else text
             if (texts := pa.array(cells, from_pandas=True)).type == pa.string():
                 return as_arrow(texts)[0]
-    if holds_sets(cells):
-        cells = [with_items(cell, _widened) for cell in cells]  # which sorts them
     fields = list(_fields(cells))
+    is_flat = len(fields) == 1 and fields[0][0] is cells
+    if not is_flat and holds_sets(cells):
+        cells = [with_items(cell, _widened) for cell in cells]  # which sorts them
     if all(_are_alike(*field) for field in fields):
         if any(len(types) > 1 and any(issubclass(kind, np.number) for kind in types) for _, types in fields):
             cells = [with_items(cell, _widened) for cell in cells]  # or one width would be forced on all
@@ -116,14 +117,17 @@ def from_objects(cells: list[Cell], spell: Callable[[Cell], bytes | None] = text
 
 def _fields(cells: list[Cell]) -> Iterator[tuple[list[Cell], set[type]]]:
     """The values that Arrow would give one type, with their own types: the items, then those of each key."""
-    _, items = flattened(cells, arrays=False)
-    types = set(map(type, items)) - {NoneType}
-    yield items, types
-    if Form.MAP in map(type_form, types):
+    types = set(map(type, cells)) - {NoneType}
+    if Form.LIST in map(type_form, types):
+        _, cells = flattened(cells, arrays=False)
+        types = set(map(type, cells)) - {NoneType}
+    yield cells, types
+    if map_types := {kind for kind in types if type_form(kind) is Form.MAP}:
         by_key = collections.defaultdict(list)
-        for item in items:
-            for key, value in item.items() if isinstance(item, Mapping) else ():
-                by_key[key].append(value)
+        for cell in cells:
+            if type(cell) in map_types:
+                for key, value in cell.items():
+                    by_key[key].append(value)
         for values in by_key.values():
             yield from _fields(values)
 

@@ -20,8 +20,7 @@ INTEGER = re.compile(r"[+-]?[0-9]+")
 class _Refusal(NamedTuple):
     rows: Array
     numbers: Array
-    token: Callable[[int], str]
-    place: Callable[[int], int]
+    tokens: Spans
     explain: Callable[[int], str]
 
 
@@ -37,8 +36,7 @@ class Faults:
     def add(self, bad: Array, tokens: Spans, offsets: Array | None, explain: Callable[[int], str]) -> None:
         """`bad` are rising numbers of `tokens`, which are one per row or divided among rows by `offsets`."""
         if len(bad):
-            rows = _rows(bad, offsets)
-            self._refusals.append(_Refusal(rows, bad, tokens.text_at, tokens.starts.item, explain))
+            self._refusals.append(_Refusal(_rows(bad, offsets), bad, tokens, explain))
 
     def rows(self) -> Array:
         return np.unique(np.concatenate([np.empty(0, int), *(refusal.rows for refusal in self._refusals)]))
@@ -50,9 +48,9 @@ class Faults:
             at = refusal.rows.searchsorted(refusal.rows.dtype.type(row))
             if at < len(refusal.rows) and refusal.rows[at] == row:
                 number = int(refusal.numbers[at])
-                found.append((refusal.place(number), refusal, number))
+                found.append((refusal.tokens.starts.item(number), refusal, number))
         _, refusal, number = min(found, key=lambda fault: fault[0])
-        return ParseError(refusal.explain(number), row=int(row), token=refusal.token(number))
+        return ParseError(refusal.explain(number), row=int(row), token=refusal.tokens.text_at(number))
 
     def raise_first(self) -> None:
         if self._refusals:
@@ -73,11 +71,13 @@ def faults_by_row(offsets: Array | None) -> Iterator[None]:
     try:
         yield
     except ParseError as error:
-        error.bad_rows = _rows(
-            np.array([error.row or 0]) if error.bad_rows is None else error.bad_rows, offsets
-        )
+        error.bad_rows = _rows(bad_rows(error), offsets)
         error.row = int(error.bad_rows[0])
         raise
+
+
+def bad_rows(error: ParseError) -> Array:
+    return np.array([error.row or 0]) if error.bad_rows is None else error.bad_rows
 
 
 def _rows(items: Array, offsets: Array | None) -> Array:

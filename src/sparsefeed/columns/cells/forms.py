@@ -183,11 +183,7 @@ def arrow_integers(cells: list[Cell]) -> pa.Array | None:
     if (integers := python_integers(cells)) is not None:
         return arrow_numbers(integers)
     with contextlib.suppress(pa.ArrowException, OverflowError):
-        if set(map(type, cells)) <= {
-            int,
-            float,
-            NoneType,
-        }:  # of these, Arrow makes integers only if each float is NaN
+        if set(map(type, cells)) <= {int, float, NoneType}:  # integers only if each float is NaN
             array = pa.array(cells, from_pandas=True)
             return array if array.type == pa.int64() else None
         if forms_of(cells) <= {Form.INTEGER, Form.MISSING}:

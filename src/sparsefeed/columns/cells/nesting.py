@@ -99,14 +99,15 @@ def without_items(block: Block, find: Callable[[Block], Array]) -> Block:
 def holds_sets(cells: Sequence[Cell], least: int = 0) -> bool:
     """Whether there is a set of at `least` so many items, at any depth of lists and maps."""
     types = set(map(type, cells))
-    nesting = {kind for kind in types if issubclass(kind, (list, tuple, Mapping, *UNORDERED))}
-    if not nesting:
+    sets = {kind for kind in types if issubclass(kind, UNORDERED)}
+    if sets and any(len(cell) >= least for cell in cells if type(cell) in sets):
+        return True
+    lists = {kind for kind in types if issubclass(kind, list | tuple)} | sets
+    maps = {kind for kind in types if issubclass(kind, Mapping)}
+    if not lists and not maps:
         return False
-    nested = [cell for cell in cells if type(cell) in nesting]
-    if not nesting <= {list, tuple}:
-        if any(isinstance(cell, UNORDERED) and len(cell) >= least for cell in nested):
-            return True
-        nested = [cell.values() if isinstance(cell, Mapping) else cell for cell in nested]
+    nested = [cell for cell in cells if type(cell) in lists]
+    nested += [cell.values() for cell in cells if type(cell) in maps]
     return holds_sets(list(itertools.chain.from_iterable(nested)), least)
 
 

@@ -63,12 +63,10 @@ def _run(job: Plan, table: TableBlock, sizes: dict[str, float], threads: int | N
     if len(job.encoders) == len(sizes) == 1:
         ((name, encoder),) = job.encoders.items()
         (cells,) = own.columns.values()
-        x = None if isinstance(cells, list) else encoder.compute_whole(cells, threads)
-        if x is not None:
+        if (x := encoder.compute_whole(cells, threads)) is not None:
             return Batch(job.layout, {name: x}, {})
     count = min(1 + int(table.rows * max(sizes.values(), default=0) / BLOCK_BYTES), table.rows)
     ranges = [Range(own, table.rows * i // count, table.rows * (i + 1) // count) for i in range(count)]
-    with contextlib.closing(
-        in_order(lambda one: (job.batch(one.rows()), one.share), ranges, threads)
-    ) as done:
-        return build(done)
+    batches = in_order(lambda one: (job.batch(one.rows()), one.share), ranges, threads)
+    with contextlib.closing(batches):
+        return build(batches)

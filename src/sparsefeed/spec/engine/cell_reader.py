@@ -65,7 +65,7 @@ class Reader:
 
     def tokens(self, block: Block, decimal: str = ".") -> tuple[Array, Spans]:
         """The tokens, and the offsets of each row's. The `decimal` mark counts where they are integers."""
-        return self._split(*self._items(block))
+        return self._tokens(block)
 
     def hashed_tokens(self, block: Block, decimal: str) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
@@ -80,8 +80,7 @@ class Reader:
         """The tokens, or for "int64" the integers, as a cross takes them."""
         if dtype == "int64":
             return as_keys(*self.integers(block, decimal).with_offsets())
-        are_ids = self.is_plain and not self.at and not isinstance(block, list)
-        if are_ids and (x := cell_ids(block, None)) is not None:
+        if self.is_plain and not self.at and (x := cell_ids(block, None)) is not None:
             return as_keys(x.offsets, x.indices)
         offsets, _, hashes = self.hashed_tokens(block, decimal)
         return as_keys(offsets, hashes)
@@ -105,7 +104,7 @@ class Reader:
         found = None if self._splits_integers else stored_integers(block)
         if found is not None:
             return found.where(~self.markers.among(found.values, INT64)) if self.missing else found
-        offsets, tokens = self._split(*self._items(block, as_integers=True))
+        offsets, tokens = self._tokens(block, as_integers=True)
         decimal = "." if decimal in self._delimiters else decimal
         values, bad = read_ids(with_points(tokens, decimal))
         listed = self.markers.listed(tokens, values, bad, decimal) if self.missing else NO_ROWS
@@ -152,12 +151,15 @@ class Reader:
         blank, listed = self.markers.blank, self.markers.listed
         return self._cleared(lambda cells: reader.read(cells, decimal, blank, listed), block)
 
-    def _items(self, block: Block, as_integers: bool = False) -> tuple[Array | None, Spans]:
-        """As `item_spans`, empty where they are spelled as a marker."""
+    def _tokens(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
+        """A marker may be a whole cell or item, and also one of its tokens."""
         offsets, items = self._spelled(block, as_integers)
-        if not self.missing:
-            return offsets, items
-        return offsets, self.markers.blank(items.trimmed() if self.strip else items)
+        if self.missing:
+            items = self.markers.blank(items.trimmed() if self.strip else items)
+        offsets, tokens = split_items(offsets, items, self.at, self.strip)
+        if self.missing and self.at is not None:
+            return split_items(offsets, self.markers.blank(tokens), None)
+        return offsets, tokens
 
     def _spelled(self, block: Block, as_integers: bool) -> tuple[Array | None, Spans]:
         """As `item_spans`. Floats and booleans have a spelling only as integers."""
@@ -175,12 +177,6 @@ class Reader:
                 token = str(items[others[0]])
                 raise refusal(id_fault(token), token, others)
             return offsets, text_items(whole)[1]
-
-    def _split(self, offsets: Array | None, items: Spans) -> tuple[Array, Spans]:
-        offsets, tokens = split_items(offsets, items, self.at, self.strip)
-        if self.missing and self.at is not None:
-            return split_items(offsets, self.markers.blank(tokens), None)
-        return offsets, tokens
 
     def _cleared(self, read: Callable[[Block], Result], block: Block) -> Result:
         """`read(block)`, which would refuse a float or a boolean even if it is listed."""

@@ -1,13 +1,11 @@
 """What runs for a feature: it is built from the kind's options, and computes the feature for a block."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from sparsefeed.columns.cells.blocks import by_dictionary
+from sparsefeed.columns.cells.blocks import Cells, by_dictionary
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks
 from sparsefeed.columns.crossing import as_keys
@@ -54,7 +52,7 @@ class Encoder(Generic[Value]):
         self.unstripped = [] if strips else columns
         self.ids = columns if are_ids else []
 
-    def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Value | None:
+    def compute_whole(self, cells: Cells, threads: int | None) -> Value | None:
         """The result for a whole column, if there is a quicker way than blocks."""
         return None
 
@@ -67,7 +65,8 @@ class Encoder(Generic[Value]):
         return self.cross_keys()
 
     def _id_keys(self: "Encoder[Sparse]", rows: Rows) -> Sparse:
-        return ids_as_keys(self.compute(rows))
+        x = self.compute(rows)
+        return as_keys(x.offsets, x.indices)
 
     def survey(self, rows: Rows, computed: Value) -> Survey:
         if isinstance(computed, Sparse):
@@ -107,11 +106,11 @@ def cut(
     if feature.max_length is None or (lengths is None and x.nnz <= feature.max_length):
         return x
     starts, ends = x.offsets[:-1], x.offsets[1:]
-    are_long = (ends - starts if lengths is None else lengths) > feature.max_length
-    if not are_long.any():
+    lengths = ends - starts if lengths is None else lengths
+    if lengths.max(initial=0) <= feature.max_length:
         return x
     for column in columns:
-        rows.read(column, _refuse_sets, are_long)
+        rows.read(column, _refuse_cut_sets, lengths, feature.max_length)
     kept = np.minimum(ends - starts, feature.max_length)
     # Each row becomes two, of which one goes.
     halves = np.empty(2 * len(x) + 1, x.offsets.dtype)
@@ -121,15 +120,19 @@ def cut(
     return doubled[::2] if feature.keep == "first" else doubled[1::2]
 
 
-def _refuse_sets(block: Block, are_long: Array) -> None:
-    if isinstance(block, list) and holds_sets(list(itertools.compress(block, are_long.tolist())), least=2):
-        bad = [row for row in np.flatnonzero(are_long) if holds_sets([block[row]], least=2)]
+def _refuse_cut_sets(block: Block, lengths: Array, max_length: int) -> None:
+    """A list with one item for each entry counts as flat: to search those would take a third longer."""
+    if not isinstance(block, list):
+        return
+    suspects = {
+        row: cell
+        for row, (cell, length) in enumerate(zip(block, lengths.tolist(), strict=True))
+        if length > max_length and (type(cell) is not list or len(cell) != length)
+    }
+    if holds_sets(list(suspects.values()), least=2):
+        bad = [row for row, cell in suspects.items() if holds_sets([cell], least=2)]
         reason = "a set has no order, so " + option("max_length") + " cannot cut it; make it a sorted list"
         raise refusal(reason, None, np.array(bad))
-
-
-def ids_as_keys(x: Sparse) -> Sparse:
-    return as_keys(x.offsets, x.indices)
 
 
 def without_negative(offsets: Array | None, ids: Array, width: int) -> Sparse:

@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from sparsefeed.columns.cells.blocks import ROW_BYTES, cut_block, mean_bytes
+from sparsefeed.columns.cells.faults import bad_rows
 from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
@@ -53,13 +54,10 @@ class Range(NamedTuple):
     stop: int
 
     def rows(self, decimal: str = ".") -> Rows:
-        size = self.stop - self.start
-        columns = {}
-        for name, cells in self.block.columns.items():
-            is_ready = type(cells) is list and size == len(cells)
-            columns[name] = cells if is_ready else cut_block(cells, self.start, self.stop)
-        is_delimited_text = self.block.layout is not None
-        return Rows(columns, size, decimal if is_delimited_text else ".")
+        block, start, stop = self
+        columns = {name: cut_block(cells, start, stop) for name, cells in block.columns.items()}
+        is_delimited_text = block.layout is not None
+        return Rows(columns, stop - start, decimal if is_delimited_text else ".")
 
     @property
     def share(self) -> float:
@@ -101,9 +99,8 @@ class Pass(Generic[Result]):
         first = next(blocks)
         if first.head_starts and first.share == 1:  # with no other block to take, threads share this one
             list(in_order(operator.call, first.head_starts, threads))
-        ranges: Iterable[Range] = (
-            one for block in itertools.chain([first], blocks) for one in _ranges(block)
-        )
+        blocks = itertools.chain([first], blocks)
+        ranges: Iterable[Range] = itertools.chain.from_iterable(map(_ranges, blocks))
         if is_whole(first):
             ranges = list(ranges)  # a list of one starts no thread
         with contextlib.closing(in_order(self._outcomes, ranges, threads)) as results:
@@ -152,7 +149,7 @@ class Pass(Generic[Result]):
     def _skipping(self, own: Range, rows: Rows, first: ParseError) -> list[Outcome[Result]]:
         """Take out the rows that an error knows of, and try the rest again, until none is refused."""
         outcomes: list[Outcome[Result]] = []
-        bad = [_bad_rows(first)]
+        bad = [bad_rows(first)]
         waiting = [np.delete(np.arange(rows.size), bad[0])]
         while waiting:
             numbers = waiting.pop()
@@ -164,8 +161,8 @@ class Pass(Generic[Result]):
                 error.row = None if error.row is None else int(numbers[error.row])
                 raise own.placed(error) from None
             except ParseError as error:
-                bad.append(numbers[_bad_rows(error)])
-                rest = np.delete(numbers, _bad_rows(error))
+                bad.append(numbers[bad_rows(error)])
+                rest = np.delete(numbers, bad_rows(error))
                 # Where faults show one at a time, halving keeps the work near linear.
                 waiting += reversed(np.array_split(rest, 2 if len(bad) > 2 else 1))
         outcomes[-1].share = own.share
@@ -184,8 +181,12 @@ class Pass(Generic[Result]):
             for number in numbers[start:stop]:
                 if number < len(lines):
                     yield own.block.error(lines[number])
-                else:
-                    yield from self._row_errors(own, rows, int(places[number]))
+                    continue
+                row = int(places[number])
+                try:
+                    self.work(rows[row : row + 1])
+                except ParseError as error:
+                    yield own._replace(start=own.start + row).placed(error)
 
         first = good = 0
         for outcome in outcomes:
@@ -195,12 +196,6 @@ class Pass(Generic[Result]):
             first = last
             good += outcome.rows
         return outcomes
-
-    def _row_errors(self, own: Range, rows: Rows, row: int) -> Iterator[ParseError]:
-        try:
-            self.work(rows[row : row + 1])
-        except ParseError as error:
-            yield own._replace(start=own.start + row).placed(error)
 
 
 def is_whole(block: TableBlock) -> bool:
@@ -232,6 +227,15 @@ def counting_skipped(outcomes: Iterable[Outcome[Result]], skipped: Skipped) -> I
         raise nothing_left(skipped)
 
 
+def good_rows(outcomes: Iterable[Outcome[Result]], skipped: Skipped) -> int:
+    """Runs a pass for its count, with what it left out added to `skipped`."""
+    good = 0
+    for outcome in outcomes:
+        good += outcome.rows
+        skipped.add(outcome.skipped, outcome.errors)
+    return good
+
+
 def nothing_left(skipped: Skipped) -> ParseError:
     error = skipped.errors[0]
     error.reason += f" (no row is good; all {skipped.count:,} were skipped)"
@@ -242,9 +246,5 @@ def together(errors: list[ParseError]) -> ParseError:
     """The first of several features' errors, which also stands for the bad rows of the others."""
     first = min(errors, key=lambda error: (not isinstance(error, WrongType), error.row or 0))
     if len(errors) > 1:
-        first.bad_rows = np.concatenate([_bad_rows(error) for error in errors])
+        first.bad_rows = np.concatenate([bad_rows(error) for error in errors])
     return first
-
-
-def _bad_rows(error: ParseError) -> Array:
-    return np.array([error.row or 0]) if error.bad_rows is None else error.bad_rows

@@ -1,18 +1,13 @@
 """How a spec turns a table into batches."""
 
-import contextlib
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from sparsefeed.arguments import check_integer
 from sparsefeed.errors import ParseError
-from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.progress import Progress
-from sparsefeed.io.splits import shard_portion
 from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.batch import Batch, Layout
 from sparsefeed.spec.engine import passes, targets
@@ -107,36 +102,6 @@ class Plan:
         decimal = self.csv.decimal if self.csv else "."
         return passes.Pass(work, decimal, on_error == "skip").over(blocks, threads)
 
-    def scan(
-        self,
-        source: object,
-        batch_size: int,
-        *,
-        shard: tuple[int, int] = (0, 1),
-        on_error: str = "raise",
-        threads: int | None = None,
-        progress: Progress = False,
-    ) -> Generator[Batch, None, None]:
-        """As `Spec.scan`."""
-        size = check_integer("batch_size", batch_size)
-        shard_portion(shard)
-        number, count = map(int, shard)
-
-        def batches(shard: tuple[int, int]) -> Generator[Batch, None, None]:
-            blocks = self.read(source, on_error, progress, shard)
-            outcomes = self.run(self.batch, blocks, on_error, threads)
-            with contextlib.closing(blocks), contextlib.closing(outcomes):
-                for batch in in_batches(map(_good_rows, outcomes), size, Batch.concatenate):
-                    if not len(batch) and shard == (0, 1):
-                        raise passes.nothing_left(batch.skipped)
-                    yield batch
-
-        def in_turns() -> Generator[Batch, None, None]:
-            with contextlib.closing(batches((0, 1))) as every:
-                yield from itertools.islice(every, number, None, count)
-
-        return in_turns() if self.takes_turns(source) else batches((number, count))
-
     def takes_turns(self, source: object) -> bool:
         """Splits would cut groups, so readers take turns at the batches. A stream deals whole groups."""
         return "qid" in self.layout.targets and not has_stream(source)
@@ -177,7 +142,3 @@ class Plan:
         if part == "labels" and self.label_values is not None:
             return rows.read(column, targets.label_positions, self.label_values)
         return rows.read(column, targets.required_numbers, part.removesuffix("s"), rows.decimal)
-
-
-def _good_rows(outcome: passes.Outcome[Batch]) -> GoodRows[Batch]:
-    return GoodRows(outcome.result, outcome.skipped_at, outcome.make_errors)

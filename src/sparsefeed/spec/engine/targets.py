@@ -64,8 +64,8 @@ def group_ids(block: Block) -> Array:
 def _required_texts(block: Block, what: str) -> Spans:
     block = single_items(block, what)
     if isinstance(block, pa.BooleanArray):
-        block = block.to_pylist()
-    if isinstance(block, list) and Form.BOOLEAN in type_forms(block):
+        block = block.cast(pa.string())
+    elif isinstance(block, list) and Form.BOOLEAN in type_forms(block):
         block = [str(cell).lower() if form_of(cell) is Form.BOOLEAN else cell for cell in block]
     try:
         offsets, texts = _READER.tokens(block)

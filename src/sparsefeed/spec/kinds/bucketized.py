@@ -100,18 +100,18 @@ class _Encoder(Encoder[Sparse]):
     def _ids(self, block: Block, decimal: str) -> Sparse:
         offsets, items = cell_items(block)
         if offsets is None:
-            return self._rows(None, self._buckets(items, decimal))
+            return self._rows(None, self.reader.numbers(items, FLOAT64, decimal))
         lengths = np.diff(offsets)
         long = (lengths > self.feature.length).nonzero()[0]
         if len(long):
             remedy = "raise " + option("length") + f" from {self.feature.length}"
             raise refusal(f"the cell has {lengths[long[0]]} numbers; " + remedy, None, long)
         with faults_by_row(offsets):
-            ids = self._buckets(items, decimal)
-        return self._rows(offsets, ids)
+            return self._rows(offsets, self.reader.numbers(items, FLOAT64, decimal))
 
-    def _rows(self, offsets: Array | None, ids: Array) -> Sparse:
+    def _rows(self, offsets: Array | None, values: Array) -> Sparse:
         """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""
+        ids = self._search(values)
         length = self.feature.length
         if self.feature.fill_missing is not None:
             filler = self._search(np.array([self.feature.fill_missing]))
@@ -124,9 +124,6 @@ class _Encoder(Encoder[Sparse]):
             places = np.arange(len(ids)) - np.repeat(offsets[:-1], np.diff(offsets))
             ids += np.where(ids < 0, 0, places * self.buckets)
         return without_negative(offsets, ids, length * self.buckets)
-
-    def _buckets(self, block: Block, decimal: str) -> Array:
-        return self._search(self.reader.numbers(block, FLOAT64, decimal))
 
     def _search(self, values: Array) -> Array:
         ids = empty(len(values), INT32)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from sparsefeed.arguments import check_choice, check_flag, check_integer
+from sparsefeed.columns.cells.containers import Cells
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import check_salt, hash_spans, plain_ids
 from sparsefeed.columns.id_columns import cell_ids
@@ -64,7 +63,7 @@ class _Encoder(Encoder[Sparse]):
         self.read_ids = column_reader(feature.source_column, reader, self._hash)
         self.read_keys = column_reader(feature.source_column, reader, reader.keys)
 
-    def compute_whole(self, cells: pa.ChunkedArray, threads: int | None) -> Sparse | None:
+    def compute_whole(self, cells: Cells, threads: int | None) -> Sparse | None:
         are_single_ids = self.is_plain and self.feature.delimiter is None
         return cell_ids(cells, self.feature.num_buckets, threads) if are_single_ids else None
 

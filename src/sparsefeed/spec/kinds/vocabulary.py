@@ -25,7 +25,6 @@ from sparsefeed.spec.engine.encoder import (
     Survey,
     column_reader,
     cut,
-    ids_as_keys,
     without_negative,
 )
 from sparsefeed.spec.engine.rows import Rows, shared
@@ -195,7 +194,8 @@ class _Encoder(Encoder[Sparse]):
         return cut(self.feature, known, rows, self.columns, x.offsets[1:] - x.offsets[:-1])
 
     def _keys_with_unknown(self, rows: Rows) -> Sparse:
-        return ids_as_keys(cut(self.feature, self._with_unknown(rows), rows, self.columns))
+        x = cut(self.feature, self._with_unknown(rows), rows, self.columns)
+        return as_keys(x.offsets, x.indices)
 
     @shared
     def _with_unknown(self, rows: Rows) -> Sparse:

@@ -1,14 +1,14 @@
 """Learns a vocabulary: counts tokens on several threads, and chooses from the counts."""
 
+import contextlib
 import threading
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.validation import dictionary_codes
-from sparsefeed.columns.cells.blocks import map_blocks
+from sparsefeed.columns.cells.blocks import is_short_dictionary, map_blocks
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.hashing.buckets import fingerprints
@@ -23,6 +23,7 @@ from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.tokens import Tokens
 
 _OWN_TOKENS = 1 << 20
+_Seen = tuple[Spans, Array | None]  # tokens, and the uses of each if that is not one
 
 
 class Counter:
@@ -65,11 +66,6 @@ class Counter:
         return whole
 
 
-class _Seen(NamedTuple):
-    tokens: Spans
-    uses: Array | None = None  # of each, if not one
-
-
 class TokenCounts(Learner[_Seen]):
     def __init__(self, column: str, reader: Reader, min_count: int, max_size: int | None) -> None:
         self.column = column
@@ -108,16 +104,11 @@ class TokenCounts(Learner[_Seen]):
 
     def _tokens(self, block: Block, decimal: str) -> _Seen:
         """A short dictionary is read once, and each of its tokens counts as often as it is used."""
-        if (
-            isinstance(block, pa.DictionaryArray)
-            and len(block.dictionary) <= len(block)
-            and not self.reader.if_empty
-        ):
-            try:
+        if is_short_dictionary(block) and not self.reader.if_empty:
+            with contextlib.suppress(
+                ParseError
+            ):  # only the rows can tell whether that value is used, and where
                 offsets, tokens = self.reader.tokens(block.dictionary, decimal)
-            except ParseError:  # only the rows can tell whether that value is used, and where
-                pass
-            else:
                 uses = np.bincount(dictionary_codes(block).astype(INT64), minlength=len(block.dictionary))
-                return _Seen(tokens, np.repeat(uses, np.diff(offsets)))
-        return _Seen(self.reader.tokens(block, decimal)[1])
+                return tokens, np.repeat(uses, np.diff(offsets))
+        return self.reader.tokens(block, decimal)[1], None

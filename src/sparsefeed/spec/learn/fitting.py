@@ -48,12 +48,7 @@ class Fitting:
         """Learn from a whole table."""
         check_keys(source, self.columns)
         blocks = read_table(
-            source,
-            self._wanted,
-            csv=self.spec.csv,
-            progress=progress,
-            on_error=self.on_error,
-            hasty=True,
+            source, self._wanted, csv=self.spec.csv, progress=progress, on_error=self.on_error, hasty=True
         )
         with contextlib.closing(blocks):
             if not self.read_blocks(blocks, threads):
@@ -61,14 +56,11 @@ class Fitting:
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""
-        good = 0
         with contextlib.closing(self._plan.run(self._learn, blocks, self.on_error, threads)) as outcomes:
-            for outcome in outcomes:
-                if not self.reads_all_rows:  # the first have shown whether the columns are there
-                    break
-                good += outcome.rows
-                self.skipped.add(outcome.skipped, outcome.errors)
-        return good
+            if self.reads_all_rows:
+                return passes.good_rows(outcomes, self.skipped)
+            next(outcomes, None)  # the first rows show whether the columns are there
+        return 0
 
     def refuse_no_rows(self) -> None:
         """For a table without a good row. An empty one will do only if there is nothing to learn."""
