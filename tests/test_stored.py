@@ -55,6 +55,15 @@ def test_new_pickles_name_only_what_is_public(name):
     assert entries(MATRIX_OF[name](copy)) == entries(MATRIX_OF[name](opened(name)))
 
 
+def test_a_pickled_batch_of_the_first_release():
+    batch = opened("batch.pickle")
+    fresh = opened("spec.pickle").transform(TABLE)
+    assert batch.to_arrow().schema == fresh.to_arrow().schema
+    assert entries(batch[1:].to_scipy()) == entries(fresh[1:].to_scipy())
+    assert batch.labels.tolist() == fresh.labels.tolist()
+    assert entries(batch.to_scipy()) == json.loads((STORED / "expected.json").read_text())
+
+
 def test_a_spec_is_saved_as_the_first_release_did():
     opened("spec.pickle").save(file := io.BytesIO())
     assert file.getvalue() == (STORED / "format-1.spec").read_bytes()

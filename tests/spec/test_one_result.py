@@ -247,7 +247,20 @@ def test_a_kept_value_loses_nothing(values, detail):
             assert re.search(detail, str(batch.kept["k"].to_pylist()[1]))
 
 
-@pytest.mark.parametrize("cells", [[1.0], np.ones(1)])
+def test_whole_floats_are_group_numbers():
+    spec = sf.Spec({"n": sf.Numeric()}, group="q")
+    for cells in [7, -30], [7.0, -30.0], np.array([7, -30], np.float32), ["7.0", "-30.0"], ["7", -30.0]:
+        assert spec.transform({"n": [1, 2], "q": cells}).qid.tolist() == [7, -30]
+    texts = ["7", "7.5", "07.0", "a.0", ".0", "0", "0.5"]
+    assert len(set(spec.transform({"n": [1] * 7, "q": texts}).qid)) == 7
+
+
+@pytest.mark.parametrize("feature", INTEGER_KINDS)
+def test_nan_as_text_is_a_missing_id(feature):
+    assert ids(feature, ["1.0", "NaN", "nan", "0"]) == ids(feature, [1, None, None, 0])
+
+
+@pytest.mark.parametrize("cells", [[1.5], np.full(1, 1.5)])
 def test_floats_as_groups_or_listed_labels_name_the_remedy(cells):
     for what, options in ("group", {"group": "y"}), ("label", {"label": "y", "label_values": [1, 2]}):
         with pytest.raises(sf.ParseError, match=f"the {what} is a float.*to integers or text.*'Int64'"):

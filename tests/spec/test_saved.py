@@ -4,6 +4,7 @@ import io
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import rows_of
 
@@ -169,6 +170,14 @@ def test_toml_errors_name_the_key(text, message, tmp_path):
     with pytest.raises(sf.ParseError) as caught:
         sf.Spec.load(path)
     assert message in str(caught.value) and caught.value.source == str(path)
+
+
+def test_toml_of_numpy_options():
+    numeric = sf.Numeric(fill_missing=np.float32(0.1))
+    spec = sf.Spec(
+        {"n": numeric, "b": sf.Bucketized(np.array([0.1, 2], np.float32)), "h": sf.Hashed(np.int8(9))}
+    )
+    assert sf.Spec.load(io.BytesIO(spec.to_toml().encode())) == spec
 
 
 def test_toml_as_windows_saves_it():

@@ -17,18 +17,36 @@ from sparsefeed.runtime.memory import INT64, empty
 from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.kept import joined
-from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, Output, Value
+from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, Output, Value, WeightedIds
 from sparsefeed.spec.side_by_side import side_by_side
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 
-class Layout(NamedTuple):
+class BatchLayout(NamedTuple):
     """The little that a batch knows of its spec, so that pickling one does not take vocabularies along."""
 
     outputs: dict[str, AnyOutput]
     targets: dict[str, str]  # the columns of the labels, weights and qid
+
+
+class Layout(NamedTuple):
+    """What stands for a `BatchLayout` in pickles of the first release."""
+
+    lengths: dict[str, int | None]
+    targets: dict[str, str | None]
+    crosses: frozenset[str]
+
+    def migrated(self, features: dict[str, Sparse | Array]) -> BatchLayout:
+        outputs: dict[str, AnyOutput] = {}
+        for name, x in features.items():
+            if isinstance(x, Sparse):
+                kind = Ids if x.values is None else WeightedIds
+                outputs[name] = kind(x.shape[-1], self.lengths[name], is_cross=name in self.crosses)
+            else:
+                outputs[name] = Numbers(1)
+        return BatchLayout(outputs, {part: name for part, name in self.targets.items() if name is not None})
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -45,13 +63,20 @@ class Batch:
     (2, [31.0, 45.0], [1.0])
     """
 
-    layout: Layout
+    layout: BatchLayout
     features: dict[str, Any]
     kept: dict[str, pa.Array]
     labels: Array | None = None
     weights: Array | None = None
     qid: Array | None = None
     skipped: Skipped = field(default_factory=Skipped, init=False)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        _, parts = state
+        if "_layout" in parts:
+            parts["layout"] = parts.pop("_layout").migrated(parts["features"])
+        for name, part in parts.items():
+            setattr(self, name, part)
 
     @property
     def outputs(self) -> dict[str, AnyOutput]:

@@ -142,7 +142,7 @@ def _value(value: object, defaults: bool) -> str:
         return f"{{ {', '.join(_lines(value, defaults))} }}"
     if isinstance(value, Iterable):
         return f"[{', '.join(_value(item, defaults) for item in value)}]"
-    return repr(value).lower()
+    return str(value).lower()
 
 
 def _key(key: str) -> str:

@@ -34,7 +34,7 @@ from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, INT64
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.markers import Markers, truth_values
+from sparsefeed.spec.engine.markers import Markers, nan_places, truth_values
 from sparsefeed.spec.engine.rows import WrongType, take
 
 Result = TypeVar("Result")
@@ -65,7 +65,7 @@ class Reader:
 
     def tokens(self, block: Block, decimal: str = ".") -> tuple[Array, Spans]:
         """The tokens, and the offsets of each row's. The `decimal` mark counts where they are integers."""
-        return self._tokens(block)
+        return self.split(block)
 
     def hashed_tokens(self, block: Block, decimal: str) -> tuple[Array, Spans, Array]:
         """As `tokens`, with their fingerprints."""
@@ -104,11 +104,12 @@ class Reader:
         found = None if self._splits_integers else stored_integers(block)
         if found is not None:
             return found.where(~self.markers.among(found.values, INT64)) if self.missing else found
-        offsets, tokens = self._tokens(block, as_integers=True)
+        offsets, tokens = self.split(block, as_integers=True)
         decimal = "." if decimal in self._delimiters else decimal
         values, bad = read_ids(with_points(tokens, decimal))
         listed = self.markers.listed(tokens, values, bad, decimal) if self.missing else NO_ROWS
         if len(bad):
+            listed = np.union1d(listed, bad[nan_places(tokens.take(bad))])
             bad = np.setdiff1d(bad, listed)
             values[bad] = truths = truth_values(tokens.take(bad))
             refuse_ids(tokens, bad[truths < 0], offsets, decimal)
@@ -151,7 +152,7 @@ class Reader:
         blank, listed = self.markers.blank, self.markers.listed
         return self._cleared(lambda cells: reader.read(cells, decimal, blank, listed), block)
 
-    def _tokens(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
+    def split(self, block: Block, as_integers: bool = False) -> tuple[Array, Spans]:
         """A marker may be a whole cell or item, and also one of its tokens."""
         offsets, items = self._spelled(block, as_integers)
         if self.missing:

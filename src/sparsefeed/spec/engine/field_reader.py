@@ -15,7 +15,7 @@ from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.engine.cell_reader import PADDING, Delimiter, Reader
-from sparsefeed.spec.engine.markers import emptied
+from sparsefeed.spec.engine.markers import emptied, nan_places
 
 
 class FieldReader(Reader):
@@ -70,6 +70,8 @@ class FieldReader(Reader):
         """All items of the lists, empty where they are listed, and the single cells that hold something."""
         offsets, items = self._spelled(block, as_integers)
         items = items.trimmed() if self.strip else items
+        if as_integers:
+            items = emptied(items, nan_places(items))
         if self.missing and as_integers:
             values, bad = read_ids(with_points(items, decimal))
             values[bad] = 0

@@ -123,6 +123,14 @@ def cells_of_type(cells: Block | Spans, *types: type) -> Array:
     return np.array([type(cell) in types for cell in cells])
 
 
+def nan_places(texts: Spans) -> Array:
+    """Where a text reads `nan`, as some programs save the gaps in a column of ids."""
+    places = np.flatnonzero(texts.ends - texts.starts == len("nan"))
+    for at, letter in enumerate(b"nan"):
+        places = places[texts.text[texts.starts[places] + at] | 0x20 == letter]
+    return places
+
+
 def truth_values(texts: Spans) -> Array:
     """1 for `true` and 0 for `false` in any letter case, and -1 for other text."""
     positions = _truth_spellings().positions(texts)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sparsefeed.errors import ParseError
 from sparsefeed.io.progress import Progress
 from sparsefeed.runtime.compile import Array
-from sparsefeed.spec.batch import Batch, Layout
+from sparsefeed.spec.batch import Batch, BatchLayout
 from sparsefeed.spec.engine import passes, targets
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.kept import kept_column
@@ -29,7 +29,7 @@ class Plan:
     """A spec's encoders, and the other columns that it reads."""
 
     encoders: dict[str, Encoder[Any]]
-    layout: Layout
+    layout: BatchLayout
     keep: Sequence[str] = ()
     label_values: Tokens | None = None
     csv: Csv | None = None
@@ -41,7 +41,7 @@ class Plan:
         columns = {"labels": spec.label, "weights": spec.weight, "qid": spec.group}
         return cls(
             {name: encoders[name] for name in spec.features},
-            Layout(outputs, {part: column for part, column in columns.items() if column is not None}),
+            BatchLayout(outputs, {part: column for part, column in columns.items() if column is not None}),
             spec.keep,
             None if spec.label_values is None else Tokens.of("label_values", spec.label_values),
             spec.csv,
@@ -49,7 +49,7 @@ class Plan:
 
     def only_labels(self) -> Self:
         labels = {part: column for part, column in self.layout.targets.items() if part == "labels"}
-        return dataclasses.replace(self, encoders={}, layout=Layout({}, labels), keep=())
+        return dataclasses.replace(self, encoders={}, layout=BatchLayout({}, labels), keep=())
 
     @functools.cached_property
     def required(self) -> list[str]:
@@ -86,7 +86,7 @@ class Plan:
                 group |= groups.get(column, {})
             groups |= {column: group for member in group.values() for column in member.columns}
         distinct = {id(group): group for group in groups.values()}.values()
-        features_only = Layout(self.layout.outputs, {})
+        features_only = BatchLayout(self.layout.outputs, {})
         return [*(Plan(group, features_only) for group in distinct), dataclasses.replace(self, encoders={})]
 
     def read(

@@ -50,25 +50,31 @@ def label_positions(block: Block, label_values: Tokens) -> Array:
 
 
 def group_ids(block: Block) -> Array:
-    """Integers and their plain decimal text as they are, and any other text as its fingerprint."""
+    """Whole numbers as they are, also if written `7` or `7.0`, and any other text as its fingerprint."""
     stored = stored_integers(block)
     if stored is not None and stored.offsets is None:
         return stored.values.copy()
-    texts = _required_texts(block, "group")
-    hashes = fingerprints(texts)
+    texts = _required_texts(block, "group", as_integers=True)
     numbers, _ = read_numbers(texts, INT64)
     spelled = fingerprints(cell_spans(arrow_numbers(numbers), "a group"))
-    return np.where(spelled == hashes, numbers, hashes.view(INT64))
+    hashes = fingerprints(texts)
+    is_number = spelled == hashes
+    if not is_number.all():
+        floats = np.flatnonzero((texts.text[texts.ends - 2] == ord(".")) & (texts.ends - texts.starts > 2))
+        wholes = texts.take(floats)
+        are_whole = fingerprints(wholes._replace(ends=wholes.ends - 2)) == spelled[floats]
+        is_number[floats] = are_whole & (wholes.text[wholes.ends - 1] == ord("0"))
+    return np.where(is_number, numbers, hashes.view(INT64))
 
 
-def _required_texts(block: Block, what: str) -> Spans:
+def _required_texts(block: Block, what: str, as_integers: bool = False) -> Spans:
     block = single_items(block, what)
     if isinstance(block, pa.BooleanArray):
         block = block.cast(pa.string())
     elif isinstance(block, list) and Form.BOOLEAN in type_forms(block):
         block = [str(cell).lower() if form_of(cell) is Form.BOOLEAN else cell for cell in block]
     try:
-        offsets, texts = _READER.tokens(block)
+        offsets, texts = _READER.split(block, as_integers)
     except ParseError as error:
         if NUMBER.fullmatch(error.token or ""):
             error.reason = (
