@@ -119,6 +119,7 @@ def test_joined_files_with_columns_in_another_order(rows, header):
 
 
 def test_joined_files_that_quote_the_header_differently(rows):
+    assert rows(",a\n0,x\n" * 2, Wanted(["a"], ())) == [("x",)] * 2
     assert rows('a,b\n1,2\n"a","b"\n3,4\n') == [("1", "2"), ("3", "4")]
 
 

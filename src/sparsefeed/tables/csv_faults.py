@@ -67,20 +67,35 @@ def header_copies(rows: CsvRows, is_data: Array, layout: CsvLayout) -> tuple[lis
     """The rows that repeat the header, and those that have its names in another order or letter case."""
     if not layout.header:
         return [], []
-    separator = layout.dialect.separator
-
-    def names(line: bytes) -> list[bytes]:
-        cells = line.removeprefix(codecs.BOM_UTF8).replace(b'"', b"").split(separator)
-        return list(filter(None, map(bytes.strip, cells)))
-
-    header = names(layout.header)
     if len(layout.names) < 2 or all(map(NUMBER.fullmatch, filter(None, layout.names))):  # `0,1,2` may be data
         return rows.equal_to(codecs.BOM_UTF8 + layout.header).tolist(), []
-    spellings = [*map(bytes.lower, header), *map(bytes.upper, header)]
-    may_start = np.zeros(256, bool)
-    may_start[[start[0] for start in (*spellings, layout.header, codecs.BOM_UTF8, b'"')]] = True
-    alike = np.flatnonzero(may_start.take(rows.text.take(rows.starts[: len(is_data)])) & is_data)
+    header = _names(layout.header, layout)
+    copies = rows.equal_to(layout.header).tolist()
+    others = []
+    for row in _like_header(rows, is_data, layout, header).tolist():
+        found = _names(rows.raw(row).tobytes(), layout)
+        if found == header:
+            copies.append(row)
+        elif sorted(map(bytes.lower, found)) == sorted(map(bytes.lower, header)):
+            others.append(row)
+    return copies, others
+
+
+def _names(line: bytes, layout: CsvLayout) -> list[bytes]:
+    cells = line.removeprefix(codecs.BOM_UTF8).replace(b'"', b"").split(layout.dialect.separator)
+    return list(filter(None, map(bytes.strip, cells)))
+
+
+def _like_header(rows: CsvRows, is_data: Array, layout: CsvLayout, header: list[bytes]) -> Array:
+    """The few rows that are worth a look, by their size and by the size and first byte of their cells."""
+    if len(header) < 2:  # the other cells are empty, and tell nothing
+        return rows.equal_to(codecs.BOM_UTF8 + layout.header)
+    sizes = rows.ends - rows.starts
+    least = len(layout.dialect.separator.join(header))
+    most = len(codecs.BOM_UTF8 + layout.header) + len(layout.names) * len(' ""')
+    alike = np.flatnonzero((least <= sizes) & (sizes <= most) & is_data)
     alike = alike[rows.widths.take(alike) >= len(header)]
+    spellings = [*map(bytes.lower, header), *map(bytes.upper, header)]
     is_name = np.zeros((256, 256), bool)  # by a cell's first byte, and the lowest of its size
     is_name[[name[0] for name in spellings], [len(name) & 255 for name in spellings]] = True
     is_name[:, 0] = "" in layout.names
@@ -89,15 +104,7 @@ def header_copies(rows: CsvRows, is_data: Array, layout: CsvLayout) -> tuple[lis
             break
         starts, ends = rows.cells.take(rows.firsts[alike] + column, axis=0).T
         alike = alike[is_name[rows.text.take(starts, mode="clip"), (ends - starts) & 255]]
-    copies = rows.equal_to(layout.header).tolist()
-    others = []
-    for row in np.setdiff1d(alike, copies).tolist():
-        found = names(rows.raw(row).tobytes())
-        if found == header:
-            copies.append(row)
-        elif len(header) > 1 and sorted(map(bytes.lower, found)) == sorted(map(bytes.lower, header)):
-            others.append(row)
-    return copies, others
+    return alike
 
 
 def float_ids(rows: CsvRows, is_data: Array, layout: CsvLayout) -> Iterator[tuple[int, str, str]]:
