@@ -1,6 +1,8 @@
 """Cuts rows that come block by block into batches of one size."""
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -83,6 +85,12 @@ def _cuts(rows: Batchable, room: int, size: int, last_qid: Array | None) -> Iter
             return
         start = stop
         room = size
+
+
+def in_turns(batches: Generator[Rows, None, None], number: int, count: int) -> Generator[Rows, None, None]:
+    """Those that fall to one of `count` readers, each of which makes them all."""
+    with contextlib.closing(batches):
+        yield from itertools.islice(batches, number, None, count)
 
 
 def group_starts(qid: Array, before: Array | None = None) -> Array:

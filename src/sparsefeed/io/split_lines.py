@@ -12,7 +12,7 @@ from sparsefeed.io.streams import Stream
 
 SAMPLE_BYTES = 1 << 14  # the size of the blocks in which a reader looks at others' lines
 
-_LINE_END = re.compile(rb"\r\n?|\n")
+LINE_END = re.compile(rb"\r\n?|\n")
 _SEARCH_BYTES = 1 << 12
 _COUNT_BYTES = 1 << 22
 
@@ -36,7 +36,7 @@ def line_start(file: Source, position: int) -> int:
     step = _SEARCH_BYTES
     while start < position + MAX_LINE_BYTES:
         text = file.read_range(start, start + step + 1)  # one more, which may be the LF of a CRLF
-        found = _LINE_END.search(text)
+        found = LINE_END.search(text)
         if found and found.start() < step:
             return start + found.end()
         if len(text) <= step:

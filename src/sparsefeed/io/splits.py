@@ -7,10 +7,10 @@ so portions that cover a file give each of its rows once.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from sparsefeed.arguments import check_integer, check_list
 from sparsefeed.io.sources import Source, find_sources
@@ -84,15 +84,33 @@ def shared(splits: list[Split]) -> list[Split]:
     ]
 
 
-def deal(splits: list[Split], portion: Portion, sizes: Sequence[int] = ()) -> list[Split]:
+class Dealable(Protocol):
+    """A split of a file, or of a table in memory."""
+
+    @property
+    def size(self) -> int | None: ...
+
+    def narrowed(self, portion: Portion) -> Self: ...
+
+
+Dealt = TypeVar("Dealt", bound=Dealable)
+
+
+def deal(splits: Sequence[Dealt], portion: Portion, sizes: Sequence[int] = ()) -> list[Dealt]:
     """That portion of all the splits, laid end to end. They count by their `sizes`, or else by bytes."""
     sizes = [max(1, size) for size in sizes or [split.size or 0 for split in splits]]
-    start = portion.start * sum(sizes)
-    stop = portion.stop * sum(sizes)
     own = []
-    for split, size, end in zip(splits, sizes, itertools.accumulate(sizes), strict=True):
-        before = end - size
-        if start < end and before < stop:
-            inside = Portion(Fraction(max(start - before, 0), size), Fraction(min(stop - before, size), size))
-            own.append(split.narrowed(inside))
+    for number, start, stop in overlaps(sizes, portion.start * sum(sizes), portion.stop * sum(sizes)):
+        inside = Portion(Fraction(start, sizes[number]), Fraction(stop, sizes[number]))
+        own.append(splits[number].narrowed(inside))
     return own
+
+
+def overlaps(
+    sizes: Sequence[int], start: Fraction | int, stop: Fraction | int
+) -> Iterator[tuple[int, Fraction | int, Fraction | int]]:
+    """Which of the sizes, laid end to end, lie in this range, and from where to where within themselves."""
+    for number, end in enumerate(itertools.accumulate(sizes)):
+        before = end - sizes[number]
+        if max(start, before) < min(stop, end):
+            yield number, max(start, before) - before, min(stop, end) - before

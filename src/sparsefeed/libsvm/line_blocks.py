@@ -13,7 +13,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.formats import by_first_bytes
 from sparsefeed.io.lines import LineBuffer
 from sparsefeed.io.sources import Source
-from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
+from sparsefeed.io.split_lines import LINE_END, SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.io.splits import WHOLE, Portion, Split
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MARGIN, Spans
 from sparsefeed.kernels.text.tokenizer import split_lines
@@ -28,7 +28,6 @@ _TINY_TOKEN_BYTES = 2.5
 _DENSE_BYTES = 1 << 18  # of a block of such lines or tokens
 _LONG_LINE_BYTES = 4 << 20
 _SAMPLE_STEP = 1021  # a prime, so that lines of one length do not fool it
-_LINE_END = re.compile(rb"\r\n?|\n")
 _BLANK = re.compile(rb"[ \t]")
 _FIRST_BYTES = 16
 _NO_DATA = re.compile(rb"(?:\s|#[^\r\n]*+)*+")
@@ -80,7 +79,7 @@ class LineBlock(NamedTuple):
         end = len(self.text) - MARGIN
         splits = self.splits
         header_at = self.header_at or 0
-        while cut := _LINE_END.search(self.text.data, max(start, header_at) + _DENSE_BYTES, end):
+        while cut := LINE_END.search(self.text.data, max(start, header_at) + _DENSE_BYTES, end):
             count = bisect.bisect_left(splits, cut.end(), key=lambda split: split[1])
             yield self._within(start, cut.end(), splits[:count])._replace(failure=None)
             splits = splits[count:]

@@ -255,7 +255,5 @@ def _like_entries(labels: Spans) -> Array:
     _, not_indices = read_indices(heads, INT64, INT64_MAX)
     _, tails = cut_pairs(labels.take(rows), last=True)
     _, not_numbers = read_numbers(tails, FLOAT64)
-    is_qid = heads.ends - heads.starts == 3
-    for place, byte in enumerate(b"qid"):
-        is_qid &= heads.text[heads.starts + place] | 0x20 == byte
-    return np.delete(rows, np.union1d(not_indices[~is_qid[not_indices]], not_numbers))
+    not_keys = np.setdiff1d(not_indices, heads.places_of(b"qid"))
+    return np.delete(rows, np.union1d(not_keys, not_numbers))

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_choice, check_integer, parsed_type
 from sparsefeed.errors import BadType, Skipped
-from sparsefeed.io.batching import GoodRows, in_batches
+from sparsefeed.io.batching import GoodRows, in_batches, in_turns
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.split_lines import can_skip_to_lines
@@ -102,7 +102,7 @@ def scan_libsvm(
     splits = find_splits(source)
     own = reader.own_splits(splits, portion)
     batches = _batches(reader.blocks(own or shared(splits)), size, reader.dialect)
-    return batches if own else _in_turns(batches, *shard)
+    return batches if own else in_turns(batches, *shard)
 
 
 class Reader:
@@ -174,11 +174,6 @@ def _needing_a_row(blocks: Blocks) -> Blocks:
     if first and not rows:
         first.reason += " (and no other line is good)"
         raise first
-
-
-def _in_turns(batches: Batches, number: int, count: int) -> Batches:
-    with contextlib.closing(batches):
-        yield from itertools.islice(batches, number, None, count)
 
 
 def _batches(blocks: Blocks, size: int, dialect: Dialect) -> Batches:

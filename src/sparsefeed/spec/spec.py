@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
-from sparsefeed.io.batching import GoodRows, in_batches
+from sparsefeed.io.batching import GoodRows, in_batches, in_turns
 from sparsefeed.io.locations import public_url
 from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
@@ -166,11 +166,9 @@ class Spec:
                         raise nothing_left(batch.skipped)
                     yield batch
 
-        def in_turns() -> Generator[Batch, None, None]:
-            with contextlib.closing(batches((0, 1))) as every:
-                yield from itertools.islice(every, number, None, count)
-
-        return in_turns() if plan.takes_turns(source) else batches((number, count))
+        if plan.takes_turns(source):
+            return in_turns(batches((0, 1)), number, count)
+        return batches((number, count))
 
     def report(
         self,

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
@@ -177,7 +178,7 @@ class _Body:
 
 def _hold_blanks(rows: CsvRows, is_empty: Array) -> Array:
     """Which empty rows have a cell of blanks. No spreadsheet leaves those at a file's end."""
-    sizes = np.concatenate([[0], np.cumsum(rows.cells[:, 1] - rows.cells[:, 0])])
+    sizes = ranks(rows.cells[:, 1] - rows.cells[:, 0])
     firsts = rows.firsts[is_empty]
     has_blanks = is_empty.copy()
     has_blanks[is_empty] = sizes[firsts + rows.widths[is_empty]] > sizes[firsts]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.columns.cells.containers import flat_cells, is_from
 from sparsefeed.errors import BadType, ParseError, quoted
-from sparsefeed.io.splits import WHOLE, Portion, even_portions
+from sparsefeed.io.splits import WHOLE, Portion, even_portions, overlaps
 from sparsefeed.tables.arrow_streams import Table, is_frame, is_stream, stream_blocks
 from sparsefeed.tables.letter_case import check_letter_case
 from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns
@@ -32,6 +32,14 @@ class MemorySplit:
     portion: Portion = WHOLE
     rows_before: int = 0  # in the tables before it in a list
     keys: Collection[str] | None = None  # of all rows in a list of dicts, once they are known
+
+    @property
+    def size(self) -> None:
+        """It has no stored bytes, so all count alike."""
+        return None
+
+    def narrowed(self, portion: Portion) -> "MemorySplit":
+        return replace(self, portion=portion.within(self.portion))
 
 
 def memory_splits(source: Table, count: int) -> list[MemorySplit] | None:
@@ -90,18 +98,16 @@ def _dealt(splits: list[MemorySplit], portion: Portion) -> list[MemorySplit]:
     if len(splits) == 1 or any(
         is_stream(split.table) or isinstance(split.table, Mapping) for split in splits
     ):
-        return [replace(split, portion=portion.within(split.portion)) for split in splits]
+        return [split.narrowed(portion) for split in splits]
     rows = [split.portion.of(len(split.table)) for split in splits]
-    own = portion.of(sum(map(len, rows)))
+    counts = list(map(len, rows))
+    own = portion.of(sum(counts))
     dealt = []
-    before = 0
-    for split, numbers in zip(splits, rows, strict=True):
-        if taken := numbers[max(own.start - before, 0) : max(own.stop - before, 0)]:
-            size = len(split.table)
-            dealt.append(
-                replace(split, portion=Portion(Fraction(taken.start, size), Fraction(taken.stop, size)))
-            )
-        before += len(numbers)
+    for number, start, stop in overlaps(counts, own.start, own.stop):
+        size = len(splits[number].table)
+        first = rows[number].start
+        inside = Portion(Fraction(first + start, size), Fraction(first + stop, size))
+        dealt.append(replace(splits[number], portion=inside))
     return dealt or [replace(splits[0], portion=Portion(0, 0))]
 
 

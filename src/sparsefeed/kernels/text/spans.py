@@ -44,6 +44,13 @@ class Spans(NamedTuple):
         _empty_nulls(self.starts, self.ends, readonly(valid), skipped, ends)
         return self._replace(ends=ends)
 
+    def places_of(self, word: bytes) -> Array:
+        """The numbers of the spans that are this word of small letters, in any letter case."""
+        places = np.flatnonzero(self.ends - self.starts == len(word))
+        for at, letter in enumerate(word):
+            places = places[self.text[self.starts[places] + at] | 0x20 == letter]
+        return places
+
     def trimmed(self) -> "Spans":
         """Without the ASCII white space at either end."""
         result = new_spans(self.text, self.size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsefeed.columns.cells.blocks import Cells, by_dictionary
 from sparsefeed.columns.cells.faults import refusal
-from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks
+from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks, within
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import drop_negative
 from sparsefeed.remedies import option
@@ -139,4 +139,4 @@ def without_negative(offsets: Array | None, ids: Array, width: int) -> Sparse:
     """Rows of the ids from 0 up, in the memory of `ids`. Without offsets, each row had one."""
     ranks = empty(len(ids) + 1, INT32)
     count = drop_negative(ids, ranks)
-    return matrix(ranks if offsets is None else ranks.take(offsets), ids[:count], None, width)
+    return matrix(within(offsets, ranks), ids[:count], None, width)

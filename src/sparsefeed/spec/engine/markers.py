@@ -125,10 +125,7 @@ def cells_of_type(cells: Block | Spans, *types: type) -> Array:
 
 def nan_places(texts: Spans) -> Array:
     """Where a text reads `nan`, as some programs save the gaps in a column of ids."""
-    places = np.flatnonzero(texts.ends - texts.starts == len("nan"))
-    for at, letter in enumerate(b"nan"):
-        places = places[texts.text[texts.starts[places] + at] | 0x20 == letter]
-    return places
+    return texts.places_of(b"nan")
 
 
 def truth_values(texts: Spans) -> Array:

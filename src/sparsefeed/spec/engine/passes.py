@@ -12,6 +12,7 @@ import numpy as np
 
 from sparsefeed.columns.cells.blocks import ROW_BYTES, cut_block, mean_bytes
 from sparsefeed.columns.cells.faults import bad_rows
+from sparsefeed.columns.cells.numbers import NO_ROWS
 from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
@@ -22,7 +23,6 @@ from sparsefeed.tables.table_block import HastyBlock, TableBlock
 
 FEW_ROWS = 256
 _ALL_COLUMNS = 16  # blocks' worth of bytes in all the columns of a range
-_NONE = np.empty(0, int)
 
 Errors = Callable[[int, int], Iterable[ParseError]]  # makes those of the bad rows `start:stop`
 
@@ -34,7 +34,7 @@ class Outcome(Generic[Result]):
     result: Result
     rows: int
     share: float = 0
-    skipped_at: Array = field(default_factory=lambda: _NONE)  # for each bad row, the good ones before it
+    skipped_at: Array = field(default_factory=lambda: NO_ROWS)  # for each bad row, the good ones before it
     make_errors: Errors = lambda start, stop: ()
 
     @property
@@ -70,7 +70,7 @@ class Range(NamedTuple):
         """The lines that the block left out after one of these rows, and how many of these precede each."""
         lines = self.block.bad_rows
         if not len(lines) or self.block.kept is None:
-            return _NONE, _NONE
+            return NO_ROWS, NO_ROWS
         before = self.block.kept.searchsorted(lines)
         own = (before <= self.stop) & ((before > self.start) | (self.start == 0))
         return lines[own], before[own] - self.start
@@ -112,7 +112,7 @@ class Pass(Generic[Result]):
         try:
             rows = own.rows(self.decimal)
             outcomes = [Outcome(self.work(rows), rows.size, own.share)]
-            return self._with_skipped(outcomes, own, rows, _NONE) if len(own.block.bad_rows) else outcomes
+            return self._with_skipped(outcomes, own, rows, NO_ROWS) if len(own.block.bad_rows) else outcomes
         except TooMuchText:
             return self._in_halves(own)
         except ParseError as error:

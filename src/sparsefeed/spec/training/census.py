@@ -5,6 +5,7 @@ import contextlib
 from sparsefeed.errors import Skipped
 from sparsefeed.io.splits import Split
 from sparsefeed.runtime.threads import in_order
+from sparsefeed.spec.engine.passes import good_rows
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows, find_splits
 from sparsefeed.tables.in_memory import has_stream
@@ -57,12 +58,9 @@ def _sizes(splits: list[AnySplit]) -> dict[str, int | None]:
 
 
 def _count(plan: Plan, rows: Rows, on_error: str, threads: int) -> tuple[int, Skipped]:
-    count = 0
     skipped = Skipped()
     with contextlib.closing(plan.read(rows.source, on_error, shard=rows.shard)) as blocks:
         if on_error == "raise":
             return sum(map(len, blocks)), skipped  # no cell is decoded
-        for outcome in plan.run(plan.batch, blocks, on_error, threads):
-            count += outcome.rows
-            skipped.add(outcome.skipped, outcome.errors)
+        count = good_rows(plan.run(plan.batch, blocks, on_error, threads), skipped)
     return count, skipped

@@ -1,13 +1,10 @@
 """Which rows each reader gets in an epoch. All readers work that out alike, so none has to ask another."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import replace
-from fractions import Fraction
 from typing import NamedTuple
 
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.io.splits import Portion, Split, even_portions
+from sparsefeed.io.splits import Portion, Split, even_portions, overlaps
 from sparsefeed.spec.training.mixing import AT_ONCE
 from sparsefeed.tables.any_table import table_splits
 from sparsefeed.tables.csv_layout import Csv
@@ -50,39 +47,13 @@ def find_splits(source: object, csv: Csv | None, ranks: int = 1, workers: int = 
         isinstance(one, Split) and one.rows_before is not None for one in splits
     ):
         portions = even_portions(-(-AT_ONCE // len(splits)))
-        return [narrowed(split, portion) for split in splits for portion in portions]
+        return [split.narrowed(portion) for split in splits for portion in portions]
     return splits
-
-
-def narrowed(split: AnySplit, portion: Portion) -> AnySplit:
-    return replace(split, portion=portion.within(split.portion))
-
-
-def by_size(splits: Sequence[AnySplit], portion: Portion) -> list[Rows]:
-    """That portion of the splits' bytes."""
-    sizes = [max(1, split.size or 0) if isinstance(split, Split) else 1 for split in splits]
-    own = _overlaps(sizes, portion.start * sum(sizes), portion.stop * sum(sizes))
-    return [
-        Rows(narrowed(splits[i], Portion(Fraction(start, sizes[i]), Fraction(stop, sizes[i]))))
-        for i, start, stop in own
-    ]
 
 
 def by_rows(splits: Sequence[AnySplit], counts: Sequence[int], portion: Portion) -> list[Rows]:
     """That portion of the splits' rows, which have been counted."""
     own = portion.of(sum(counts))
     return [
-        Rows(splits[i], int(start), int(stop)) for i, start, stop in _overlaps(counts, own.start, own.stop)
+        Rows(splits[i], int(start), int(stop)) for i, start, stop in overlaps(counts, own.start, own.stop)
     ]
-
-
-def _overlaps(
-    sizes: Sequence[int], start: Fraction | int, stop: Fraction | int
-) -> list[tuple[int, Fraction | int, Fraction | int]]:
-    """Which of the sizes, laid end to end, lie in this range, and from where to where within themselves."""
-    found = []
-    for number, end in enumerate(itertools.accumulate(sizes)):
-        before = end - sizes[number]
-        if max(start, before) < min(stop, end):
-            found.append((number, max(start, before) - before, min(stop, end) - before))
-    return found

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparsefeed.arguments import check_choice, check_integer
+from sparsefeed.columns.cells.numbers import NO_ROWS
 from sparsefeed.errors import INT64_MAX, BadType, Skipped
 from sparsefeed.io.batching import GoodRows, in_batches
 from sparsefeed.io.progress import Progress
-from sparsefeed.io.splits import shard_portion
+from sparsefeed.io.splits import deal, shard_portion
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.passes import nothing_left
 from sparsefeed.spec.spec import Spec
@@ -22,8 +23,6 @@ from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows
 from sparsefeed.spec.training.finite import FinitePlan
 from sparsefeed.spec.training.mixing import AT_ONCE, Blocks
 from sparsefeed.tables.in_memory import has_stream
-
-_NO_BAD_ROWS = np.empty(0, int)
 
 
 class Feed:
@@ -151,7 +150,7 @@ class _Epoch:
         order = self._order(len(splits))
         portion = shard_portion(self.reader.shard)
         if census is None:
-            return dealing.by_size([splits[i] for i in order], portion)
+            return list(map(Rows, deal([splits[i] for i in order], portion)))
         census.check_unchanged(splits)
         return dealing.by_rows([splits[i] for i in order], [census.counts[i] for i in order], portion)
 
@@ -220,7 +219,7 @@ class _Epoch:
 
 def _in_batches(blocks: Blocks, size: int) -> Blocks:
     with contextlib.closing(blocks):
-        good = (GoodRows(block, _NO_BAD_ROWS, lambda *_: ()) for block in blocks)
+        good = (GoodRows(block, NO_ROWS, lambda *_: ()) for block in blocks)
         yield from in_batches(good, size, Batch.concatenate)
 
 
