@@ -16,6 +16,7 @@ GROUPS = [
     "tensorflow",
     "spark",
     "spec",
+    "criteo",
     "shapes",
     "containers",
     "threads",
