@@ -1,6 +1,6 @@
 """What a kind of feature gives for some rows. `Batch` and the frameworks go by this, never by the kind."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -31,6 +31,11 @@ class Output(Generic[Value]):
 
     width: int
     length: int | None = None
+    _: KW_ONLY
+    reserved: int = 0  # the lowest ids, which no token gets
+    is_signed: bool = False  # the hash negates half of the values, so they cannot be left out or averaged
+    owner: str | None = None  # the feature in which each token has the same id
+    earlier_widths: tuple[int, ...] = ()  # before each of the spec's extensions; later ones added nothing
 
     def count(self, x: Value) -> int:
         return len(x)  # type: ignore[arg-type]

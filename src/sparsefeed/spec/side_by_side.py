@@ -1,9 +1,8 @@
 """Features as the columns of one matrix, and the names of those columns."""
 
-import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels.tensors.feature_ids import place_rows
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, empty, index_dtype, readonly
+from sparsefeed.runtime.memory import INT32, INT64, empty, index_dtype, readonly
 from sparsefeed.runtime.row_blocks import cuts, each
 from sparsefeed.sparse.container import Sparse, assemble, canonical
 from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers
@@ -22,21 +21,69 @@ _MIN_BLOCK_ROWS = 2048
 _UNSAFE = re.compile(r'[][<>:"{},%=#\\\s\x00-\x1f\x7f-\x9f\udc80-\udcff]')
 
 
+class Placement(NamedTuple):
+    """Where a feature stands: its ids from each of `starts` on are moved up by that one of the `shifts`."""
+
+    starts: list[int]
+    shifts: list[int]
+
+    def columns(self, ids: Array) -> Array:
+        """As int64, for ids from 0 up."""
+        columns = np.add(ids, self.shifts[0], dtype=INT64)
+        if len(self.starts) > 1:
+            new = ids >= self.starts[1]
+            stages = np.searchsorted(self.starts, ids[new], side="right") - 1
+            columns[new] = ids[new] + np.take(self.shifts, stages)
+        return columns
+
+
+def placements(outputs: Mapping[str, AnyOutput], share: bool = False) -> tuple[dict[str, Placement], int]:
+    """Each feature's columns, and the number of all. What an extension added follows all older columns.
+
+    With `share`, a feature has the range of its owner, which is as wide as the widest of them.
+    """
+    homes = {name: (share and output.owner) or name for name, output in outputs.items()}
+    in_order = sorted(homes, key=lambda name: homes[name] != name)  # a range stands where its owner does
+    placed = {homes[name]: Placement([], []) for name in in_order}
+    taken = dict.fromkeys(placed, 0)
+    total = 0
+    for stage in range(1 + max((len(output.earlier_widths) for output in outputs.values()), default=0)):
+        widths = dict(taken)
+        for name, output in outputs.items():
+            width = output.earlier_widths[stage] if stage < len(output.earlier_widths) else output.width
+            widths[homes[name]] = max(widths[homes[name]], width)
+        for home, width in widths.items():
+            if width > taken[home] or not stage:
+                placed[home].starts.append(taken[home])
+                placed[home].shifts.append(total - taken[home])
+                total += width - taken[home]
+        taken = widths
+    if total > INT64_MAX:
+        raise ValueError(f"side by side the features are {total:,} wide, over 2**63 - 1; use fewer buckets")
+    return {name: placed[home] for name, home in homes.items()}, total
+
+
 def side_by_side(
     features: Mapping[str, Any], outputs: Mapping[str, AnyOutput], duplicates: str, threads: int | None
 ) -> Sparse:
     """Sorted and unique, with float32 values unless a feature has wider ones."""
+    places, width = placements({name: _without_order(name, outputs[name]) for name in features})
     matrices = []
     layouts: dict[tuple[int, ...], tuple[Array, Array]] = {}  # numbers of one shape share theirs
     for name, x in features.items():
-        if isinstance(_without_order(name, outputs[name]), Ids):
+        if isinstance(outputs[name], Ids):
             matrices.append(canonical(x, duplicates, threads))
             continue
         shape = len(x), outputs[name].width
         if shape not in layouts:
             layouts[shape] = _full_layout(*shape)
         matrices.append(assemble(*layouts[shape], x.ravel(), shape))
-    return _joined(matrices, threads)
+    for name, x in zip(features, matrices, strict=True):
+        if x.shape[-1] != outputs[name].width:
+            raise ValueError(f"{name!r} must be {outputs[name].width:,} wide as in its spec, got {x.shape}")
+    whole = _joined(matrices, list(places.values()), width, threads)
+    is_extended = any(len(place.starts) > 1 for place in places.values())
+    return canonical(whole, duplicates, threads) if is_extended else whole
 
 
 def _without_order(name: str, output: AnyOutput) -> AnyOutput:
@@ -53,13 +100,10 @@ def _full_layout(rows: int, width: int) -> tuple[Array, Array]:
     return offsets, np.zeros(rows, INT32) if width == 1 else np.tile(np.arange(width, dtype=INT32), rows)
 
 
-def _joined(matrices: list[Sparse], threads: int | None) -> Sparse:
+def _joined(matrices: list[Sparse], places: list[Placement], width: int, threads: int | None) -> Sparse:
     rows = len(matrices[0])
     if any(x.shape[:-1] != (rows,) or (x.values is not None and len(x.values) != x.nnz) for x in matrices):
         raise ValueError(f"all features must have {rows} rows, got {[x.shape for x in matrices]}")
-    *shifts, width = itertools.accumulate((x.shape[1] for x in matrices), initial=0)
-    if width > INT64_MAX:
-        raise ValueError(f"side by side the features are {width:,} wide, over 2**63 - 1; use fewer buckets")
     entries = sum(x.nnz for x in matrices)
     dtype = index_dtype(rows, width, entries)
     value_type = np.result_type(np.float32, *(x.values.dtype for x in matrices if x.values is not None))
@@ -68,9 +112,12 @@ def _joined(matrices: list[Sparse], threads: int | None) -> Sparse:
     values = empty(entries, value_type)
     offsets[rows] = entries
     sources = []
-    for x, shift in zip(matrices, shifts, strict=True):
+    for x, place in zip(matrices, places, strict=True):
         own_values = np.ascontiguousarray(() if x.values is None else x.values, value_type)
-        sources.append((readonly(x.offsets), readonly(x.indices), readonly(own_values), shift))
+        ids, shift = x.indices, place.shifts[0]
+        if len(place.starts) > 1:
+            ids, shift = place.columns(ids).astype(np.result_type(ids, dtype)), 0
+        sources.append((readonly(x.offsets), readonly(ids), readonly(own_values), shift))
     step = max(_MIN_BLOCK_ROWS, _BLOCK_ENTRIES * rows // max(entries, 1))
 
     def fill(start: int, stop: int) -> None:

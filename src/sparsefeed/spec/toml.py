@@ -18,6 +18,19 @@ Options = Feature | Column | Csv  # each is a dataclass, and a table in TOML
 
 SPEC_KEYS = ("label", "weight", "group", "keep", "label_values", "csv", "features")
 
+# The defaults that a saved spec states. This never grows: a later option is written only where it is used, so
+# a spec that needs nothing new still opens in earlier releases.
+_FIRST_DEFAULTS = {
+    "Bucketized": {"missing", "length"},
+    "Column": {"keep_missing", "keep_padding"},
+    "Crossed": {"missing", "keep", "max_row_entries"},
+    "Csv": {"decimal", "encoding"},
+    "Hashed": {"missing", "keep", "keep_padding", "strip"},
+    "Identity": {"missing", "keep", "keep_padding"},
+    "KeyValue": {"missing", "keep", "pair_delimiter", "key_value_delimiter", "dtype", "keys", "index_base"},
+    "Numeric": {"missing"},
+    "Vocabulary": {"missing", "keep", "keep_padding", "min_count"},
+}
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _LINE = re.compile(r" \(at line (\d+), column \d+\)")
@@ -125,12 +138,18 @@ def render(document: Mapping[str, object], defaults: bool) -> str:
 
 
 def _lines(table: Options | Table, defaults: bool) -> list[str]:
-    if isinstance(table, Feature):
-        table = {"kind": table.kind, **table.options(defaults)}
-    elif not isinstance(table, dict):
-        options = [(field, getattr(table, field.name)) for field in dataclasses.fields(table)]
-        table = {field.name: value for field, value in options if defaults or value != field.default}
+    if not isinstance(table, dict):
+        table = _written(table, _FIRST_DEFAULTS.get(type(table).__name__, ()) if defaults else ())
     return [f"{_key(key)} = {_value(value, defaults)}" for key, value in table.items() if value is not None]
+
+
+def _written(table: Options, defaults: Collection[str]) -> Table:
+    """The options that are not at their defaults, and these `defaults`."""
+    if isinstance(table, Feature):
+        wanted = {*table.options(defaults=False), *defaults}
+        return {"kind": table.kind} | {key: value for key, value in table.options().items() if key in wanted}
+    options = [(field, getattr(table, field.name)) for field in dataclasses.fields(table)]
+    return {field.name: value for field, value in options if field.name in defaults or value != field.default}
 
 
 def _value(value: object, defaults: bool) -> str:
