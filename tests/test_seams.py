@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import toy_format
 import toy_kind
-from toy_kind import Centered, Digits
+from toy_kind import Centered
 
 import sparsefeed as sf
 from sparsefeed.formats import FORMATS
@@ -54,13 +54,15 @@ def test_both_datasets(path):
     from sparsefeed.tensorflow import dataset
     from sparsefeed.torch import Dataset
 
-    spec = sf.Spec({"n": Centered(), "digits": Digits(column="n")}, label="y").fit(path)
+    spec = sf.Spec({"n": Centered(), "steps": sf.Sequence(sf.Identity(31), 2, column="n")}, label="y").fit(
+        path
+    )
     ranks = [
         Dataset(spec, path, 9, shuffle_buffer=9, even_batches=True, rank=r, world_size=2) for r in (0, 1)
     ]
     items = [pickle.loads(pickle.dumps(item)) for rank in ranks for item in rank]
     assert sorted(row for item in items for row in item.dense.tolist()) == sorted(CENTERED)
-    assert max(row for item in items for row in item.padded["digits"][1].tolist()) == [1, 1, 0]
+    assert max(row for item in items for row in item.padded["steps"][0].tolist()) == [30, 0]
     for padded in False, True:
         batches = [features for features, _ in dataset(spec, path, 3, padded=padded)]
         joined = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -1,4 +1,4 @@
-"""Kinds that are not in the package, to show what a new one takes."""
+"""A kind that is not in the package, to show what a new one takes."""
 
 import collections
 import threading
@@ -12,7 +12,7 @@ from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.encoder import Encoder
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.learn.learner import Learner
-from sparsefeed.spec.outputs import Numbers, Steps
+from sparsefeed.spec.outputs import Numbers
 
 
 def numbers(feature, rows):
@@ -63,18 +63,3 @@ class _Mean(Learner):
 
     def finish(self, threads):
         return {"mean": self.sums[b"total"] / (self.sums[b"rows"] or 1)}
-
-
-@dataclass(frozen=True, repr=False)
-class Digits(Feature):
-    """A sequence: a number's last three digits, with the weight 0 where it has no more."""
-
-    kind = "digits"
-    output = Steps(10, 3)
-
-    def encoder(self, others):
-        def compute(rows):
-            shifted = numbers(self, rows).astype(np.int32)[:, None] // np.int32([1, 10, 100])
-            return shifted % 10, (shifted > 0).astype(np.float32)
-
-        return Encoder([self.column], compute)

@@ -14,7 +14,6 @@ from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse, concatenate
 
 Value = TypeVar("Value")
-Padded = tuple[Array, Array]  # items and weights, both `[rows, length]`
 
 
 class Builder(Protocol[Value]):
@@ -81,7 +80,7 @@ class Ids(Output[Sparse]):
     def to_arrow(self, x: Sparse) -> pa.Array:
         return x.to_arrow()
 
-    def to_padded(self, x: Sparse, length: int | None, pad: int, side: str) -> Padded:
+    def to_padded(self, x: Sparse, length: int | None, pad: int, side: str) -> tuple[Array, Array]:
         length = self.length if length is None else length
         return as_weights(x).to_padded(length, pad=pad, keep=self.keep, side=side)
 
@@ -116,35 +115,6 @@ class Numbers(Output[Array]):
         return x
 
 
-class Steps(Output[Padded]):
-    """A sequence, in which every item keeps its place. One that is missing or padding has the weight 0."""
-
-    def count(self, x: Padded) -> int:
-        return len(x[0])
-
-    def take(self, x: Padded, rows: slice | Array) -> Padded:
-        items, weights = x
-        return items[rows], weights[rows]
-
-    def join(self, blocks: list[Padded]) -> Padded:
-        items, weights = zip(*blocks, strict=True)
-        return np.concatenate(items), np.concatenate(weights)
-
-    def builder(self) -> Builder[Padded]:
-        return _PaddedBuilder()
-
-    def to_arrow(self, x: Padded) -> pa.Array:
-        items, weights = x
-        cells = pa.array(items.ravel(), mask=weights.ravel() == 0)
-        return _rows_as_lists(cells, items.shape)
-
-    def to_padded(self, x: Padded, length: int | None, pad: int, side: str) -> Padded:
-        return x
-
-    def floats(self, x: Padded) -> Array:
-        return x[0]
-
-
 AnyOutput = Output[Any]
 
 
@@ -168,16 +138,3 @@ class _ArrayBuilder:
 
     def finish(self) -> Array:
         return self.pile.finish().reshape(-1, *self.row_shape)
-
-
-class _PaddedBuilder:
-    def __init__(self) -> None:
-        self.items = _ArrayBuilder()
-        self.weights = _ArrayBuilder()
-
-    def add(self, block: Padded, share: float) -> None:
-        self.items.add(block[0], share)
-        self.weights.add(block[1], share)
-
-    def finish(self) -> Padded:
-        return self.items.finish(), self.weights.finish()

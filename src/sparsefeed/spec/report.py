@@ -46,11 +46,11 @@ class Surveys:
 
     def __init__(self, name: str, others: Encoders) -> None:
         feature = others.features[name]
-        self.changes = _CHANGING.intersection(feature.options(defaults=False))
+        self.changes = _CHANGING.intersection(feature.core.options(defaults=False))
         as_found = feature.replace(dict.fromkeys(self.changes)).bind(name, others.features.__getitem__)
         self.encoder = as_found.encoder(others)
         self.kind = feature.kind
-        self.has_tokens = isinstance(feature.output, Ids)
+        self.has_tokens = isinstance(feature.core.output, Ids)
         self.counter = Counter()
         self.lock = threading.Lock()
         self.rows = self.empty = self.tokens = self.longest = 0

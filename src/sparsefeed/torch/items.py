@@ -14,7 +14,8 @@ from sparsefeed.arguments import check_choice, check_list
 from sparsefeed.errors import BadType, require, suggestion
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
-from sparsefeed.spec.outputs import Ids, Steps, as_weights
+from sparsefeed.spec.outputs import Ids, as_weights
+from sparsefeed.spec.steps import Steps
 from sparsefeed.spec.training.finite import check_finite, is_finite
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
 

@@ -52,6 +52,11 @@ class Feature:
     def output(self) -> AnyOutput:
         raise NotImplementedError
 
+    @property
+    def core(self) -> "Feature":
+        """What reads the values: this feature, or the kind that a sequence applies to each item."""
+        return self
+
     def encoder(self, others: Encoders) -> Encoder[Any]:
         """What runs. It is built once for a spec, and then called from any thread."""
         raise NotImplementedError
