@@ -9,6 +9,8 @@ from benchmarks.harness import MEGABYTES, generated
 WIDTH = 2**20
 VALUES = {
     "short floats": lambda rng, count: pl.Series(rng.normal(size=count).round(4)),
+    "8-digit floats": lambda rng, count: pl.Series(rng.random(count, np.float32)),
+    "signed decimals": lambda rng, count: pl.Series(rng.normal(0, 30, count).round(3)),
     "all ones": lambda rng, count: pl.Series(np.ones(count, np.int8)),
     "17-digit floats": lambda rng, count: pl.Series(rng.normal(size=count)),
     "exponents": lambda rng, count: pl.Series([f"{v:e}" for v in rng.lognormal(0, 8, 10**5)]).sample(

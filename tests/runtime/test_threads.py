@@ -12,6 +12,7 @@ from support import block_bytes
 
 import sparsefeed as sf
 from sparsefeed.runtime import threads
+from sparsefeed.runtime.pile import Pile
 from sparsefeed.runtime.threads import in_order, thread_count
 
 
@@ -107,4 +108,37 @@ def test_no_number_of_threads_takes_more_than_so_many_items():
     next(results)
     time.sleep(0.2)
     results.close()
-    assert next(taken) <= threads.MAX_AHEAD + 1
+    assert next(taken) <= threads.MAX_THREADS + threads.MAX_WAITING + 1
+
+
+def test_chores_are_done_by_other_threads():
+    together = threading.Barrier(2, timeout=10)
+    results = in_order(abs, range(2), 2)
+    next(results), next(results)
+    threads.Chore(together.wait)
+    together.wait()
+    assert not together.broken
+
+
+def test_a_chore_fails_where_its_result_is_taken():
+    chores = [threads.Chore(lambda: 1 // 0) for _ in in_order(abs, range(4), 2)]
+    for chore in chores:
+        with pytest.raises(ZeroDivisionError):
+            chore.result()
+
+
+def test_with_one_thread_a_chore_is_done_at_once():
+    others = in_order(abs, range(4), 2)
+    next(others)
+    for _ in in_order(abs, range(2), 1):
+        assert threads.Chore(threading.current_thread).result() is threading.current_thread()
+        assert not threads.threads_for_chores()
+
+
+@pytest.mark.parametrize("count", [1, 2, 64])
+def test_a_pile_is_the_same_on_any_threads(count):
+    blocks = np.array_split(np.arange(2_000_000), 100)
+    pile = Pile()
+    for number, block in enumerate(in_order(np.copy, blocks, count)):
+        pile.add(block, share=(number + 1) / 50 % 1, shift=7)
+    assert np.array_equal(pile.finish(), np.arange(2_000_000) + 7)

@@ -1,11 +1,14 @@
 """The one way that work is split across threads."""
 
+import collections
 import contextlib
 import functools
 import itertools
 import math
 import os
+import queue
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -15,9 +18,11 @@ from sparsefeed.arguments import check_integer
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_AHEAD = 32  # items that are in work or wait for the caller, which bounds memory on any machine
+MAX_THREADS = 128
+MAX_WAITING = 32  # items beyond one for each thread, so that a slow item does not hold up the others
 
 _END: Any = object()
+_this_thread = threading.local()  # `crew`: the one whose items it is reading, or whose results it is taking
 
 
 def thread_count(threads: int | None) -> int:
@@ -60,64 +65,128 @@ def in_order(
     """
     count = thread_count(threads)
     if count == 1 or (isinstance(items, list | range) and len(items) < 2):
+        _this_thread.crew = None
         yield from map(work, items)
     else:
-        yield from _Crew(work, iter(items), count).results()
+        yield from Crew(work, iter(items), min(count, MAX_THREADS)).results()
 
 
-class _Crew(Generic[Item, Result]):
-    """Threads that each take the next item, so that reading it leaves it in the cache that needs it."""
+class Chore(Generic[Result]):
+    """A job that the serial ends of `in_order` leave to its threads. Outside of those, it is done at once.
+
+    Reading the items and taking the results happen one at a time, so any long step there belongs in a chore.
+    """
+
+    def __init__(self, job: Callable[[], Result]) -> None:
+        self._job: Callable[[], Result] | None = job
+        self._running = threading.Lock()
+        if crew := _own_crew():
+            crew.chores.append(self)
+            crew.calls.put(False)
+        else:
+            self.result()
+
+    def result(self) -> Result:
+        """Does the job, unless a thread has begun it. One that failed there is tried again, and raises."""
+        with self._running:
+            if self._job:
+                self._result = self._job()
+                self._job = None
+        return self._result
+
+    def cancel(self) -> None:
+        """After this, the job is not running and never will."""
+        with self._running:
+            self._job = None
+
+
+def threads_for_chores() -> int:
+    """How many threads would take up a `Chore` that is made here."""
+    crew = _own_crew()
+    return crew.size if crew else 0
+
+
+def _own_crew() -> "Crew[Any, Any] | None":
+    reference = getattr(_this_thread, "crew", None)
+    crew = reference and reference()
+    return crew if crew and not crew.closed else None
+
+
+class Crew(Generic[Item, Result]):
+    """Threads that each take the next item, so that reading it leaves it in the cache that needs it.
+
+    They talk through queues, which wake one thread at a time.
+    """
 
     def __init__(self, work: Callable[[Item], Result], items: Iterator[Item], size: int) -> None:
         self.work = work
         self.items = items
-        self.size = min(size, MAX_AHEAD)
+        self.size = size
+        self.vacancies = size - 1
         self.helpers: list[threading.Thread] = []
         self.taking = threading.Lock()
         self.taken = 0
+        self.has_items = True
         self.closed = False
-        self.changed = threading.Condition()
-        self.room = min(2 * size, MAX_AHEAD)  # items that may yet start before the caller takes a result
+        self.calls: queue.SimpleQueue[bool] = queue.SimpleQueue()  # each wakes a thread; if true, for an item
+        self.chores: collections.deque[Chore[Any]] = collections.deque()  # which go before any item
         self.outcomes: dict[int, tuple[Result, BaseException | None]] = {}
+        self.news: queue.SimpleQueue[None] = queue.SimpleQueue()  # wakes the caller
 
     def results(self) -> Iterator[Result]:
         process = os.getpid()
+        for _ in range(self.size + min(self.size, MAX_WAITING)):
+            self.calls.put(True)
         try:
             for number in itertools.count():
-                while self._claim_room(unless_done=number):
-                    self._do_next()
-                with self.changed:
-                    self.changed.wait_for(lambda: number in self.outcomes)  # noqa: B023
-                    result, error = self.outcomes.pop(number)
-                    self.room += 1
-                    self.changed.notify_all()
+                while number not in self.outcomes:
+                    self._work_or_wait(number)
+                result, error = self.outcomes.pop(number)
                 if error is not None:
                     raise error
                 if result is _END:
+                    self.do_chores()
                     return
+                self.calls.put(True)
+                _this_thread.crew = weakref.ref(self)
                 yield result
                 if os.getpid() != process:
                     raise RuntimeError("this iteration began before a fork; start it in the child process")
         finally:
+            self.closed = True
             if os.getpid() == process:
-                with self.changed:
-                    self.closed = True
-                    self.changed.notify_all()
-                for helper in self.helpers:
-                    if helper is not threading.current_thread():  # the garbage collector may run anywhere
-                        helper.join()
+                self._dismiss()
+
+    def do_chores(self) -> None:
+        with contextlib.suppress(Exception):  # none is left, or one failed, which its owner will find out
+            while True:
+                self.chores.popleft().result()
+
+    def _work_or_wait(self, number: int) -> None:
+        self.do_chores()
+        if number in self.outcomes:
+            return
+        try:
+            is_for_item = self.calls.get_nowait()
+        except queue.Empty:
+            self.news.get()
+        else:
+            if is_for_item:
+                self._do_next()
 
     def _help(self) -> None:
-        while self._claim_room():
-            self._do_next()
+        while not self.closed:
+            is_for_item = self.calls.get()
+            self.do_chores()
+            if is_for_item:
+                self._do_next()
 
-    def _claim_room(self, unless_done: int | None = None) -> bool:
-        with self.changed:
-            self.changed.wait_for(lambda: self.room or self.closed or unless_done in self.outcomes)
-            if self.closed or unless_done in self.outcomes:
-                return False
-            self.room -= 1
-            return True
+    def _dismiss(self) -> None:
+        for _ in range(self.size):
+            self.calls.put(False)
+        for helper in self.helpers:
+            if helper is not threading.current_thread():  # the garbage collector may run anywhere
+                helper.join()
 
     def _do_next(self) -> None:
         result, error = _END, None
@@ -125,18 +194,28 @@ class _Crew(Generic[Item, Result]):
             with self.taking:
                 number = self.taken
                 self.taken += 1
-                item = _END if self.closed else next(self.items, _END)
-                if item is not _END and len(self.helpers) < self.size - 1:
-                    helper = threading.Thread(target=self._help, name="sparsefeed", daemon=True)
-                    helper.start()
-                    self.helpers.append(helper)
+                item = self._take()
+            self.do_chores()
             if item is not _END:
                 result = self.work(item)
         except KeyboardInterrupt:
             raise
         except BaseException as caught:
             error = caught
-        with self.changed:
-            self.outcomes[number] = result, error
-            self.closed |= result is _END
-            self.changed.notify_all()
+            self.has_items = False
+        self.outcomes[number] = result, error
+        if self.news.empty():
+            self.news.put(None)
+
+    def _take(self) -> Item:
+        _this_thread.crew = weakref.ref(self)
+        item = next(self.items, _END) if self.has_items and not self.closed else _END
+        _this_thread.crew = None
+        if item is _END:
+            self.has_items = False
+        elif self.vacancies:
+            self.vacancies -= 1
+            helper = threading.Thread(target=self._help, name="sparsefeed", daemon=True)
+            helper.start()
+            self.helpers.append(helper)
+        return item
