@@ -1,9 +1,9 @@
-"""Tables in memory: dicts, data frames, Arrow tables and streams, and lists of them."""
+"""Tables in memory: dicts, data frames, Arrow tables, streams and functions, and lists of them."""
 
 import functools
 import itertools
 import operator
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeAlias
@@ -15,9 +15,17 @@ from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.columns.cells.containers import flat_cells, is_from
 from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.io.splits import WHOLE, Portion, even_portions, overlaps
-from sparsefeed.tables.arrow_streams import Table, is_frame, is_stream, stream_blocks
+from sparsefeed.tables.arrow_streams import (
+    Table,
+    is_frame,
+    is_stream,
+    note_rows,
+    refuse_used_up,
+    stream_blocks,
+)
 from sparsefeed.tables.letter_case import check_letter_case
-from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns
+from sparsefeed.tables.nested import field_of, has_field, paths_in, wanted_columns
+from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns, no_rows
 
 _FEW_RECORDS = 8
 
@@ -117,7 +125,7 @@ def _split_blocks(splits: list[MemorySplit], wanted: Wanted) -> Iterator[TableBl
     keeps_frames_whole = wanted.group is not None and has_stream(splits)
     for split in splits:
         if is_stream(split.table):
-            blocks: Iterable[TableBlock] = stream_blocks(split.table, wanted, split.portion)
+            blocks: Iterable[TableBlock] = _stream_blocks(split, wanted)
         elif keeps_frames_whole:
             is_first = split.portion.start == 0 < split.portion.stop
             blocks = [_split_block(replace(split, portion=WHOLE if is_first else Portion(0, 0)), wanted)]
@@ -134,20 +142,65 @@ def _split_blocks(splits: list[MemorySplit], wanted: Wanted) -> Iterator[TableBl
             yield block
 
 
+def _stream_blocks(split: MemorySplit, wanted: Wanted) -> Iterator[TableBlock]:
+    is_function = not hasattr(split.table, "__arrow_c_stream__") and callable(split.table)
+    blocks = _numbered((_function_blocks if is_function else stream_blocks)(split.table, wanted))
+    if split.portion != WHOLE:
+        from sparsefeed.tables.row_hashes import whatever_the_types
+        from sparsefeed.tables.stream_shards import own_blocks
+
+        compared = whatever_the_types if is_function else pa.table
+        blocks = own_blocks(blocks, split.portion, wanted.group, compared)
+    for block in blocks:
+        block.share = 0
+        yield block
+
+
+def _numbered(blocks: Iterable[TableBlock]) -> Iterator[TableBlock]:
+    rows = 0
+    for block in blocks:
+        block.first_row = rows
+        rows += len(block)
+        yield block
+
+
+def _function_blocks(function: Callable[[], Table], wanted: Wanted) -> Iterator[TableBlock]:
+    """At least one. An empty table may lack columns, as an empty list of dicts does."""
+    result = function()
+    is_one = is_table(result) or isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable)
+    has_rows = False
+    for table in [result] if is_one else result:
+        if isinstance(table, Mapping) and any(map(_is_single, table.values())):
+            raise BadType(
+                "a function's dicts are tables, so each value must be a column; give rows as lists of dicts"
+            )
+        splits = _as_splits(table)
+        if splits is None:
+            raise BadType(f"a function as source must give tables, got {type(table).__name__}")
+        for block in _split_blocks(splits, wanted):
+            if len(block):
+                has_rows = True
+                note_rows(result)
+                yield block
+    if not has_rows:
+        refuse_used_up(result)
+        yield no_rows([*(wanted.required or ()), *wanted.optional])
+
+
 def _split_block(split: MemorySplit, wanted: Wanted) -> TableBlock:
     """Only the split's own rows are converted."""
     table = split.table
     if isinstance(table, Mapping):
-        return _from_dict(table, wanted).narrowed(split.portion)
+        return _from_dict(table, wanted, is_whole=False).narrowed(split.portion)
     own = split.portion.of(len(table))
     rows = (table.iloc if is_from(table, "pandas", "DataFrame") else table)[own.start : own.stop]
     if _is_records(table):
         keys = _keys(table) if split.keys is None else split.keys
         names = [*(keys if wanted.required is None else wanted.required)]
-        names += [name for name in wanted.optional if name in keys]
+        names += [name for name in wanted.optional if name in keys or _has_field(table, name)]
         block = _from_records(rows, wanted._replace(required=names), own.start)
     else:
-        block = _from_frame(rows, wanted)
+        block = _from_frame(rows, wanted, is_whole=False)
     block.first_row = own.start
     return block
 
@@ -186,12 +239,24 @@ def _from_records(records: Records, wanted: Wanted, first_row: int = 0) -> Table
         for name in wanted.optional:
             if name in keys:
                 columns[name] = [record.get(name) for record in records]
+        for name in _dotted((*(wanted.required or ()), *wanted.optional)):
+            if name in columns or _has_field(records, name):
+                columns[name] = [field_of(record, name) for record in records]
     except (AttributeError, TypeError):
         _check_dicts(records, first_row)
         raise
     if not keys <= columns.keys():
         check_letter_case(records, (*names, *wanted.optional), keys, first_row)
     return TableBlock(columns, len(records))
+
+
+@functools.lru_cache(maxsize=64)
+def _dotted(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if "." in name]
+
+
+def _has_field(records: Records, name: str) -> bool:
+    return "." in name and any(has_field(record, name) for record in records)
 
 
 def _from_full_records(records: Records, wanted: Wanted) -> TableBlock | None:
@@ -211,56 +276,60 @@ def check_keys(source: object, names: Sequence[str]) -> None:
     records = [source] if isinstance(source, Mapping) else source
     if isinstance(records, list | tuple) and records and isinstance(records[0], Mapping):
         dicts = functools.partial(filter, lambda record: isinstance(record, Mapping), records)
-        absent = [name for name in names if not any(name in record for record in dicts())]
+        absent = [name for name in names if not any(has_field(record, name) for record in dicts())]
         if absent:
-            raise missing_columns(absent, {key: None for record in dicts() for key in record}, None)
+            raise missing_columns(absent, {key: None for record in dicts() for key in paths_in(record)}, None)
 
 
-def _from_dict(table: Mapping[str, object], wanted: Wanted) -> TableBlock:
+def _from_dict(table: Mapping[str, object], wanted: Wanted, is_whole: bool = True) -> TableBlock:
     used = [table[name] for name in (*(wanted.required or table), *wanted.optional) if name in table]
     if table and all(map(_is_single, used or table.values())):
         return _from_records([table], wanted)
-    names = wanted.among(list(table))
-    for name in names:
+
+    def column(name: str) -> object:
         if _is_single(table[name]) or isinstance(table[name], Mapping):
             raise BadType(
                 f"source[{name!r}] is a {type(table[name]).__name__}, so this could be one row or columns; "
                 f"write one row as [{{...}}], or give every column as a list"
             )
-    return _from_columns({name: table[name] for name in names}, 0)
+        return table[name]
+
+    return _from_columns(wanted, list(table), column, 0, is_whole)
 
 
 def _is_single(value: object) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
-def _from_frame(frame: Table, wanted: Wanted) -> TableBlock:
+def _from_frame(frame: Table, wanted: Wanted, is_whole: bool = True) -> TableBlock:
     if isinstance(frame, pa.Table | pa.RecordBatch):
         found = frame.schema.names
     elif isinstance(frame, np.ndarray):
         found = frame.dtype.names
     elif is_from(frame, "pandas", "DataFrame"):
-        return _from_pandas(frame, wanted)
+        return _from_pandas(frame, wanted, is_whole)
     else:
         found = frame.columns
-    return _from_columns({name: frame[name] for name in wanted.among(found)}, len(frame))
+    return _from_columns(wanted, found, frame.__getitem__, len(frame), is_whole)
 
 
-def _from_pandas(frame: Table, wanted: Wanted) -> TableBlock:
+def _from_pandas(frame: Table, wanted: Wanted, is_whole: bool) -> TableBlock:
     """A named index counts as a column, as it does once the frame is saved."""
     labels = frame.columns.tolist()
     found = [str(label) for label in labels]
     levels = [name for name in frame.index.names if isinstance(name, str) and name not in found]
     by_name = dict(zip(found, labels, strict=True))
-    columns = {
-        name: frame[by_name[name]] if name in by_name else frame.index.get_level_values(name)
-        for name in wanted.among(found + levels)
-    }
-    return _from_columns(columns, len(frame))
+
+    def column(name: str) -> object:
+        return frame[by_name[name]] if name in by_name else frame.index.get_level_values(name)
+
+    return _from_columns(wanted, found + levels, column, len(frame), is_whole)
 
 
-def _from_columns(columns: Mapping[str, object], rows: int) -> TableBlock:
-    cells = {name: _cells(column) for name, column in columns.items()}
+def _from_columns(
+    wanted: Wanted, found: Sequence[str], column_of: Callable[[str], object], rows: int, is_whole: bool
+) -> TableBlock:
+    cells = wanted_columns(wanted, found, lambda name: _cells(column_of(name)), is_whole)
     first = next(iter(cells), None)
     rows = rows if first is None else len(cells[first])
     for name, column in cells.items():

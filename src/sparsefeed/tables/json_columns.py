@@ -1,7 +1,8 @@
 """JSON Lines a column at a time, so that few values become Python objects."""
 
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from sparsefeed.kernels.formats.json_values import (
     LIST,
     NAN,
     NULL,
+    OTHER,
     STRING,
     WHOLE,
     string_texts,
@@ -26,8 +28,9 @@ from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.utf8 import is_utf8
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT64, INT64
+from sparsefeed.runtime.memory import FLOAT64, INT32, INT64
 from sparsefeed.tables.letter_case import in_other_case
+from sparsefeed.tables.nested import field_of, steps
 
 _TEXT = STRING | ESCAPED
 
@@ -44,16 +47,59 @@ def json_columns(
     """
     if not lines.size or not is_utf8(lines.text, int(lines.starts[0]), int(lines.ends[-1])):
         return None
-    if (found := members(lines, tuple(names))) is None:
+    keys = _keys(names)
+    if (found := members(lines, keys)) is None:
         return None
     fields, others = found
     if any(_has_only(lines, key, name) for name, key in in_other_case((*names, *absent), _decoded(others))):
         return None
+    records = functools.cache(lambda: _decoded(lines))
     columns: dict[str, Cells] = {}
-    for name, values in zip(names, fields, strict=True):
+    for name, values in _leaves(dict(zip(keys, fields, strict=True)), names).items():
+        if values is None:
+            columns[name] = [field_of(record, name) for record in records()]
+            continue
         array = _array(values) if typed or not values.seen & ~(_TEXT | NULL) else None
         columns[name] = _objects(values) if array is None else pa.chunked_array([array])
     return columns
+
+
+def _keys(paths: Iterable[str]) -> tuple[str, ...]:
+    """Those that may be the first step of one of the paths."""
+    return tuple(dict.fromkeys(key for path in paths for key in (path, *dict(steps(path)))))
+
+
+def _leaves(found: dict[str, Values], paths: list[str]) -> dict[str, Values | None]:
+    """The values at each path, or `None` unless all rows that reach it go the same way through objects."""
+    used = {key for key, values in found.items() if values.seen}
+    leaves: dict[str, Values | None] = dict.fromkeys(paths)
+    below: dict[str, dict[str, str]] = {}  # by key, the paths by what is left of them
+    for path in paths:
+        ways = [(key, rest) for key, rest in steps(path) if key in used]
+        if not ways:
+            leaves[path] = found[path]
+        elif len(ways) == 1 and path not in used:
+            key, rest = ways[0]
+            below.setdefault(key, {})[rest] = path
+    for key, rests in below.items():
+        if (inner := _inner(found[key], _keys(rests))) is not None:
+            leaves |= {rests[rest]: values for rest, values in _leaves(inner, list(rests)).items()}
+    return leaves
+
+
+def _inner(objects: Values, keys: tuple[str, ...]) -> dict[str, Values] | None:
+    """The members of objects, among which some may be null or absent."""
+    rows = np.flatnonzero(objects.kinds > NAN)
+    if not len(rows):
+        return dict.fromkeys(keys, objects)
+    if objects.seen & ~(NULL | NAN | OTHER) or (found := members(objects.spans.take(rows), keys)) is None:
+        return None
+    inner = {}
+    for key, values in zip(keys, found[0], strict=True):
+        starts, ends, kinds = table = np.zeros((3, objects.spans.size), INT32)
+        table[:, rows] = values.spans.starts, values.spans.ends, values.kinds
+        inner[key] = Values(Spans(values.spans.text, starts, ends), kinds, values.seen)
+    return inner
 
 
 def _has_only(lines: Spans, key: str, name: str) -> bool:

@@ -24,6 +24,7 @@ from sparsefeed.runtime.memory import readonly
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.json_columns import json_columns
 from sparsefeed.tables.letter_case import check_letter_case
+from sparsefeed.tables.nested import field_of, has_field
 from sparsefeed.tables.table_block import (
     HastyBlock,
     TableBlock,
@@ -125,7 +126,7 @@ class Reader(TableReader):
         """Note the fields of the first rows, and tell whether all that are wanted have been seen."""
         asked = {*(self.wanted.required or ()), *self.wanted.optional}
         for row in range(min(spans.size, most_rows)):
-            self.seen |= _fields(spans.bytes_at(row))
+            self.seen |= _fields(spans.bytes_at(row), asked)
             if self.wanted.required is not None and self.seen.keys() >= asked:
                 return True
         return False
@@ -143,10 +144,10 @@ class Reader(TableReader):
         """Note the wanted fields that no earlier row had. Gives each with its first row."""
         awaited = {*(self.wanted.required or ()), *self.wanted.optional}.difference(self.seen)
         data = spans.text[MARGIN:-MARGIN].tobytes() if awaited else b""
-        awaited = {name for name in awaited if not _PLAIN.fullmatch(name) or f'"{name}"'.encode() in data}
+        awaited = {name for name in awaited if not _PLAIN.fullmatch(name) or _last_word(name) in data}
         found = []
         for row, line in enumerate(_texts(spans) if awaited else ()):
-            for name in awaited.intersection(_fields(line)):
+            for name in awaited.intersection(_fields(line, awaited)):
                 awaited.remove(name)
                 self.seen[name] = None
                 found.append((name, row))
@@ -204,6 +205,7 @@ class _Lines:
         asked = (*self.names, *self.absent)
         harmless = set(asked)
         folded = set(map(str.casefold, asked))
+        is_nested = any("." in name for name in self.names)
         cells: list[object] = []
         bad_rows = []
         for row, line in enumerate(_texts(self.spans)):
@@ -216,7 +218,7 @@ class _Lines:
             if not harmless.issuperset(record):
                 harmless.update(key for key in record if key.casefold() not in folded)
                 self._check_letter_case(record, record.keys() - harmless, row)
-            cells += map(record.get, self.names)
+            cells += map(functools.partial(field_of, record) if is_nested else record.get, self.names)
         return {name: cells[i :: len(self.names)] for i, name in enumerate(self.names)}, bad_rows
 
     def _check_letter_case(self, record: dict[str, object], keys: set[str], row: int) -> None:
@@ -253,8 +255,15 @@ def _record(line: bytes) -> dict[str, object] | None:
     return None
 
 
-def _fields(line: bytes) -> dict[str, None]:
-    return dict.fromkeys(_record(line) or ())
+def _fields(line: bytes, asked: set[str]) -> dict[str, None]:
+    """The line's keys, and which of the asked fields it has further down."""
+    record = _record(line) or {}
+    return dict.fromkeys([*record, *(name for name in asked if "." in name and has_field(record, name))])
+
+
+def _last_word(name: str) -> bytes:
+    """What stands in a line that has this field, at any depth."""
+    return f'{name.rpartition(".")[2]}"'.encode() if "." in name else f'"{name}"'.encode()
 
 
 def _loads(line: bytes) -> dict[str, object]:

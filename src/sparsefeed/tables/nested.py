@@ -3,9 +3,7 @@
 A column or key with exactly the name comes first. The field of a list is the list of its items' fields.
 """
 
-import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -14,21 +12,8 @@ from sparsefeed.arrow.building import TEXT_TYPES, arrow_numbers
 from sparsefeed.arrow.unwrapping import list_items, plain, without_views
 from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.blocks import Cells
-from sparsefeed.columns.cells.forms import Cell, Form, form_of, map_pairs
+from sparsefeed.columns.cells.forms import Cell, Fieldless, Form, form_of, is_missing, map_pairs
 from sparsefeed.tables.table_block import Wanted
-
-ABSENT = object()
-
-
-@dataclass(frozen=True)
-class Fieldless:
-    """Stands for the field of a cell that can have none. No kind reads it, so its row is a bad one."""
-
-    cell: Cell
-    path: str
-
-    def __str__(self) -> str:
-        return f"{reprlib.repr(self.cell)} has no field {self.path}"
 
 
 def steps(path: str) -> Iterator[tuple[str, str]]:
@@ -75,7 +60,7 @@ def wanted_columns(
         elif not isinstance(cells, list):
             offered += (leaf for leaf in leaf_names(step[0], cells.type) if leaf not in present)
         elif not is_whole and name in (wanted.required or ()):
-            fields[name] = [None] * len(cells)
+            fields[name] = [field_of(cell, step[1]) for cell in cells]
     names = wanted.among([*found, *dict.fromkeys([*fields, *offered])])
     return {name: fields[name] if name in fields else cells_of(name) for name in names}
 
@@ -83,21 +68,19 @@ def wanted_columns(
 def field_cells(cells: Cells, path: str | None) -> Cells | None:
     """`None` if the type has no such field or, of Python objects, none has and some are not missing."""
     if isinstance(cells, list):
-        fields = [field_of(cell, path) for cell in cells]
-        if any(field is ABSENT for field in fields) and all(f is ABSENT or f is None for f in fields):
-            return None
-        return [None if field is ABSENT else field for field in fields]
+        is_absent = not any(has_field(cell, path) for cell in cells) and not all(map(is_missing, cells))
+        return None if is_absent else [field_of(cell, path) for cell in cells]
     chunks = [_arrow_field(chunk, path) for chunk in cells.chunks or [pa.nulls(0, cells.type)]]
     return None if chunks[0] is None else pa.chunked_array(chunks)
 
 
 def field_of(cell: Cell, path: str | None) -> Cell:
-    """`ABSENT` if a dict lacks it, and `None` if something on the way is missing."""
+    """`None` if it is not there, or something on the way is missing."""
     if path is None:
         return cell
     if isinstance(cell, dict | Mapping):
         step = first_step(path, cell)
-        return field_of(cell[step[0]], step[1]) if step else ABSENT
+        return field_of(cell[step[0]], step[1]) if step else None
     if isinstance(cell, pa.Scalar):
         return field_of(cell.as_py(), path)
     form = form_of(cell)
@@ -107,8 +90,28 @@ def field_of(cell: Cell, path: str | None) -> Cell:
         return Fieldless(cell, path)
     if pairs := map_pairs(cell):
         return field_of(dict(pairs), path)
-    fields = field_cells(list(cell), path)
-    return [None] * len(cell) if fields is None else fields
+    return [field_of(item, path) for item in cell]
+
+
+def has_field(cell: Cell, path: str | None) -> bool:
+    """Whether it is there, be its value missing or not."""
+    if path is None:
+        return True
+    if isinstance(cell, dict | Mapping):
+        step = first_step(path, cell)
+        return step is not None and has_field(cell[step[0]], step[1])
+    if form_of(cell) is not Form.LIST:
+        return False
+    pairs = map_pairs(cell)
+    return has_field(dict(pairs), path) if pairs else any(has_field(item, path) for item in cell)
+
+
+def paths_in(record: Mapping[str, Cell]) -> Iterator[str]:
+    """Its keys, and those of the dicts in it, for a message."""
+    for key, cell in record.items():
+        yield key
+        if isinstance(cell, Mapping):
+            yield from (f"{key}.{path}" for path in paths_in(cell))
 
 
 def leaf_names(name: str, kind: pa.DataType) -> list[str]:

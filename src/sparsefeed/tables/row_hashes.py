@@ -11,11 +11,14 @@ from sparsefeed.arrow.buffers import is_list, stored_booleans, stored_numbers, s
 from sparsefeed.arrow.building import TEXT_TYPES
 from sparsefeed.arrow.unwrapping import list_items, plain, without_views
 from sparsefeed.arrow.validation import intact
+from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.columns.cells.forms import Cell, Form, arrow_bytes, form_of, number_text
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.text.spans import from_offsets
 from sparsefeed.runtime.compile import Array
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # its multiples are spread as evenly as any
+_NUMBERS = (Form.INTEGER, Form.DIGITS, Form.FLOAT, Form.BOOLEAN)
 
 
 class Detail(enum.Enum):
@@ -31,6 +34,36 @@ def row_hashes(table: pa.Table, detail: Detail) -> Array:
     for column in table.columns if len(table) else ():
         hashes = _joined(hashes, np.concatenate([_hashes(chunk, detail) for chunk in column.chunks]))
     return hashes
+
+
+def whatever_the_types(columns: dict[str, Cells]) -> pa.Table:
+    """Each column as its numbers and its other cells, for tables whose types depend on the rows in them.
+
+    So pandas reads integers as floats, or as objects, in just those chunks that have a gap.
+    """
+    arrays = [array for cells in columns.values() for array in _numbers_and_others(cells)]
+    return pa.table(arrays, names=list(map(str, range(len(arrays)))))
+
+
+def _numbers_and_others(cells: Cells) -> tuple[pa.Array | pa.ChunkedArray, pa.Array | pa.ChunkedArray]:
+    if isinstance(cells, list):
+        are_numbers = [form_of(cell) in _NUMBERS and not isinstance(cell, pa.Scalar) for cell in cells]
+        pairs = list(zip(cells, are_numbers, strict=True))
+        numbers = pa.array([float(cell) if is_number else None for cell, is_number in pairs], pa.float64())
+        return numbers, arrow_bytes([None if is_number else cell for cell, is_number in pairs], _spelled)
+    kind = cells.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return cells.cast(pa.float64(), safe=False), pa.nulls(len(cells))
+    return pa.nulls(len(cells)), cells
+
+
+def _spelled(cell: Cell) -> bytes | None:
+    """The same in every process, whatever the order of items."""
+    form = form_of(cell)
+    if form in (Form.LIST, Form.MAP):
+        items = cell.items() if form is Form.MAP else cell
+        return b",".join(sorted(_spelled(item) or b"" for item in items))
+    return number_text(cell)
 
 
 def _hashes(array: pa.Array, detail: Detail) -> Array:

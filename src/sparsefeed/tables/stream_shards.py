@@ -5,38 +5,72 @@ Each row gets a *place* among the 64-bit numbers, and a reader takes a portion o
 
 import itertools
 import math
+import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.arrow.unwrapping import plain, without_views
+from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.io.splits import Portion
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.row_hashes import GOLDEN, Detail, row_hashes
+from sparsefeed.tables.table_block import TableBlock
 
 _VARIED = 1 << 14  # so many different hashes spread the rows evenly
 _HELD_BYTES = 32 << 20
 
-Placed = Iterator[tuple[pa.Table, Array]]
+Placed = Iterator[tuple[TableBlock, Array]]
+Compared = Callable[[dict[str, Cells]], pa.Table]  # gives what of these columns tells rows apart
 
 
-def own_rows(tables: Iterator[pa.Table], portion: Portion, group: str | None) -> Placed:
-    """Each table, with the numbers of its rows that belong to the portion."""
-    first = next(tables)
-    tables = itertools.chain([first], tables)
-    if group in first.column_names:
-        placed: Placed = ((table, row_hashes(table.select([group]), Detail.EXACT)) for table in tables)
+def own_blocks(
+    blocks: Iterator[TableBlock], portion: Portion, group: str | None, compared: Compared
+) -> Iterator[TableBlock]:
+    """Of each block, the rows that belong to the portion."""
+    first = next(blocks)
+    blocks = itertools.chain([first], blocks)
+    if group is not None and group in first.names:
+        groups = ((block, compared({group: block.columns[group]})) for block in blocks)
+        placed: Placed = ((block, row_hashes(table, Detail.EXACT)) for block, table in groups)
     else:
-        placed = _placed(tables)
+        placed = _placed(blocks, compared)
     own = portion.of(1 << 32)
-    for table, places in placed:
+    first_row = 0
+    for block, places in placed:
         high = (places >> 32).astype(np.int64)
-        yield table, np.flatnonzero((own.start <= high) & (high < own.stop))
+        yield _SomeRows(block, np.flatnonzero((own.start <= high) & (high < own.stop)), first_row)
+        first_row += len(block)
 
 
-def _placed(tables: Iterator[pa.Table]) -> Placed:
+class _SomeRows(TableBlock):
+    def __init__(self, block: TableBlock, rows: Array, first_row: int) -> None:
+        super().__init__({name: _taken(cells, rows) for name, cells in block.columns.items()}, len(rows))
+        self.first_row = first_row
+        self.numbers = rows
+
+    def locate(self, row: int) -> tuple[str | None, int | None, int]:
+        return super().locate(int(self.numbers[row]))
+
+
+def _taken(column: Cells, rows: Array) -> Cells:
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    chunks = []
+    start = 0
+    for chunk in column.chunks:
+        low, high = rows.searchsorted([start, start + len(chunk)])
+        cells = plain(chunk) if isinstance(chunk, pa.RunEndEncodedArray) else chunk
+        chunks.append(without_views(cells).take(arrow_numbers(rows[low:high] - start)))
+        start += len(chunk)
+    return pa.chunked_array(chunks) if chunks else column
+
+
+def _placed(blocks: Iterator[TableBlock], compared: Compared) -> Placed:
     """A row's place is the hash of its cells other than floats, if those vary enough, as they mostly do.
 
     Else rounded floats count too, unless even whole rows vary little. Readers agree on this in any order,
@@ -45,38 +79,57 @@ def _placed(tables: Iterator[pa.Table]) -> Placed:
     keys = np.empty(0, np.uint64)
     kinds = np.empty(0, np.uint64)  # the hashes of the different rows
     with tempfile.SpooledTemporaryFile(_HELD_BYTES) as file:
-        waiting = _Waiting(file)
-        for table in tables:
+        waiting = _Waiting(file, compared)
+        tables = ((block, compared(block.columns)) for block in blocks)
+        for block, table in tables:
             keys = np.union1d(keys, row_hashes(table, Detail.NO_FLOATS))
             if len(keys) > _VARIED:
-                for one in itertools.chain(waiting, [table], tables):
-                    yield one, row_hashes(one, Detail.NO_FLOATS)
+                for one, cells in itertools.chain(waiting, [(block, table)], tables):
+                    yield one, row_hashes(cells, Detail.NO_FLOATS)
                 return
-            waiting.add(table)
+            waiting.add(block)
             if len(kinds) <= _VARIED:
                 kinds = np.union1d(kinds, row_hashes(table, Detail.EXACT))
         if len(kinds) > _VARIED:
-            yield from ((table, row_hashes(table, Detail.ROUNDED)) for table in waiting)
+            yield from ((block, row_hashes(table, Detail.ROUNDED)) for block, table in waiting)
         else:
             yield from _ranked(waiting, kinds)
 
 
 class _Waiting:
-    """Tables in a file, which can be gone through again and again."""
+    """Blocks in a file, which can be gone through again and again, each with what is compared of it."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], compared: Compared) -> None:
         self.file = file
-        self.sizes: list[int] = []
+        self.compared = compared
+        self.count = 0
 
-    def add(self, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        self.sizes.append(self.file.write(sink.getvalue()))
+    def add(self, block: TableBlock) -> None:
+        stored = {name: _stored(cells) for name, cells in block.columns.items()}
+        pickle.dump((stored, len(block)), self.file)
+        self.count += 1
 
-    def __iter__(self) -> Iterator[pa.Table]:
+    def __iter__(self) -> Iterator[tuple[TableBlock, pa.Table]]:
         self.file.seek(0)
-        return (pa.ipc.open_stream(self.file.read(size)).read_all() for size in self.sizes)
+        for _ in range(self.count):
+            stored, rows = pickle.load(self.file)
+            columns = {name: _restored(cells) for name, cells in stored.items()}
+            yield TableBlock(columns, rows), self.compared(columns)
+
+
+def _stored(cells: Cells) -> list[object] | pa.Buffer:
+    """The pickle of an Arrow slice would hold all that it is a slice of."""
+    if isinstance(cells, list):
+        return cells
+    table = pa.table([cells], ["cells"])
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _restored(cells: list[object] | pa.Buffer) -> Cells:
+    return cells if isinstance(cells, list) else pa.ipc.open_stream(cells).read_all().column(0)
 
 
 def _ranked(tables: _Waiting, kinds: Array) -> Placed:
@@ -87,7 +140,7 @@ def _ranked(tables: _Waiting, kinds: Array) -> Placed:
     counts = np.zeros(len(kinds), np.int64)
     keys = np.zeros(len(kinds), np.uint64)
     sums = np.zeros(len(kinds))
-    for table in tables:
+    for _, table in tables:
         own = kinds.searchsorted(row_hashes(table, Detail.EXACT))
         counts += np.bincount(own, minlength=len(kinds))
         keys[own] = row_hashes(table, Detail.NO_FLOATS)
@@ -95,14 +148,14 @@ def _ranked(tables: _Waiting, kinds: Array) -> Placed:
     order = np.lexsort((sums, keys))
     next_ranks = np.empty(len(kinds), np.int64)
     next_ranks[order] = counts[order].cumsum() - counts[order]
-    for table in tables:
+    for block, table in tables:
         own = kinds.searchsorted(row_hashes(table, Detail.EXACT))
         counts = np.bincount(own, minlength=len(kinds))
         ranks = np.empty(len(own), np.uint64)
         firsts = counts.cumsum() - counts
         ranks[own.argsort()] = np.arange(len(own)) + np.repeat(next_ranks - firsts, counts)
         next_ranks += counts
-        yield table, ranks * GOLDEN
+        yield block, ranks * GOLDEN
 
 
 def _float_sums(table: pa.Table) -> Array:

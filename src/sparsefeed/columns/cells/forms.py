@@ -8,8 +8,10 @@ import contextlib
 import enum
 import functools
 import marshal
+import reprlib
 import sys
 from collections.abc import Callable, Mapping, Sequence, ValuesView
+from dataclasses import dataclass
 from decimal import Decimal
 from types import NoneType
 from typing import Any, TypeAlias
@@ -36,6 +38,17 @@ class Form(enum.IntEnum):
     LIST = enum.auto()
     MAP = enum.auto()
     UNREADABLE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Fieldless:
+    """Stands for the field of a cell that can have none. No kind reads it, so its row is a bad one."""
+
+    cell: Cell
+    path: str
+
+    def __str__(self) -> str:
+        return f"{reprlib.repr(self.cell)} has no field {self.path}"
 
 
 UNORDERED = (set, frozenset)
@@ -133,6 +146,8 @@ def text_of(cell: Cell) -> bytes | None:
         return bytes(cell)
     if form is Form.MISSING:
         return None
+    if isinstance(cell, Fieldless):
+        raise ParseError("this is no struct, dict or JSON object; correct it", token=str(cell))
     raise ParseError(not_text(type(cell).__name__), token=str(cell))
 
 
