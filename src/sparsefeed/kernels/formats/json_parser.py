@@ -4,17 +4,17 @@ What passes here passes Python's `json` too, if it is UTF-8. The little that pas
 deep nesting, is left to the caller.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsefeed.kernels.formats import json_values
 from sparsefeed.kernels.formats.json_values import LIST, OTHER, QUOTE, STRING
+from sparsefeed.kernels.formats.name_table import Names, field_of, name_hash, name_table
 from sparsefeed.kernels.text.spans import CR, LF, SPACE, TAB, Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty, readonly
-from sparsefeed.runtime.simd import bits, load_unchecked, load_word, scratch, trailing_zeros
+from sparsefeed.runtime.simd import bits, load_unchecked, scratch, trailing_zeros
 
 _Room = tuple[Array, Array]  # for a name without its escapes: to write it, and read-only as text is
 
@@ -25,7 +25,6 @@ _DEEPEST = 62  # a word holds a bit for each open bracket
 _RECALLED = 1024  # names of the line before
 _COMPARED = 32  # bytes of each of them, at most
 _NOTED_BITS = 14  # a table of so many bits keeps most unwanted names from being noted twice
-_ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Values(NamedTuple):
@@ -34,14 +33,6 @@ class Values(NamedTuple):
     spans: Spans
     kinds: Array
     seen: int  # the bits of all kinds among them
-
-
-class _Names(NamedTuple):
-    """A hash table of the wanted names. The number of one is its *field*."""
-
-    text: Array  # end to end
-    offsets: Array
-    slots: Array  # a field, or -1
 
 
 class _Others(NamedTuple):
@@ -59,7 +50,7 @@ def members(lines: Spans, names: tuple[str, ...]) -> tuple[list[Values], Spans] 
     table = empty(3 * len(names) * lines.size, INT32).reshape(len(names), 3, lines.size)
     table.fill(0)
     others = _no_others(int(lines.ends[-1] - lines.starts[0]) // len('"":0') + 1)
-    if not _walk(lines, _name_table(names), _room(lines), table, np.empty(0, INT32), others):
+    if not _walk(lines, name_table(names), _room(lines), table, np.empty(0, INT32), others):
         return None
     starts, ends = others.bounds[: others.noted[0]].T.copy()
     return _as_values(lines.text, table), Spans(lines.text, starts, ends)
@@ -70,7 +61,7 @@ def items(lists: Spans) -> tuple[Array, Values]:
     most = int((lists.ends - lists.starts).sum()) // len("0,")
     table = empty(3 * most, INT32).reshape(1, 3, most)
     offsets = empty(lists.size + 1, INT32)
-    _walk(lists, _name_table(()), _room(lists), table, offsets, _no_others(0))
+    _walk(lists, name_table(()), _room(lists), table, offsets, _no_others(0))
     return offsets, _as_values(lists.text, table[:, :, : offsets[-1]])[0]
 
 
@@ -88,59 +79,6 @@ def _no_others(most: int) -> _Others:
 def _room(spans: Spans) -> _Room:
     room = empty(int((spans.ends - spans.starts).max(initial=0)) + 8, np.uint8)
     return room, readonly(room)
-
-
-@functools.lru_cache(maxsize=16)
-def _name_table(names: tuple[str, ...]) -> _Names:
-    encoded = [name.encode(errors="surrogatepass") for name in names]
-    text = np.frombuffer(b"".join(encoded) + bytes(8), np.uint8)
-    slots = np.full(64 << len(names).bit_length(), -1, INT32)  # so sparse that a second try is rare
-    table = _Names(text, np.cumsum([0, *map(len, encoded)]), slots)
-    _enter_names(table)
-    return table
-
-
-@kernel
-def _enter_names(names: _Names) -> None:
-    text, offsets, slots = names
-    for field in range(len(offsets) - 1):
-        start = offsets[field]
-        size = offsets[field + 1] - start
-        slots[_slot(text, start, size, _hash(text, start, size), names)] = field
-
-
-@inline
-def _word(text: Array, at: int, left: int) -> np.uint64:
-    """The next eight bytes, or the fewer that are left."""
-    return load_word(text, at, np.uint64) << np.uint64(max(0, 64 - 8 * left))
-
-
-@inline
-def _hash(text: Array, start: int, size: int) -> np.uint64:
-    mixed = np.uint64(size + 1) * _ODD_FACTOR
-    done = 0
-    while done < size:
-        mixed = (mixed ^ mixed >> np.uint64(32) ^ _word(text, start + done, size - done)) * _ODD_FACTOR
-        done += 8
-    return mixed
-
-
-@inline
-def _slot(text: Array, start: int, size: int, mixed: np.uint64, names: _Names) -> np.uint64:
-    """The slot that holds this name's field, or else a free one."""
-    known, offsets, slots = names
-    slot = (mixed >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)
-    while slots[slot] >= 0:
-        field = np.uint64(slots[slot])
-        other_end = offsets[field + np.uint64(1)]
-        if other_end - offsets[field] == size:
-            left = size
-            while left > 0 and _word(text, start + size - left, left) == _word(known, other_end - left, left):
-                left -= 8
-            if left <= 0:
-                break
-        slot = slot + np.uint64(1) & np.uint64(len(slots) - 1)
-    return slot
 
 
 @inline
@@ -170,15 +108,15 @@ def _read_name(text: Array, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _field(text: Array, at: int, end: int, kind: int, names: _Names, room: _Room, others: _Others) -> int:
+def _field(text: Array, at: int, end: int, kind: int, names: Names, room: _Room, others: _Others) -> int:
     """Of the name with these quotes and this kind, or -1 if it is not wanted."""
     start, size = at + 1, end - at - 2
     if kind != STRING:
         writable, readable = room
         start, size = 0, json_values.unescape(text, at, writable, wide(0))
         text = readable
-    mixed = _hash(text, start, size)
-    field = wide(names.slots[_slot(text, start, size, mixed, names)])
+    mixed = name_hash(text, start, size)
+    field = field_of(text, start, size, mixed, names)
     hashes, bounds, count = others
     place = mixed >> np.uint64(64 - _NOTED_BITS)
     if field < 0 and hashes[place] != mixed:
@@ -190,7 +128,7 @@ def _field(text: Array, at: int, end: int, kind: int, names: _Names, room: _Room
 
 
 @kernel
-def _walk(spans: Spans, names: _Names, room: _Room, table: Array, offsets: Array, others: _Others) -> bool:
+def _walk(spans: Spans, names: Names, room: _Room, table: Array, offsets: Array, others: _Others) -> bool:
     """Note the start, end and kind of each outermost value: in lists if given `offsets`, else in lines.
 
     A turn of the inner loop takes three steps: `v` a value or an opening bracket, `c` closing brackets up
