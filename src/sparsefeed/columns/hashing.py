@@ -1,10 +1,11 @@
 """Tags to hashed ids."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sparsefeed.arguments import check_integer, literal
+from sparsefeed.arguments import check_choice, check_integer, literal
 from sparsefeed.columns.cells.blocks import by_dictionary, map_blocks
 from sparsefeed.columns.cells.containers import ColumnLike, flat_cells
 from sparsefeed.columns.cells.nesting import within
@@ -14,6 +15,7 @@ from sparsefeed.errors import BadType
 from sparsefeed.kernels.fused.request import short_ids
 from sparsefeed.kernels.fused.token_runs import hashed_ids
 from sparsefeed.kernels.hashing.buckets import buckets, fingerprints
+from sparsefeed.kernels.hashing.murmur import sklearn_buckets, spark_buckets
 from sparsefeed.kernels.hashing.siphash import salted_hashes
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.kernels.text.tokenizer import Delimiters, delimiters, mark, split
@@ -27,6 +29,48 @@ from sparsefeed.sparse.container import Sparse, assemble
 Delimiter = str | bytes | Sequence[str | bytes] | None
 ReadItems = Callable[[Block], tuple[Array | None, Spans]]
 
+DEFAULT_HASH = "tensorflow"
+HASHES = (DEFAULT_HASH, "sklearn", "sklearn_unsigned", "spark")
+
+
+class Hasher(NamedTuple):
+    """The way from tokens to buckets."""
+
+    num_buckets: int
+    hash: str = DEFAULT_HASH
+    salt: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, num_buckets: int, hash: str, salt: Sequence[int] | None = None) -> Self:
+        check_choice("hash", hash, HASHES)
+        if hash != DEFAULT_HASH and salt is not None:
+            raise ValueError(option("hash", hash) + " takes no " + option("salt") + "; leave out one of them")
+        if hash != DEFAULT_HASH and num_buckets > INT32_MAX:
+            raise ValueError(option("hash", hash) + f" fills at most {INT32_MAX:,} buckets; use fewer")
+        return cls(num_buckets, hash, check_salt(salt))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an id is a fingerprint's remainder, as the fused kernels make it."""
+        return self.hash == DEFAULT_HASH and self.salt is None
+
+    @property
+    def is_signed(self) -> bool:
+        return self.hash == "sklearn"
+
+    def ids(self, tokens: Spans) -> tuple[Array, Array | None]:
+        """Each token's bucket, and its sign if the hash gives one."""
+        if self.hash == DEFAULT_HASH:
+            hashes = fingerprints(tokens) if self.salt is None else salted_hashes(tokens, self.salt)
+            return buckets(hashes, self.num_buckets), None
+        if self.hash == "spark":
+            return spark_buckets(tokens, self.num_buckets), None
+        ids, signs = sklearn_buckets(tokens, self.num_buckets)
+        return ids, signs if self.is_signed else None
+
+    def rows(self, offsets: Array, tokens: Spans) -> Sparse:
+        return matrix(offsets, *self.ids(tokens), self.num_buckets)
+
 
 def hash_tokens(
     column: ColumnLike,
@@ -35,6 +79,7 @@ def hash_tokens(
     *,
     strip: bool = False,
     salt: Sequence[int] | None = None,
+    hash: str = DEFAULT_HASH,
     threads: int | None = None,
 ) -> Sparse:
     """Split each cell, and give each token the id that `tf.strings.to_hash_bucket_fast` gives it.
@@ -43,14 +88,17 @@ def hash_tokens(
     all. Empty tokens are skipped, and `strip` trims ASCII white space. A cell may be a list, and integers
     count as their decimal text. `salt=(k0, k1)` gives the ids of `to_hash_bucket_strong` with that key.
 
+    `hash="sklearn"` gives the ids of `FeatureHasher`, with its signs as values, and `"sklearn_unsigned"` the
+    ids alone. `"spark"` gives those of `HashingTF`.
+
     >>> tags = sf.hash_tokens(["drama|comedy", "", "noir"], num_buckets=1000)
     >>> tags.shape, tags.offsets.tolist()
     ((3, 1000), [0, 2, 2, 3])
     """
     num_buckets = check_integer("num_buckets", num_buckets)
     at = as_delimiters(delimiter)
-    key = check_salt(salt)
-    is_plain = not strip and key is None
+    hasher = Hasher.of(num_buckets, hash, salt)
+    is_plain = hasher.is_plain and not strip
     if threads is not None:
         check_integer("threads", threads)
     if is_plain and (x := _request_ids(column, at, num_buckets)) is not None:
@@ -59,8 +107,7 @@ def hash_tokens(
     def hash_block(block: Block) -> Sparse:
         if is_plain:
             return plain_ids(block, at, num_buckets)
-        offsets, tokens = tokenize(block, at, strip)
-        return matrix(offsets, buckets(hash_spans(tokens, key), num_buckets), None, num_buckets)
+        return hasher.rows(*tokenize(block, at, strip))
 
     cells, shape = flat_cells(column)
     if is_plain and not at and (x := cell_ids(cells, num_buckets, threads)) is not None:
@@ -78,8 +125,7 @@ def plain_ids(
         return x
     lists, items = read_items(block)
     if at is None:
-        offsets, tokens = split_items(lists, items, None)
-        return matrix(offsets, buckets(fingerprints(tokens), num_buckets), None, num_buckets)
+        return Hasher(num_buckets).rows(*split_items(lists, items, None))
     offsets, marked = mark(items, at)
     return matrix(within(lists, offsets), hashed_ids(marked, num_buckets), None, num_buckets)
 
@@ -118,10 +164,6 @@ def check_salt(salt: Sequence[int] | None) -> tuple[int, int] | None:
     if not isinstance(salt, list | tuple | np.ndarray) or len(salt) != 2:
         raise BadType(option("salt") + f" must be two integers (k0, k1), got {salt!r}")
     return check_integer("salt", salt[0], -(2**63)), check_integer("salt", salt[1], -(2**63))
-
-
-def hash_spans(tokens: Spans, salt: tuple[int, int] | None = None) -> Array:
-    return fingerprints(tokens) if salt is None else salted_hashes(tokens, salt)
 
 
 def as_delimiters(delimiter: Delimiter) -> Delimiters | None:

@@ -19,10 +19,10 @@ from sparsefeed.columns.cells.integers import stored_integers
 from sparsefeed.columns.cells.nesting import Block, all_but, kept_offsets, offsets_of, within
 from sparsefeed.columns.cells.numbers import NO_ROWS, cell_numbers, with_points
 from sparsefeed.columns.cells.text import cell_spans, item_spans, joined_spans, short_text, single_spans
+from sparsefeed.columns.hashing import DEFAULT_HASH, Hasher
 from sparsefeed.errors import BadType, quoted
 from sparsefeed.kernels.fused.request import short_pairs
 from sparsefeed.kernels.fused.token_runs import plain_pairs
-from sparsefeed.kernels.hashing.buckets import buckets, fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_indices, read_numbers
 from sparsefeed.kernels.text.pairs import cut_pairs
 from sparsefeed.kernels.text.spans import Spans
@@ -36,6 +36,7 @@ from sparsefeed.sparse.container import Sparse, assemble
 Blank = Callable[[Spans], Spans]  # empties the texts that stand for no value
 Listed = Callable[[Block | Spans, Array, Array, str], Array]  # the places of such values: see `Markers`
 Entries = tuple[Array, Block, Block]  # of maps: offsets, keys and values
+Keys = tuple[Array, Array | None, Array]  # the indices, any signs, and the places of bad keys
 
 _chained = itertools.chain.from_iterable
 
@@ -49,17 +50,19 @@ def parse_kv(
     dtype: DTypeLike = "float32",
     keys: str = "index",
     index_base: int = 0,
+    hash: str = DEFAULT_HASH,
     threads: int | None = None,
 ) -> Sparse:
     """Read cells of key-value pairs, or a column of maps or dicts.
 
     Delimiters are literals of any length. White space around a key or value and empty pairs are ignored.
-    With `keys="hash"`, keys are text and are hashed as by `hash_tokens`.
+    With `keys="hash"`, keys are text and are hashed as by `hash_tokens`. `hash="sklearn"` gives its signs to
+    the values.
 
     >>> sf.parse_kv(["0:1.5,3:2", "2:0.25"], num_features=4).to_dense().tolist()
     [[1.5, 0.0, 0.0, 2.0], [0.0, 0.0, 0.25, 0.0]]
     """
-    reader = PairReader(num_features, pair_delimiter, key_value_delimiter, dtype, keys, index_base)
+    reader = PairReader(num_features, pair_delimiter, key_value_delimiter, dtype, keys, index_base, hash)
     cells, shape = flat_cells(column)
     return build(map_blocks(reader.read, cells, threads), shape)
 
@@ -75,6 +78,7 @@ class PairReader:
         dtype: DTypeLike,
         keys: str,
         index_base: int,
+        hash: str = DEFAULT_HASH,
     ) -> None:
         self.width = check_integer("num_features", num_features)
         self.between = literal("pair_delimiter", pair_delimiter)
@@ -89,6 +93,9 @@ class PairReader:
         if self.hashed and self.base:
             remedy = "leave it out with " + option("keys", "hash")
             raise ValueError(option("index_base") + " applies to indices only; " + remedy)
+        self.hasher = Hasher.of(self.width, hash)
+        if not (self.hashed or self.hasher.is_plain):
+            raise ValueError(option("hash") + " applies to keys that are text; add " + option("keys", "hash"))
         self._at = delimiters(self.between)
         is_plain = len(self.between) == len(self.within) == 1 and self.dtype.kind == "f" and not self.hashed
         self._takes_requests = is_plain and self.width <= INT32_MAX
@@ -128,7 +135,7 @@ class PairReader:
         keys, texts = cut_pairs(pairs, self.within, last=self.hashed)
         if padded:
             keys, texts = keys.trimmed(), texts.trimmed()
-        indices, bad_keys = self._read_keys(keys)
+        indices, signs, bad_keys = self._read_keys(keys)
         values, bad_values = read_numbers(with_points(texts, decimal), self.dtype)
         missing = NO_ROWS
         if listed:
@@ -152,11 +159,11 @@ class PairReader:
                 if self.within in texts.bytes_at(first):
                     reason += ", or set " + option("pair_delimiter") + " if this is several pairs"
             raise refusal(reason, pairs.text_at(first), bad, offsets)
-        return self._without(missing, offsets, indices, values)
+        return self._without(missing, offsets, indices, _signed(values, signs))
 
     def _read_maps(self, offsets: Array, keys: Block, items: Block, listed: Listed | None) -> Sparse:
         with faults_by_row(offsets):
-            indices, bad_keys = self._stored_keys(keys) or self._read_keys(_key_texts(keys))
+            indices, signs, bad_keys = self._stored_keys(keys) or self._read_keys(_key_texts(keys))
             values, missing, bad_values = cell_numbers(items, self.dtype)
         if listed:
             missing = np.append(missing, listed(items, values, bad_values, "."))
@@ -167,7 +174,7 @@ class PairReader:
             value = str(items[bad[0]])
             reason = self._key_fault(key) if bad[0] in bad_keys else number_fault(value, self.dtype)
             raise refusal(reason, f"{key}:{value}", bad, offsets)
-        return self._without(missing, offsets, indices, values)
+        return self._without(missing, offsets, indices, _signed(values, signs))
 
     def _without(self, missing: Array, offsets: Array, indices: Array, values: Array) -> Sparse:
         if not len(missing):
@@ -175,7 +182,7 @@ class PairReader:
         kept = all_but(missing, len(values))
         return matrix(kept_offsets(offsets, kept), indices[kept], values[kept], self.width)
 
-    def _stored_keys(self, items: Block) -> tuple[Array, Array] | None:
+    def _stored_keys(self, items: Block) -> Keys | None:
         """As `_read_keys`, for keys that are all good indices already."""
         found = None if self.hashed or not len(items) else stored_integers(items)
         if found is None or found.offsets is not None:
@@ -183,12 +190,13 @@ class PairReader:
         if not self.base <= int(found.values.min()) <= int(found.values.max()) < self.width + self.base:
             return None
         indices = empty(len(items), index_dtype(self.width))
-        return np.subtract(found.values, self.base, out=indices, casting="unsafe"), NO_ROWS
+        return np.subtract(found.values, self.base, out=indices, casting="unsafe"), None, NO_ROWS
 
-    def _read_keys(self, keys: Spans) -> tuple[Array, Array]:
+    def _read_keys(self, keys: Spans) -> Keys:
         if self.hashed:
-            return buckets(fingerprints(keys), self.width), (keys.starts == keys.ends).nonzero()[0]
-        return read_indices(keys, index_dtype(self.width), self.width, self.base)
+            return *self.hasher.ids(keys), (keys.starts == keys.ends).nonzero()[0]
+        indices, bad = read_indices(keys, index_dtype(self.width), self.width, self.base)
+        return indices, None, bad
 
     def _key_fault(self, key: str) -> str:
         if not key:
@@ -197,6 +205,10 @@ class PairReader:
         if INTEGER.fullmatch(key):
             return reason
         return reason + ", or pass " + option("keys", "hash") + " if keys are text"
+
+
+def _signed(values: Array, signs: Array | None) -> Array:
+    return values if signs is None else values * signs.astype(values.dtype, copy=False)
 
 
 def _key_texts(keys: Block) -> Spans:

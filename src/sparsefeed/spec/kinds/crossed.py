@@ -15,6 +15,7 @@ from sparsefeed.spec.engine.encoder import Encoder, Encoders, Keys, Survey, colu
 from sparsefeed.spec.engine.field_reader import FieldReader
 from sparsefeed.spec.engine.rows import Rows, WrongType
 from sparsefeed.spec.kinds.feature import TOKEN_TYPES, Feature, ListFeature, Resolve, check_if_empty
+from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.outputs import Ids
 
 
@@ -92,7 +93,7 @@ class Crossed(ListFeature):
             if isinstance(one, Column):
                 continue
             feature = resolve(one) if isinstance(one, str) else _bound_input(one, resolve)
-            if type(feature.output) is not Ids:
+            if type(feature.output) is not Ids and not isinstance(feature, Hashed):  # tokens have no sign
                 what = type(feature).__name__
                 raise ValueError(f"a {what} has no ids to cross; cross a Bucketized or Hashed instead")
         return self

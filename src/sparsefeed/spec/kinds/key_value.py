@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numpy.typing import DTypeLike
 
 from sparsefeed.arguments import check_text
+from sparsefeed.columns.hashing import DEFAULT_HASH
 from sparsefeed.columns.key_values import PairReader
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.sparse.container import Sparse
@@ -31,38 +32,41 @@ class KeyValue(ListFeature):
     dtype: DTypeLike = "float32"
     keys: str = "index"
     index_base: int = 0
+    hash: str = DEFAULT_HASH
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("pair_delimiter", check_text)
         self._check("key_value_delimiter", check_text)
-        pairs = self.pairs(self.num_features)
+        pairs = self.pairs()
         vars(self).update(num_features=pairs.width, dtype=pairs.dtype.name, index_base=pairs.base)
 
     @property
     def output(self) -> WeightedIds:
-        return WeightedIds(self.num_features, self.max_length, self.keep)
+        is_signed = self.pairs().hasher.is_signed
+        return WeightedIds(self.num_features, self.max_length, self.keep, is_signed=is_signed)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        return _Encoder(self, self.num_features)
+        return _Encoder(self)
 
-    def pairs(self, width: int) -> PairReader:
+    def pairs(self) -> PairReader:
         delimiters = self.pair_delimiter, self.key_value_delimiter
-        return PairReader(width, *delimiters, self.dtype, self.keys, self.index_base)
+        return PairReader(self.num_features, *delimiters, self.dtype, self.keys, self.index_base, self.hash)
 
 
 class _Encoder(Encoder[Sparse]):
-    def __init__(self, feature: KeyValue, width: int) -> None:
+    def __init__(self, feature: KeyValue) -> None:
         super().__init__([feature.source_column], self._entries, strips=True)
         self.feature = feature
-        self.pairs = feature.pairs(width)
+        self.pairs = feature.pairs()
         self.delimiters = feature.pair_delimiter + feature.key_value_delimiter
         self.reader = Reader(feature.missing, strip=True)
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
         if self.feature.keys == "index":
             return Survey(computed)
-        return Survey(_Encoder(self.feature, INT64_MAX).compute(rows), computed.indices)
+        distinct = self.feature.replace({"num_features": INT64_MAX, "hash": DEFAULT_HASH})
+        return Survey(_Encoder(distinct).compute(rows), computed.indices)
 
     def _entries(self, rows: Rows) -> Sparse:
         decimal = "." if rows.decimal in self.delimiters else rows.decimal
