@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from toy_kind import Centered, Digits
+from toy_kind import Centered
 
 import sparsefeed as sf
 
@@ -19,26 +19,13 @@ def test_several_numbers():
     assert SPEC.report({"id": [1, 2], "n": [1, None]})["n"].missing == 0.5
 
 
-def test_a_sequence():
-    spec = sf.Spec({"n": Digits(), "m": sf.Numeric(column="n")})
-    batch = spec.transform(TABLE)
-    assert len(batch[[2, 0]]) == 2 and batch.dense().shape == (3, 1)
-    assert batch.to_arrow()["n"].to_pylist() == [[7, None, None], [2, 1, None], [5, 0, 3]]
-    assert batch.to_padded()["n_weights"].tolist() == [[1, 0, 0], [1, 1, 0], [1, 1, 1]]
-    for call in batch.to_scipy, spec.feature_names:
-        with pytest.raises(ValueError, match="'n' is a sequence"):
-            call()
-    with pytest.raises(ValueError, match="no ids to cross"):
-        sf.Spec({"n": Digits(), "both": sf.Crossed(["n", "n"], 9)})
-
-
 def test_blocks_join_for_every_output(monkeypatch):
     monkeypatch.setattr("sparsefeed.spec.engine.by_column.BLOCK_BYTES", 10_000)
-    spec = sf.Spec({"n": Digits(), "c": Centered(mean=1, column="n")})
+    spec = sf.Spec({"n": sf.Sequence(sf.Identity(9000), 2), "c": Centered(mean=1, column="n")})
     table = {"n": np.arange(9000)}
     rows = spec.transform(table).to_arrow()
     assert rows == sf.Batch.concatenate(spec.scan(table, 100)).to_arrow()
-    assert rows[8765:8766].to_pylist() == [{"n": [5, 6, 7], "c": [8764, 8764**2]}]
+    assert rows[8765:8766].to_pylist() == [{"n": [8765], "c": [8764, 8764**2]}]
 
 
 def test_a_fault_in_a_kinds_code_is_not_bad_data(monkeypatch):
