@@ -101,7 +101,7 @@ def _tables() -> None:
             "words": sf.Vocabulary(column="tags", delimiter="|"),
             "prices": sf.KeyValue(10),
             "seen": sf.Identity(10, column="id"),
-            "age": sf.Numeric(),
+            "age": sf.Numeric(transform="log1p"),
             "band": sf.Bucketized([1, 2], column="age"),
             "both": sf.Crossed(["tags", "words", "seen", "band"], 10),
         },

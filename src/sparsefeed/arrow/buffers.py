@@ -10,6 +10,7 @@ _LARGE = (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))
 _OFFSET_TYPES = {kind.id: np.int32 for kind in _SMALL} | {kind.id: np.int64 for kind in _LARGE}
 _TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+_NO_BYTES = np.frombuffer(b"", np.uint8)
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -84,6 +85,15 @@ def stored_booleans(array: pa.Array) -> Array:
 def validity(array: pa.Array) -> Array:
     """Which cells are not null."""
     return _unpacked(array, 0) if array.null_count else np.ones(len(array), bool)
+
+
+def null_bitmap(array: pa.Array) -> Array:
+    """The validity bitmap up to the array's end, read-only. It is empty if no cell is null."""
+    if not array.null_count:
+        return _NO_BYTES
+    bitmap = np.frombuffer(array.buffers()[0], np.uint8, (array.offset + len(array) + 7) // 8)
+    bitmap.setflags(write=False)
+    return bitmap
 
 
 def _unpacked(array: pa.Array, buffer: int) -> Array:

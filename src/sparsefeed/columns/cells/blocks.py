@@ -1,6 +1,7 @@
 """Cuts a column into blocks that fit a core's cache, and works through them on threads."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeGuard, TypeVar
 
 import numpy as np
@@ -99,6 +100,13 @@ def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
     if cells.null_count:
         offsets = offsets[ranks(validity(cells))]
     return assemble(offsets, indices, values, (len(cells), x.shape[-1]))
+
+
+def stacked(blocks: Sequence[Block]) -> Block:
+    """Blocks of one type, end to end."""
+    if len(blocks) == 1:
+        return blocks[0]
+    return list(itertools.chain(*blocks)) if isinstance(blocks[0], list) else pa.concat_arrays(blocks)
 
 
 def mean_bytes(cells: Cells) -> float:

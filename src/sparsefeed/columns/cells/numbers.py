@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import stored_numbers, validity
+from sparsefeed.arrow.buffers import null_bitmap, stored_booleans, stored_numbers, validity
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.forms import Cell, number_text, uniform_numbers
 from sparsefeed.columns.cells.text import Block, cell_spans, joined_spans
+from sparsefeed.kernels.numbers.gaps import blank_nulls, floats_with_gaps
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
@@ -31,32 +32,41 @@ class Numbers(NamedTuple):
 
 def cell_floats(block: Block, dtype: np.dtype, decimal: str = ".") -> tuple[Array, Array]:
     """A new array with NaN for missing cells, and the rows that hold no number."""
-    if isinstance(block, list) and (floats := _python_floats(block, dtype)) is not None:
-        return floats, NO_ROWS
-    values, missing, bad = cell_numbers(block, dtype, decimal)
-    if len(missing):
-        values[missing] = np.nan  # also so that a NaN's sign and payload do not come through
-    return values, bad
+    if isinstance(block, list):
+        if (floats := _python_floats(block, dtype)) is not None:
+            return floats, NO_ROWS
+    elif (stored := _stored(block := plain(block), dtype)) is not None:
+        values = _cast(stored, dtype)
+        if block.null_count or stored.dtype.kind == "f":
+            blank_nulls(values, null_bitmap(block), block.offset)
+        return values, NO_ROWS
+    cells = with_points(number_spans(block), decimal)
+    values, odd = floats_with_gaps(cells, dtype)
+    if not len(odd):
+        return values, NO_ROWS
+    values[odd], blank, bad = _parsed(cells.take(odd), dtype)
+    values[odd[blank]] = np.nan
+    return values, odd[bad]
 
 
-def cell_numbers(block: Block, dtype: np.dtype, decimal: str = ".") -> Numbers:
+def cell_numbers(block: Block, dtype: np.dtype) -> Numbers:
     if isinstance(block, list):
         if dtype.kind == "f" and (floats := _python_floats(block, dtype)) is not None:
             return _converted(floats, None, dtype)
         if set(map(type, block)) <= {float}:
             return _converted(np.array(block, np.float64), None, dtype)
-        return _parsed(number_spans(block), dtype, decimal)
-    array = plain(block)
+    elif (stored := _stored(block := plain(block), dtype)) is not None:
+        return _converted(stored, ~validity(block) if block.null_count else None, dtype)
+    return _parsed(number_spans(block), dtype)
+
+
+def _stored(array: pa.Array, dtype: np.dtype) -> Array | None:
+    """Its numbers, with anything for a null, or `None` if they have to be read from their text."""
     if pa.types.is_boolean(array.type):
-        array = array.cast(pa.int8())
-    stored = None
+        return stored_booleans(array)
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
-        stored = stored_numbers(array)
-    elif pa.types.is_decimal(array.type) and dtype.kind == "f":
-        stored = _decimal_floats(array, dtype)
-    if stored is None:
-        return _parsed(number_spans(array), dtype, decimal)
-    return _converted(stored, ~validity(array) if array.null_count else None, dtype)
+        return stored_numbers(array)
+    return _decimal_floats(array, dtype) if pa.types.is_decimal(array.type) and dtype.kind == "f" else None
 
 
 def number_spans(block: Block) -> Spans:
@@ -109,9 +119,8 @@ def with_points(texts: Spans, decimal: str) -> Spans:
     return texts._replace(text=np.frombuffer(swapped, np.uint8))
 
 
-def _parsed(cells: Spans, dtype: np.dtype, decimal: str) -> Numbers:
+def _parsed(cells: Spans, dtype: np.dtype) -> Numbers:
     """Most cells need no trimming, so only those that fail as they stand are read again."""
-    cells = with_points(cells, decimal)
     values, odd = read_numbers(cells, dtype)
     if not len(odd):
         return Numbers(values, NO_ROWS, NO_ROWS)

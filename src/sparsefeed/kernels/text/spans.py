@@ -131,12 +131,21 @@ def stands_at(text: Array, at: int, literal: Array) -> bool:
     return same == len(literal)
 
 
+@inline
+def valid_bits(valid: Array, first: int) -> int:
+    """The eight bits from `first` on of Arrow's validity bitmap. Without a bitmap, all are set."""
+    if not len(valid):
+        return 0xFF
+    at = np.uint64(first >> 3)
+    after = min(at + np.uint64(1), np.uint64(len(valid) - 1))
+    return (wide(valid[at]) | wide(valid[after]) << 8) >> (first & 7) & 0xFF
+
+
 @kernel
 def _empty_nulls(starts: Array, ends: Array, valid: Array, skipped: int, new_ends: Array) -> None:
     masks = 1 << load_unchecked(_PLACES, 0, 8)
     for first in range(0, len(starts), 8):
-        at = (skipped + first) >> 3
-        present = (wide(valid[at]) | wide(valid[min(at + 1, len(valid) - 1)]) << 8) >> (skipped & 7)
+        present = valid_bits(valid, skipped + first)
         store(new_ends, first, where(masks & present != 0, load(ends, first, 8), load(starts, first, 8)))
 
 

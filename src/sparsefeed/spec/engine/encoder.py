@@ -1,7 +1,7 @@
 """What runs for a feature: it is built from the kind's options, and computes the feature for a block."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,11 @@ class Encoder(Generic[Value]):
 
     A reader of text files is told two things: the columns in which blanks around a cell count, and the
     `ids`, which are read as text only because nothing else was stated.
+
+    Encoders of one class and one column each, whose `alike` is equal, may be run by one `compute_alike`.
     """
+
+    alike: Hashable = None
 
     def __init__(
         self,
@@ -55,6 +59,12 @@ class Encoder(Generic[Value]):
     def compute_whole(self, cells: Cells, threads: int | None) -> Value | None:
         """The result for a whole column, if there is a quicker way than blocks."""
         return None
+
+    def compute_alike(
+        self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str
+    ) -> Sequence[Value]:
+        """Each encoder's result for its block, or none. The blocks have one length and type."""
+        return ()
 
     def cross_keys(self: "Encoder[Sparse]") -> list[Keys]:
         """A cross calls this once, when it is built."""

@@ -11,6 +11,7 @@ from sparsefeed.io.progress import Progress
 from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.batch import Batch, BatchLayout
 from sparsefeed.spec.engine import passes, targets
+from sparsefeed.spec.engine.alike import Group, alike_groups, computed_together
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.kept import kept_column
 from sparsefeed.spec.engine.rows import Result, Rows, WrongType
@@ -89,6 +90,10 @@ class Plan:
         features_only = BatchLayout(self.layout.outputs, {})
         return [*(Plan(group, features_only) for group in distinct), dataclasses.replace(self, encoders={})]
 
+    @functools.cached_property
+    def _alike(self) -> list[Group]:
+        return alike_groups(self.encoders)
+
     def read(
         self, source: object, on_error: str, progress: Progress = False, shard: tuple[int, int] = (0, 1)
     ) -> Generator[TableBlock, None, None]:
@@ -110,9 +115,10 @@ class Plan:
         """All parts are tried even if one fails, so that the error stands for the bad rows of all."""
         errors = []
         features = {}
+        done = computed_together(self._alike, rows)
         for name, encoder in self.encoders.items():
             try:
-                features[name] = encoder.compute(rows)
+                features[name] = done[name] if name in done else encoder.compute(rows)
             except ParseError as error:
                 errors.append(error)
         found = {}

@@ -1,12 +1,17 @@
 """Numbers that stay numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from sparsefeed.arguments import check_choice, check_number
+from sparsefeed.columns.cells.blocks import stacked
+from sparsefeed.columns.cells.text import Block
+from sparsefeed.kernels.numbers.rescaling import rescale
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT32, FLOAT64
+from sparsefeed.runtime.memory import FLOAT32
 from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.rows import Rows
@@ -39,15 +44,26 @@ class Numeric(Feature):
         return Numbers(1)
 
     def encoder(self, others: Encoders) -> Encoder[Array]:
-        column = self.source_column
-        reader = Reader(self.missing)
+        return _Encoder(self)
 
-        def numbers(rows: Rows) -> Array:
-            values = rows.read(column, reader.numbers, FLOAT32, rows.decimal)
-            if self.fill_missing is not None:
-                np.putmask(values, values != values, self.fill_missing)
-            if self.transform:  # in float32, the last bit would depend on the processor
-                return np.log1p(np.maximum(values, 0), dtype=FLOAT64).astype(FLOAT32)
-            return values
 
-        return Encoder([column], numbers, strips=True)
+class _Encoder(Encoder[Array]):
+    def __init__(self, feature: Numeric) -> None:
+        super().__init__([feature.source_column], self._numbers, strips=True)
+        self.reader = Reader(feature.missing)
+        self.changes = feature.fill_missing is not None or feature.transform is not None
+        self.alike = feature.missing, self.changes
+        with np.errstate(over="ignore"):
+            fill = np.float32(np.nan if feature.fill_missing is None else feature.fill_missing)
+        self.steps = float(fill), float(feature.transform == "log1p")  # as `rescale` takes them
+
+    def compute_alike(
+        self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str
+    ) -> Sequence[Array]:
+        values = self.reader.numbers(stacked(blocks), FLOAT32, decimal)
+        if self.changes:
+            rescale(values, np.array([encoder.steps for encoder in encoders]), values)
+        return list(values.reshape(len(blocks), -1)) if len(blocks) > 1 else [values]
+
+    def _numbers(self, rows: Rows) -> Array:
+        return rows.read(self.columns[0], lambda block: self.compute_alike([self], [block], rows.decimal)[0])
