@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sparsefeed.arguments import check_flag
 from sparsefeed.errors import BadType, require
-from sparsefeed.trees import Data, to_csr, with_targets
+from sparsefeed.trees import Data, to_csr, with_categories, with_targets
 
 require("xgboost", "xgboost")
 
@@ -16,24 +17,27 @@ import xgboost  # noqa: E402
 __all__ = ["DataIter", "dmatrix"]
 
 
-def dmatrix(data: Data, **options: object) -> xgboost.DMatrix:
+def dmatrix(data: Data, *, categorical: bool = False, **options: object) -> xgboost.DMatrix:
     """A `DMatrix` of a read file, a batch or a `Sparse`. Absent cells and NaN are missing; zeros are not.
 
-    `options` go to `xgboost.DMatrix`, and win over the data's own `label`, `weight` and `group`.
+    `options` go to `xgboost.DMatrix`, and win over the data's own `label`, `weight` and `group`. With
+    `categorical`, each of a batch's features that has one id a row is one categorical column.
 
     >>> spec = sf.Spec({"age": sf.Numeric(), "kids": sf.Numeric()}, label="y")
     >>> matrix = dmatrix(spec.transform([{"kids": 0, "y": 1}]), feature_names=spec.feature_names())
     >>> matrix.feature_names, matrix.num_nonmissing(), matrix.get_label().tolist()
     (['age', 'kids'], 1, [1.0])
     """
-    return xgboost.DMatrix(**_arguments(data, options))
+    options = {"enable_categorical": True} | options if categorical else options
+    return xgboost.DMatrix(**_arguments(data, categorical, options))
 
 
 class DataIter(xgboost.DataIter):
     """Feeds batches to an `ExtMemQuantileDMatrix` or a `QuantileDMatrix`, for data larger than memory.
 
     XGBoost reads the data several times, so `scan` is a function that starts a pass. External memory needs
-    a `cache_prefix`, the start of the paths of its files. `feature_names` name the columns.
+    a `cache_prefix`, the start of the paths of its files. `feature_names` name the columns, and
+    `categorical` is as for `dmatrix`.
 
     >>> sf.write_libsvm("train.svm", [[1, 2], [3, 4], [5, 6]], [0, 1, 1])
     >>> batches = DataIter(lambda: sf.scan_libsvm("train.svm", num_features=2, batch_size=2))
@@ -47,12 +51,14 @@ class DataIter(xgboost.DataIter):
         cache_prefix: str | os.PathLike[str] | None = None,
         *,
         feature_names: Sequence[str] | None = None,
+        categorical: bool = False,
     ) -> None:
         super().__init__(None if cache_prefix is None else os.fspath(cache_prefix))
         if not callable(scan):
             raise BadType("scan must be a function that starts a pass, such as lambda: spec.scan(path)")
         self._scan = scan
-        self._names = feature_names
+        self._options = {} if feature_names is None else {"feature_names": feature_names}
+        self._categorical = categorical
         self._batches: Iterator[Data] | None = None
         self._rows = 0
         self._total = 0  # of the first pass
@@ -80,12 +86,19 @@ class DataIter(xgboost.DataIter):
                 "on the same data, so not on a pipe or an open stream"
             )
         if batch is not None:
-            input_data(**_arguments(batch, {"feature_names": self._names}))
+            input_data(**_arguments(batch, self._categorical, self._options))
         return batch is not None
 
 
-def _arguments(data: Data, options: dict[str, Any]) -> dict[str, Any]:
-    arguments = {"data": to_csr(data)} | with_targets(data, options)
+def _arguments(data: Data, categorical: bool, options: dict[str, Any]) -> dict[str, Any]:
+    if check_flag("categorical", categorical):
+        matrix, names, numbers = with_categories(data)
+        types = np.full(len(names), "q")
+        types[numbers] = "c"
+        arguments = {"data": matrix, "feature_names": names, "feature_types": types.tolist()}
+    else:
+        arguments = {"data": to_csr(data)}
+    arguments |= with_targets(data, options)
     weights, sizes = arguments.get("weight"), arguments.get("group")
     if weights is not None and sizes is not None and "weight" not in options:
         arguments["weight"] = weights[np.cumsum(sizes) - sizes]

@@ -114,7 +114,7 @@ def test_learning_and_sharing(tmp_path):
     with pytest.raises(ValueError, match="not learned yet"):
         draft.transform(table)
     fitted = draft.fit(table)
-    assert fitted.features["item"].tokens == ["a", "b"] and fitted.features["own"].of.tokens == ["a"]
+    assert fitted.features["item"].tokens == ["a", "b"] and fitted.features["own"].of.tokens == ["b"]
     copies = [fitted, pickle.loads(pickle.dumps(fitted)), fitted.fit(table)]
     for name in "x.spec", "x.toml":
         fitted.save(tmp_path / name)
@@ -122,7 +122,7 @@ def test_learning_and_sharing(tmp_path):
     assert copies[1:4] == [fitted] * 3
     for spec in copies:
         batch = spec.transform(table)
-        assert lists(batch, "seen") == [[1, 0], [None, 2]] and lists(batch, "own") == [[1, 1, 0], [None, 1]]
+        assert lists(batch, "seen") == [[1, 0], [None, 2]] and lists(batch, "own") == [[0, 0, 1], [None, 1]]
     assert draft.with_vocabularies({"item": ["a"], "own": ["x", "y"]}).width("own") == 3
 
 

@@ -1,7 +1,7 @@
 """The features of some rows."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -13,10 +13,11 @@ from sparsefeed.columns.crossing import MAX_ENTRIES
 from sparsefeed.errors import BadType, Skipped, suggestion
 from sparsefeed.io.batching import group_sizes
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT64, empty
-from sparsefeed.runtime.pile import Pile
+from sparsefeed.runtime.memory import FLOAT32, INT64
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.kept import joined
+from sparsefeed.spec.engine.targets import column_list
+from sparsefeed.spec.id_matrix import column_stack, id_columns, id_matrix
 from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, Output, Value, WeightedIds
 from sparsefeed.spec.side_by_side import side_by_side
 
@@ -28,7 +29,8 @@ class BatchLayout(NamedTuple):
     """The little that a batch knows of its spec, so that pickling one does not take vocabularies along."""
 
     outputs: dict[str, AnyOutput]
-    targets: dict[str, str]  # the columns of the labels, weights and qid
+    targets: dict[str, str | tuple[str, ...]]  # the columns of the labels, weights and qid
+    lists: frozenset[str] = frozenset()  # the features whose options say that a row may have several ids
 
 
 class Layout(NamedTuple):
@@ -53,9 +55,10 @@ class Layout(NamedTuple):
 class Batch:
     """What a `Spec` makes of rows. `batch[name]` is a `Sparse`, or for `Numeric` a float32 array.
 
-    `features` holds them all, in the spec's order. `labels` and `weights` are float64, `qid` is int64, and
-    each is `None` if there is no such column. `kept` has the kept columns as Arrow arrays, and `skipped`
-    tells what `on_error="skip"` left out. A slice, a mask or a list of row numbers gives another batch.
+    A `Sequence` gives `(values, weights)`. `features` holds them all, in the spec's order. `labels` and
+    `weights` are float64, `qid` is int64, and each is `None` if there is no such column. For a list of
+    labels, `labels` is `[rows, labels]`. `kept` has the kept columns as Arrow arrays, and `skipped` tells
+    what `on_error="skip"` left out. A slice, a mask or a list of row numbers gives another batch.
 
     >>> spec = sf.Spec({"city": sf.Hashed(100), "age": sf.Numeric()}, label="y")
     >>> batch = spec.transform({"city": ["oslo", "lima"], "age": [31, 45], "y": [0, 1]})
@@ -138,6 +141,16 @@ class Batch:
             whole.skipped.add(batch.skipped.count, batch.skipped.errors)
         return whole
 
+    def single_labels(self, target: str, remedy: str) -> Array | None:
+        """The labels as `[rows]`, for a `target` that holds one a row."""
+        if self.labels is None or self.labels.ndim == 1:
+            return self.labels
+        if self.labels.shape[1] > 1:
+            raise ValueError(
+                f"{target} takes one label a row, but there are {self.labels.shape[1]}; {remedy}"
+            )
+        return self.labels[:, 0]
+
     def group_sizes(self) -> Array:
         """The number of rows in each group, as ranking libraries want them.
 
@@ -158,13 +171,21 @@ class Batch:
         columns: list[Array] = []
         for x in self.of_output(Numbers).values():
             columns += [x] if x.ndim == 1 else list(x.T)
-        rows = len(self)
-        block = empty(rows * len(columns), np.float32).reshape(rows, len(columns))
-        step = max(4096, (1 << 16) // (len(columns) or 1))  # rows that stay in the cache
-        for start in range(0, rows, step):
-            for number, column in enumerate(columns):
-                block[start : start + step, number] = column[start : start + step]
-        return block
+        return column_stack(columns, len(self), FLOAT32)
+
+    def to_ids(
+        self, names: Sequence[str] | None = None, *, pad: int | None = None, shift: bool = False
+    ) -> Array:
+        """The id features, sequences aside, or those named, as int64 `[rows, features]`.
+
+        A row without an id gets the feature's id 0 if that is reserved, or else `pad`. With `shift`, each
+        feature has its own range of one embedding table, or that of the feature that it shares with.
+
+        >>> spec = sf.Spec({"a": sf.Identity(10), "b": sf.Identity(5)})
+        >>> spec.transform({"a": [7, 2], "b": [4, None]}).to_ids(pad=-1, shift=True).tolist()
+        [[7, 14], [2, -1]]
+        """
+        return id_matrix(self.features, id_columns(self.outputs, names, pad, shift), len(self))
 
     def of_output(self, kind: type[Output[Value]]) -> dict[str, Value]:
         """The features that give ids, or numbers, or steps."""
@@ -226,10 +247,11 @@ class Batch:
 
     def beside(self, features: dict[str, pa.Array]) -> pa.Table:
         """As `to_arrow`, with these columns in the features' place."""
-        others = [
-            (self.layout.targets[part], part.removesuffix("s"), arrow_numbers(np.ascontiguousarray(x)))
-            for part, x in self.targets.items()
-        ]
+        others = []
+        for part, x in self.targets.items():
+            names = column_list(self.layout.targets[part])
+            for name, numbers in zip(names, x.reshape(-1, len(names)).T, strict=True):
+                others.append((name, part.removesuffix("s"), arrow_numbers(np.ascontiguousarray(numbers))))
         others += [(name, "kept", column) for name, column in self.kept.items()]
         columns = {}
         for name, suffix, column in others:
@@ -283,7 +305,7 @@ def build(blocks: Iterable[tuple[Batch, float]]) -> Batch:
         return first
     features = {name: first.outputs[name].builder() for name in first.features}
     entries = {name: 0 for name, out in first.outputs.items() if isinstance(out, Ids) and out.is_cross}
-    targets = {name: Pile() for name in first.targets}
+    targets = {name: Numbers(1).builder() for name in first.targets}
     kept: dict[str, list[pa.Array]] = {name: [] for name in first.kept}
     for block, share in itertools.chain(start, stream):
         _check_alike(first, block)
@@ -293,13 +315,13 @@ def build(blocks: Iterable[tuple[Batch, float]]) -> Batch:
                 builder.add(block[name], _share_of_cross(name, entries[name], share))
             else:
                 builder.add(block[name], share)
-        for name, pile in targets.items():
-            pile.add(getattr(block, name), share)
+        for name, builder in targets.items():
+            builder.add(getattr(block, name), share)
         for name, chunks in kept.items():
             chunks.append(block.kept[name])
     return Batch(
         first.layout,
         {name: builder.finish() for name, builder in features.items()},
         {name: joined(chunks) for name, chunks in kept.items()},
-        **{name: pile.finish() for name, pile in targets.items()},
+        **{name: builder.finish() for name, builder in targets.items()},
     )

@@ -93,7 +93,8 @@ def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
     def side_by_side(batch: Batch) -> FileRows:
         x = batch.to_sparse(threads=job.threads)
         fields = feature_ends.searchsorted(x.indices, "right") if job.format.name == "ffm" else None
-        data = LibsvmData(x, batch.labels, batch.qid, batch.weights, fields, _kept(batch))
+        labels = batch.single_labels(job.format.name, "write Parquet, or name one label")
+        data = LibsvmData(x, labels, batch.qid, batch.weights, fields, _kept(batch))
         return totals.add(FileRows(data))
 
     options = {"index_base": job.index_base, "threads": job.threads} if is_text(job.format) else {}

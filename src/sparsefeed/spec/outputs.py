@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.builder import SparseBuilder
@@ -121,6 +122,12 @@ AnyOutput = Output[Any]
 def as_weights(x: Sparse) -> Sparse:
     """In a batch even integer values are weights."""
     return x if x.values is None or x.values.dtype.kind == "f" else x.astype(np.float32)
+
+
+def refuse_signs(name: str, output: AnyOutput, what: str) -> None:
+    if output.is_signed:
+        remedy = "use " + option("hash", "sklearn_unsigned")
+        raise ValueError(f"feature {name!r} has signs, for which {what} has no place; " + remedy)
 
 
 def _rows_as_lists(cells: pa.Array, shape: tuple[int, ...]) -> pa.Array:

@@ -1,7 +1,7 @@
 """Features as the columns of one matrix, and the names of those columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,6 +14,8 @@ from sparsefeed.runtime.memory import INT32, INT64, empty, index_dtype, readonly
 from sparsefeed.runtime.row_blocks import cuts, each
 from sparsefeed.sparse.container import Sparse, assemble, canonical
 from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers
+
+MAX_NAMES = 50_000_000
 
 _BLOCK_ENTRIES = 1 << 16
 _MIN_BLOCK_ROWS = 2048
@@ -134,7 +136,21 @@ def _joined(matrices: list[Sparse], places: list[Placement], width: int, threads
     return assemble(offsets, indices, values, (rows, width))
 
 
-def column_names(name: str, output: AnyOutput, known: Sequence[str | bytes]) -> list[str]:
+def matrix_names(
+    outputs: Mapping[str, AnyOutput], known: Mapping[str, Callable[[], Sequence[str | bytes]]]
+) -> list[str]:
+    """A name for each column. `known` gives those of a feature's first ids, where they have any."""
+    places, width = placements(outputs)
+    if width > MAX_NAMES:
+        raise ValueError(f"there are {width:,} columns, and the limit for naming them is {MAX_NAMES:,}")
+    names = np.empty(width, object)
+    for name, output in outputs.items():
+        own = _column_names(name, output, known.get(name, list)())
+        names[places[name].columns(np.arange(output.width))] = own
+    return names.tolist()
+
+
+def _column_names(name: str, output: AnyOutput, known: Sequence[str | bytes]) -> list[str]:
     """Those of one feature, whose first ids have the `known` names."""
     if isinstance(_without_order(name, output), Numbers) and output.width == 1:
         return [_safe(name)]

@@ -22,22 +22,21 @@ from sparsefeed.spec.engine.encoder import Encoders
 from sparsefeed.spec.engine.passes import counting_skipped, nothing_left
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.engine.targets import check_label
 from sparsefeed.spec.kinds.feature import Feature, bind_all
 from sparsefeed.spec.learn.fitting import Fitting, with_stand_ins
 from sparsefeed.spec.report import FeatureReport, Surveys
-from sparsefeed.spec.side_by_side import column_names
+from sparsefeed.spec.side_by_side import matrix_names
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
-
-MAX_NAMES = 50_000_000
 
 
 class Spec:
     """How a table's columns become features. A spec never changes: `fit` returns a new one.
 
     `features` maps names to kinds. `label`, `weight` and `group` name the columns for a batch's `labels`,
-    `weights` and `qid`, and those in `keep` ride along. `label_values` lists the texts of a label that is
-    no number. `csv` states what cannot be seen in a CSV file.
+    `weights` and `qid`, and those in `keep` ride along. `label` may be a list. `label_values` lists the
+    texts of a single label that is no number. `csv` states what cannot be seen in a CSV file.
 
     A source is CSV, TSV, Parquet or JSON Lines files, a pandas, Polars or Arrow table, an Arrow stream, a
     dict of columns or a list of dicts. `on_error="skip"` leaves out the rows that have a bad cell.
@@ -51,7 +50,7 @@ class Spec:
     __module__ = "sparsefeed"
 
     features: Mapping[str, Any]  # of any kind, each with its own options
-    label: str | None
+    label: str | tuple[str, ...] | None
     weight: str | None
     group: str | None
     keep: tuple[str, ...]
@@ -63,7 +62,7 @@ class Spec:
     def __init__(
         self,
         features: Mapping[str, Feature],
-        label: str | None = None,
+        label: str | Sequence[str] | None = None,
         weight: str | None = None,
         group: str | None = None,
         keep: Sequence[str] = (),
@@ -72,15 +71,19 @@ class Spec:
     ) -> None:
         if csv is not None and not isinstance(csv, Csv):
             raise BadType(f"csv must be a Csv, got {csv!r}")
+        label = check_label(label)
         if label_values is not None:
+            if isinstance(label, tuple):
+                raise ValueError("label_values is for a single label; give several labels as numbers")
             label_values = as_texts("label_values", label_values)
             if label is None or not label_values or len(set(label_values)) < len(label_values):
                 raise ValueError(f"label_values must list each text of the label once, got {label_values!r}")
-        columns = {"label": label, "weight": weight, "group": group}
+        columns = {"weight": weight, "group": group}
         vars(self).update(
             {name: None if column is None else check_text(name, column) for name, column in columns.items()},
             features=MappingProxyType(bind_all(features)),
             keep=tuple(dict.fromkeys(check_text("each of keep", name) for name in check_list("keep", keep))),
+            label=label,
             label_values=label_values,
             csv=csv,
             skipped=Skipped(),
@@ -219,13 +222,8 @@ class Spec:
         >>> sf.Spec({"city": sf.Vocabulary(["new york"]), "age": sf.Numeric()}).feature_names()
         ['city=new%20york', 'city#1', 'age']
         """
-        width = sum(map(self.width, self.features))
-        if width > MAX_NAMES:
-            raise ValueError(f"there are {width:,} columns, and the limit for naming them is {MAX_NAMES:,}")
-        names = []
-        for name, feature in self.features.items():
-            names += column_names(name, feature.output, feature.names())
-        return names
+        outputs = {name: feature.check_fitted().output for name, feature in self.features.items()}
+        return matrix_names(outputs, {name: feature.names for name, feature in self.features.items()})
 
     @property
     def learnable(self) -> list[str]:

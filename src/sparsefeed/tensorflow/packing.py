@@ -116,7 +116,7 @@ def _parts(batches: Batch, bounds: Array, padded: bool) -> Iterator[_Part]:
         yield from _padded(x, bounds, shapes) if padded else _sparse(x, bounds)
     for numbers in batches.labels, batches.weights:
         if numbers is not None:
-            yield _items(numbers.astype(FLOAT32), bounds, _Type(FLOAT32))
+            yield _items(numbers.astype(FLOAT32), bounds, _Type(FLOAT32, numbers.shape[1:]))
 
 
 def _items(items: Array, bounds: Array, kind: _Type) -> _Part:

@@ -57,7 +57,7 @@ class Dataset(torch.utils.data.IterableDataset):
         source = list(source) if isinstance(source, Iterator) else source
         self._feed = Feed(spec, source, batch_size, shuffle_buffer, seed, on_error)
         self.even_batches = check_choice("even_batches", even_batches, (None, True, False))
-        bags = [name for name, feature in spec.features.items() if isinstance(feature.output, Ids)]
+        bags = {name: f.output for name, f in spec.features.items() if isinstance(f.output, Ids)}
         self.combiners = combiners_by_name(combiner, bags)
         self.threads = None if threads is None else thread_count(threads)
         self._process = os.getpid()

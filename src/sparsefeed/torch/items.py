@@ -14,7 +14,7 @@ from sparsefeed.arguments import check_choice, check_list
 from sparsefeed.errors import BadType, require, suggestion
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.batch import Batch
-from sparsefeed.spec.outputs import Ids, as_weights
+from sparsefeed.spec.outputs import AnyOutput, Ids, as_weights, refuse_signs
 from sparsefeed.spec.steps import Steps
 from sparsefeed.spec.training.finite import check_finite, is_finite
 from sparsefeed.torch.tensors import COMBINERS, bag_inputs, tensor
@@ -131,7 +131,7 @@ def to_item(batch: Batch, combiner: Combiners = "sum") -> Item:
     <Item of 1 rows: 0 dense, sparse ['tags']>
     """
     features = _id_features("to_item", batch)
-    combiners = combiners_by_name(combiner, list(features))
+    combiners = combiners_by_name(combiner, {name: batch.outputs[name] for name in features})
     dense = batch.dense()
     steps = batch.of_output(Steps)
     floats = [dense, batch.labels, batch.weights, *(x.values for x in features.values())]
@@ -181,12 +181,17 @@ def to_keyed_jagged(batch: Batch | Item, names: Sequence[str] | None = None) -> 
     )
 
 
-def combiners_by_name(combiner: Combiners, names: list[str]) -> dict[str, str]:
+def combiners_by_name(combiner: Combiners, outputs: Mapping[str, AnyOutput]) -> dict[str, str]:
     """A checked combiner for each of these sparse features."""
-    if not isinstance(combiner, Mapping):
-        return dict.fromkeys(names, check_choice("combiner", combiner, COMBINERS))
-    _check_names(list(combiner), names)
-    return {name: check_choice("combiner", combiner.get(name, "sum"), COMBINERS) for name in names}
+    if isinstance(combiner, Mapping):
+        _check_names(list(combiner), list(outputs))
+        combiners = {name: check_choice("combiner", combiner.get(name, "sum"), COMBINERS) for name in outputs}
+    else:
+        combiners = dict.fromkeys(outputs, check_choice("combiner", combiner, COMBINERS))
+    for name, output in outputs.items():
+        if combiners[name] != "sum":
+            refuse_signs(name, output, f"the combiner {combiners[name]!r}")
+    return combiners
 
 
 def _check_names(asked: list[str], names: list[str]) -> None:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sparsefeed.errors import ParseError
 from sparsefeed.io.progress import Progress
-from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.batch import Batch, BatchLayout
 from sparsefeed.spec.engine import passes, targets
 from sparsefeed.spec.engine.alike import Group, alike_groups, computed_together
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.kept import kept_column
-from sparsefeed.spec.engine.rows import Result, Rows, WrongType
+from sparsefeed.spec.engine.rows import Result, Rows
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv
@@ -40,9 +39,13 @@ class Plan:
         encoders = Encoders(spec.features)
         outputs = {name: feature.output for name, feature in spec.features.items()}
         columns = {"labels": spec.label, "weights": spec.weight, "qid": spec.group}
+        named = {part: column for part, column in columns.items() if column is not None}
+        lists = frozenset(
+            name for name, f in spec.features.items() if f.gives_lists(spec.features.__getitem__)
+        )
         return cls(
             {name: encoders[name] for name in spec.features},
-            BatchLayout(outputs, {part: column for part, column in columns.items() if column is not None}),
+            BatchLayout(outputs, named, lists),
             spec.keep,
             None if spec.label_values is None else Tokens.of("label_values", spec.label_values),
             spec.csv,
@@ -57,24 +60,29 @@ class Plan:
         columns = [column for encoder in self.encoders.values() for column in encoder.columns]
         columns += self.keep
         if "labels" not in self.layout.targets:
-            columns += self.layout.targets.values()
+            columns += self._target_columns
         return list(dict.fromkeys(columns))
 
     @functools.cached_property
     def optional(self) -> list[str]:
         """Where a table has no labels, as in serving, it needs no weights or groups either."""
-        return [name for name in dict.fromkeys(self.layout.targets.values()) if name not in self.required]
+        return [name for name in dict.fromkeys(self._target_columns) if name not in self.required]
+
+    @property
+    def _target_columns(self) -> list[str]:
+        return [name for columns in self.layout.targets.values() for name in targets.column_list(columns)]
 
     @functools.cached_property
     def wanted(self) -> Wanted:
         unstripped = {column for encoder in self.encoders.values() for column in encoder.unstripped}
+        first = {part: targets.column_list(columns)[0] for part, columns in self.layout.targets.items()}
         return Wanted(
             self.required,
             self.optional,
-            label=self.layout.targets.get("labels"),
+            label=first.get("labels"),
             stripped={*self.required, *self.optional}.difference(unstripped, self.keep),
             ids={column for encoder in self.encoders.values() for column in encoder.ids},
-            group=self.layout.targets.get("qid"),
+            group=first.get("qid"),
         )
 
     @functools.cached_property
@@ -122,9 +130,9 @@ class Plan:
             except ParseError as error:
                 errors.append(error)
         found = {}
-        for part, column in self.layout.targets.items():
+        for part in self.layout.targets:
             try:
-                found[part] = self._target(part, column, rows)
+                found[part] = targets.read_target(part, self.layout.targets, self.label_values, rows)
             except ParseError as error:
                 errors.append(error)
         if errors:
@@ -135,16 +143,3 @@ class Plan:
     def no_rows(self) -> Batch:
         """A batch that shows the types of all the parts."""
         return self.batch(Rows({column: [] for column in (*self.required, *self.optional)}, 0))
-
-    def _target(self, part: str, column: str, rows: Rows) -> Array | None:
-        if column not in rows.columns:
-            if self.layout.targets.get("labels") in rows.columns:
-                raise WrongType(
-                    f"there is no column {column!r}, which rows with a label need for their {part}"
-                )
-            return None
-        if part == "qid":
-            return rows.read(column, targets.group_ids)
-        if part == "labels" and self.label_values is not None:
-            return rows.read(column, targets.label_positions, self.label_values)
-        return rows.read(column, targets.required_numbers, part.removesuffix("s"), rows.decimal)

@@ -1,15 +1,18 @@
 """Labels, weights and group ids."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arguments import check_list, check_text
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.columns.cells.faults import NUMBER, refusal
 from sparsefeed.columns.cells.forms import Form, form_of, type_forms
 from sparsefeed.columns.cells.integers import stored_integers
 from sparsefeed.columns.cells.nesting import single_items
 from sparsefeed.columns.cells.text import Block, cell_spans
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import BadType, ParseError
 from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.spans import Spans
@@ -18,10 +21,50 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, INT64
 from sparsefeed.spec.engine.cell_reader import Reader
 from sparsefeed.spec.engine.markers import truth_values
+from sparsefeed.spec.engine.rows import Rows, WrongType
 from sparsefeed.spec.tokens import Tokens
 
 _READER = Reader(strip=True)
 _HINTS = {"label": ", or list the texts in " + option("label_values"), "weight": ""}
+
+
+Columns = str | tuple[str, ...]  # of one target; only labels may have several
+
+
+def check_label(label: object) -> Columns | None:
+    if label is None or isinstance(label, str):
+        return label and str(label)
+    if isinstance(label, set | frozenset) or not np.iterable(label):
+        raise BadType(option("label") + f" must be a string, or a list of them, got {label!r}")
+    names = tuple(check_text("each label", name) for name in check_list("label", label))
+    if not names or len(set(names)) < len(names):
+        raise ValueError(option("label") + f" must list one or more columns, each once, got {label!r}")
+    return names
+
+
+def column_list(columns: Columns | None) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else columns or ()
+
+
+def read_target(
+    part: str, targets: Mapping[str, Columns], label_values: Tokens | None, rows: Rows
+) -> Array | None:
+    """The "labels", "weights" or "qid". Rows that have no label need none of them."""
+    columns = targets[part]
+    absent = [name for name in column_list(columns) if name not in rows.columns]
+    if absent:
+        if any(name in rows.columns for name in column_list(targets.get("labels"))):
+            raise WrongType(
+                f"there is no column {absent[0]!r}, which rows with a label need for their {part}"
+            )
+        return None
+    if not isinstance(columns, str):
+        return np.column_stack([rows.read(name, required_numbers, "label", rows.decimal) for name in columns])
+    if part == "qid":
+        return rows.read(columns, group_ids)
+    if part == "labels" and label_values is not None:
+        return rows.read(columns, label_positions, label_values)
+    return rows.read(columns, required_numbers, part.removesuffix("s"), rows.decimal)
 
 
 def required_numbers(block: Block, what: str, decimal: str) -> Array:

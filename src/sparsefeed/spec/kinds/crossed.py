@@ -98,6 +98,12 @@ class Crossed(ListFeature):
                 raise ValueError(f"a {what} has no ids to cross; cross a Bucketized or Hashed instead")
         return self
 
+    def gives_lists(self, resolve: Resolve) -> bool:
+        if self.max_length is not None:
+            return self.max_length > 1
+        inputs = [resolve(one) if isinstance(one, str) else one for one in self.inputs]
+        return any(isinstance(one, Feature) and one.gives_lists(resolve) for one in inputs)
+
     def inner(self, resolve: Resolve) -> list[Feature]:
         own = [_bound_input(one, resolve) for one in self.inputs if isinstance(one, Feature)]
         return own + [deeper for one in own for deeper in one.inner(resolve)]

@@ -69,6 +69,11 @@ class Feature:
         """A spec's own copy of this feature."""
         return dataclasses.replace(self, column=name if self.column is None else self.column)
 
+    def gives_lists(self, resolve: Resolve) -> bool:
+        """Whether the options say that a row may have several ids."""
+        length = self.output.length
+        return getattr(self, "delimiter", None) is not None if length is None else length > 1
+
     def inner(self, resolve: Resolve) -> list["Feature"]:
         """The features without a name that this one is made of, at any depth."""
         return []

@@ -15,11 +15,12 @@ from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, INT32_MAX, taken
+from sparsefeed.runtime.memory import INT32, INT32_MAX
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey
 from sparsefeed.spec.engine.items import ItemReader, Items
 from sparsefeed.spec.engine.rows import Rows, shared
+from sparsefeed.spec.id_matrix import single_ids
 from sparsefeed.spec.kinds.feature import Feature, Resolve
 from sparsefeed.spec.learn.learner import Learner, Seen
 from sparsefeed.spec.outputs import Ids, Numbers
@@ -176,14 +177,9 @@ class _Encoder(Encoder[Padded]):
 
     def _single_ids(self, x: Sparse) -> tuple[Array, Array | None]:
         """An id for each item, and which are real if not all are."""
-        present = x.offsets[1:] > x.offsets[:-1]
-        if x.nnz > np.count_nonzero(present):
-            bad = np.flatnonzero(np.diff(x.offsets) > 1)
-            raise self._refusal("an item of the sequence has several values; make the cell a flat list", bad)
-        if x.nnz == len(present):
-            return x.indices, None
-        ids = taken(np.append(x.indices, x.indices.dtype.type(0)), x.offsets[:-1])
-        ids *= present
+        ids, present, several = single_ids(x)
+        if len(several):
+            raise self._refusal("an item of the sequence has several values; make the list flat", several)
         return ids, present
 
     def _refusal(self, reason: str, bad: Array) -> ParseError:

@@ -36,8 +36,8 @@ def check_finite(batch: Batch) -> Batch:
         raise WrongType(reason, row=output.row_of(x, number))
     for part, numbers in batch.targets.items():
         if not is_finite(numbers):
-            row, found = _first_not_finite(numbers)
-            raise WrongType(f"the {part} have {found}; scale them down", row=row)
+            number, found = _first_not_finite(numbers)
+            raise WrongType(f"the {part} have {found}; scale them down", row=number // numbers[0].size)
     return batch
 
 
