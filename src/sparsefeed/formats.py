@@ -16,6 +16,7 @@ class Format(NamedTuple):
     is_text: bool = False  # then other formats' first bytes overrule its suffix
     random_access: bool = False  # whether its reader jumps about in the file
     is_compression: bool = False  # then the suffix before its own is that of the data
+    binary_starts: tuple[bytes, ...] = ()  # first bytes that a table's text might start with too
     advice: str = "load it, and pass the table"  # for a format without a reader
 
 
@@ -24,6 +25,8 @@ _JSON_READER = "sparsefeed.tables.json_lines"
 _ZIP_BYTES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TEXT_FORM = "sparsefeed.libsvm.convert.text_form"
 _BZIP2_BYTES = tuple(b"BZh%d1AY" % level for level in range(1, 10))
+_QUERY = "pass a query on it, or a function that gives its tables"
+_NO_TABLE = "name a file that holds a table"
 _UNPACK = "unpack it, and read the files in it"
 
 
@@ -45,6 +48,17 @@ _FORMATS = [
         libsvm="sparsefeed.libsvm.convert.parquet_form",
         random_access=True,
     ),
+    Format(
+        "arrow",
+        "Arrow IPC",
+        (".arrow", ".feather", ".ipc", ".arrows"),
+        (b"ARROW1\0", b"\xff\xff\xff\xff"),
+        reader="sparsefeed.tables.arrow_ipc",
+        random_access=True,
+    ),
+    Format(
+        "orc", "ORC", (".orc",), reader="sparsefeed.tables.orc", random_access=True, binary_starts=(b"ORC",)
+    ),
     Format("libsvm", "LIBSVM", (".svm", ".libsvm", ".svmlight", ".txt"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("ffm", "libffm", (".ffm", ".libffm"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("npz", "an .npz archive", (".npz",), writer=_EXPORT, libsvm="sparsefeed.libsvm.convert.npz_form"),
@@ -52,12 +66,16 @@ _FORMATS = [
     Format("tar", "a tar archive", (".tar", ".tgz", ".tbz2", ".txz"), advice=_UNPACK),
     Format("7z", "a 7z archive", (".7z",), (b"7z\xbc\xaf",), advice=_UNPACK),
     Format("rar", "a RAR archive", (".rar",), (b"Rar!\x1a",), advice=_UNPACK),
-    Format("feather", "Feather", (".arrow", ".feather"), (b"ARROW1",)),
-    Format("orc", "ORC", (".orc",), (b"ORC\n",)),
     Format("avro", "Avro", (".avro",), (b"Obj\x01",)),
-    Format("npy", "a NumPy array", (".npy",)),
-    Format("hdf5", "HDF5", (".h5",)),
-    Format("pickle", "a pickle", (".pkl",)),
+    Format("npy", "a NumPy array", (".npy",), (b"\x93NUMPY",)),
+    Format("hdf5", "HDF5", (".h5", ".hdf5"), (b"\x89HDF",)),
+    Format("pickle", "a pickle", (".pkl", ".pickle"), (b"\x80\x04\x95", b"\x80\x05\x95")),
+    Format("sqlite", "an SQLite database", (".sqlite",), (b"SQLite format 3\0",), advice=_QUERY),
+    Format("duckdb", "a DuckDB database", (".duckdb",), advice=_QUERY),
+    Format("feather1", "Feather of version 1", (), binary_starts=(b"FEA1",)),
+    Format("seq", "a Hadoop SequenceFile", (), (b"SEQ\x06",)),
+    Format("pdf", "a PDF document", (".pdf",), (b"%PDF-",), advice=_NO_TABLE),
+    Format("picture", "a picture", (".png", ".jpg"), (b"\x89PNG", b"\xff\xd8\xff"), advice=_NO_TABLE),
     _compression("gzip", "gzip", ".gz .gzip", b"\x1f\x8b"),
     _compression("bzip2", "bzip2", ".bz2 .bzip2", *_BZIP2_BYTES),
     _compression("xz", "xz", ".xz", b"\xfd7zXZ"),

@@ -1,5 +1,6 @@
 """Where data comes from: paths, globs, folders, URLs, pipes and file objects, as a list of sources."""
 
+import copy
 import functools
 import glob
 import io
@@ -78,6 +79,12 @@ class Source:
             if stream.seekable():  # a file object is only lent
                 stream.seek(0)
         return start == b"PAR"
+
+    def with_suffix(self, suffix: str) -> "Source":
+        """The same file, to be read as the format of this suffix."""
+        file = copy.copy(self)
+        file.suffix = suffix
+        return file
 
     def identity(self) -> Hashable:
         """Equal for all spellings of one file, and `None` for what no output could replace."""
@@ -199,7 +206,7 @@ class _FileObject(Source):
         if not isinstance(self.file, io.BytesIO):
             return super().shared()
         with self._open_stored():  # which refuses one that is used up
-            return _Bytes(self.name, self.file.getvalue()[self.file.tell() :])
+            return _Bytes(self.name, self.file.getvalue()[self.file.tell() :]).with_suffix(self.suffix)
 
     def _open_stored(self) -> StoredStream:
         return BorrowedStream(self.file, self.name)

@@ -29,6 +29,7 @@ from sparsefeed.spec.report import FeatureReport, Surveys
 from sparsefeed.spec.side_by_side import matrix_names
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.detection import with_format
 
 
 class Spec:
@@ -38,8 +39,9 @@ class Spec:
     `weights` and `qid`, and those in `keep` ride along. `label` may be a list. `label_values` lists the
     texts of a single label that is no number. `csv` states what cannot be seen in a CSV file.
 
-    A source is CSV, TSV, Parquet or JSON Lines files, a pandas, Polars or Arrow table, an Arrow stream, a
-    dict of columns or a list of dicts. `on_error="skip"` leaves out the rows that have a bad cell.
+    A source is CSV, TSV, Parquet, JSON Lines, TFRecord, Arrow or ORC files, a pandas, Polars or Arrow table,
+    an Arrow stream, a dict of columns, a list of dicts or a function that gives tables. `format` is for files
+    whose name and first bytes do not tell it. `on_error="skip"` leaves out the rows that have a bad cell.
 
     >>> spec = sf.Spec({"city": sf.Vocabulary(), "age": sf.Numeric()}, label="clicked")
     >>> spec = spec.fit({"city": ["oslo", "lima"], "age": [31, 45], "clicked": [0, 1]})
@@ -94,6 +96,7 @@ class Spec:
         self,
         source: object,
         *,
+        format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
@@ -107,13 +110,14 @@ class Spec:
         ['b']
         """
         fitting = Fitting(self, on_error)
-        fitting.read(source, threads, progress)
+        fitting.read(with_format(source, format), threads, progress)
         return fitting.finish(threads)
 
     def transform(
         self,
         source: object,
         *,
+        format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
@@ -124,7 +128,7 @@ class Spec:
         [31.0, nan]
         """
         plan = self._plan
-        blocks = plan.read(source, on_error, progress)
+        blocks = plan.read(with_format(source, format), on_error, progress)
         first = next(blocks)
         batch = whole_batch(plan, first, threads)
         if batch is not None:
@@ -143,6 +147,7 @@ class Spec:
         batch_size: int = 65536,
         *,
         shard: tuple[int, int] = (0, 1),
+        format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
@@ -156,6 +161,7 @@ class Spec:
         """
         plan = self._plan
         size = check_integer("batch_size", batch_size)
+        source = with_format(source, format)
         shard_portion(shard)
         number, count = map(int, shard)
 
@@ -177,6 +183,7 @@ class Spec:
         self,
         source: object,
         *,
+        format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
@@ -199,7 +206,7 @@ class Spec:
             for name, own in surveys.items():
                 own.add(rows, batch[name])
 
-        blocks = plan.read(source, on_error, progress)
+        blocks = plan.read(with_format(source, format), on_error, progress)
         outcomes = plan.run(add, blocks, on_error, threads)
         with contextlib.closing(blocks), contextlib.closing(outcomes):
             for _ in counting_skipped(outcomes, Skipped()):

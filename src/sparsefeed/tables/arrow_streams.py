@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,19 +60,31 @@ def refuse_used_up(source: object) -> None:
 
 
 def _tables(source: Table, wanted: Wanted) -> Iterator[pa.Table]:
-    """The wanted columns, with small batches joined. The last table may be empty."""
     if hasattr(source, "read_next_batch"):  # it would go on where the last pass stopped
         refuse_used_up(source)
     stream = _reader(source, wanted)
-    names = holders(wanted, stream.schema.names)
-    schema = pa.schema([stream.schema.field(name) for name in names])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        is_empty = True
+        for batch in filter(len, stream):
+            is_empty = False
+            note_rows(source)
+            yield batch
+        if is_empty:
+            refuse_used_up(source)  # a query or a wrapper around a stream
+
+    return joined_batches(batches(), stream.schema, holders(wanted, stream.schema.names))
+
+
+def joined_batches(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, names: list[str]
+) -> Iterator[pa.Table]:
+    """These columns, with large batches cut and small ones joined. The last table may be empty."""
+    schema = pa.schema([schema.field(name) for name in names])
     waiting = []
     rows = 0
     size = 0
-    is_empty = True
-    for batch in _batches(stream, names):
-        is_empty = False
-        note_rows(source)
+    for batch in _short_batches(batches, names):
         waiting.append(batch)
         rows += len(batch)
         size += _size(batch)
@@ -81,13 +93,11 @@ def _tables(source: Table, wanted: Wanted) -> Iterator[pa.Table]:
             waiting = []
             rows = 0
             size = 0
-    if is_empty:
-        refuse_used_up(source)  # a query or a wrapper around a stream
     yield pa.Table.from_batches(waiting, schema)
 
 
-def _batches(stream: pa.RecordBatchReader, names: list[str]) -> Iterator[pa.RecordBatch]:
-    for whole in stream:
+def _short_batches(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.RecordBatch]:
+    for whole in batches:
         batch = whole.select(names)
         for start in range(0, len(batch), STREAM_ROWS):
             yield batch.slice(start, STREAM_ROWS)

@@ -1,6 +1,5 @@
-"""Table files one after another: which format each has, and which reader gets which splits."""
+"""Table files one after another: which reader gets which splits."""
 
-import codecs
 import importlib
 import io
 import math
@@ -11,20 +10,19 @@ from numbers import Number
 
 from sparsefeed.columns.cells.containers import is_from
 from sparsefeed.errors import BadType, ParseError, printable, quoted
-from sparsefeed.formats import COMPRESSIONS, FORMATS, Format, by_first_bytes, by_suffix
+from sparsefeed.formats import Format, by_suffix
 from sparsefeed.io.progress import Progress, reporting
 from sparsefeed.io.sources import total_size
 from sparsefeed.io.splits import WHOLE, Portion, Split, deal, find_splits, shared
 from sparsefeed.tables.arrow_streams import Table
 from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.detection import Stated, file_format
 from sparsefeed.tables.in_memory import is_table
 from sparsefeed.tables.lake_tables import DeltaSplit, live_splits
 from sparsefeed.tables.partitions import Constants, wanted_constants, wanted_of_file, with_constants
 from sparsefeed.tables.table_block import HastyBlock, TableBlock, Wanted, no_rows
 from sparsefeed.tables.table_reader import TableReader
 
-_DEFAULT_FORMAT = FORMATS["csv"]
-_FIRST_BYTES = 64
 _NO_LISTS = (bytes, bytearray, memoryview, dict)
 
 
@@ -69,7 +67,7 @@ class TableFiles:
                 result.append(split)
                 continue
             with split.file.open() as stream:
-                format = self._format(split, io.BufferedReader(stream))
+                format = file_format(split, io.BufferedReader(stream), self.csv)
             result += self._reader(format, {}).cut(split, wanted)
         return result
 
@@ -101,7 +99,7 @@ class TableFiles:
                 constants = wanted_constants(known, self.wanted)
                 with split.file.open() as stored:
                     stream: io.BufferedReader = io.BufferedReader(stored)
-                    reader = self._reader(self._format(split, stream), constants)
+                    reader = self._reader(file_format(split, stream, self.csv), constants)
                     for block in reader.split_blocks(split, stream):
                         if block.share and split.size:
                             done = bytes_before + round(block.share * split.size)
@@ -122,35 +120,11 @@ class TableFiles:
             self.readers[key] = module.Reader(wanted_of_file(constants, self.wanted), self.csv, self.skip)
         return self.readers[key]
 
-    def _format(self, split: Split, stream: io.BufferedReader) -> Format:
-        """By the extension or, for pipes and Hive's part files, by the first bytes."""
-        file = split.file
-        named = by_suffix(file.suffix)
-        if named and named.reader and not named.is_text:
-            return named
-        is_sparing = split.portion != WHOLE or (file.can_reopen and not named)
-        if is_sparing and file.has_ranges():  # the stream might fetch megabytes
-            start = file.read_range(0, _FIRST_BYTES)
-        else:
-            start = stream.peek()[:_FIRST_BYTES]
-        marked = by_first_bytes(start)
-        if marked and not marked.is_text:
-            if marked.reader:
-                return marked
-            if marked.name in COMPRESSIONS:
-                reason = f"this is compressed with {marked.title}; let its name end in {marked.suffixes[0]}"
-            else:
-                reason = f"this is {marked.title}; {marked.advice}"
-            raise ParseError(reason, source=file.name)
-        if named and named.reader:
-            return named
-        marked = by_first_bytes(start.removeprefix(codecs.BOM_UTF8).lstrip())
-        if marked and marked.is_text and not file.suffix and not self.csv.names:
-            return marked
-        return _DEFAULT_FORMAT
-
 
 def _find(source: Table) -> list[Split]:
+    if isinstance(source, Stated):
+        splits = _find(source.source)
+        return [replace(split, file=split.file.with_suffix(source.suffix)) for split in splits]
     if is_from(source, "pandas.io.parsers", "TextFileReader"):
         raise BadType("source is pandas' reader of chunks; pass the file's path, or each chunk by itself")
     is_row = is_from(source, "pandas", "Series") and len(source) and isinstance(source.index[0], str)
@@ -166,7 +140,7 @@ def _splits(source: object) -> list[Split]:
     if isinstance(source, str | os.PathLike):
         return live_splits(os.fsdecode(source))
     if is_table(source):  # its columns' names would pass for paths
-        raise BadType("tables must come in a list or tuple that holds nothing else")
+        raise BadType("tables must come in a list or tuple that holds nothing else, or from a function")
     if hasattr(source, "read"):
         return find_splits(source)
     if isinstance(source, Iterable) and not isinstance(source, _NO_LISTS):
@@ -177,7 +151,7 @@ def _splits(source: object) -> list[Split]:
     except BadType as error:
         raise BadType(
             "source must be one or more files (paths, globs, URLs), a data frame, an Arrow table or stream, "
-            f"a dict of columns or a list of dicts, got {type(source).__name__}"
+            f"a dict of columns, a list of dicts or a function that gives tables, got {type(source).__name__}"
         ) from error
 
 

@@ -44,7 +44,10 @@ class _Others(NamedTuple):
 
 
 def members(lines: Spans, names: tuple[str, ...]) -> tuple[list[Values], Spans] | None:
-    """For each name its value in each line, and the other names. `None` unless every line is one object."""
+    """For each name its value in each line, and the other names. `None` unless every line is one object.
+
+    The values that were found can be passed as lines in their turn.
+    """
     if not lines.bytes_at(0).rstrip().endswith(b"}"):  # as in pretty-printed JSON, whose many lines are short
         return None
     table = empty(3 * len(names) * lines.size, INT32).reshape(len(names), 3, lines.size)
@@ -210,7 +213,7 @@ def _walk(spans: Spans, names: Names, room: _Room, table: Array, offsets: Array,
                 field = _field(text, at, end, kind, names, room, others)
                 name_starts[recalled], name_sizes[recalled], name_fields[recalled] = at, value - at, field
             at = value
-        if not are_lists and text[_skip_blanks(text, at)] not in (CR, LF):
+        if not are_lists and at != ends[row] and text[_skip_blanks(text, at)] not in (CR, LF):
             return False
     if are_lists:
         offsets[len(starts)] = count
