@@ -15,19 +15,20 @@ from benchmarks.harness import Row, compare
 from benchmarks.spec import click_file, click_spec
 from sparsefeed.runtime import threads
 
-SAMPLE_SECONDS = 1e-4
-counts = np.zeros(5, np.int64)  # samples by `2 * is_shared + holds_gil`, and then `is_shared` itself
+SAMPLE_SECONDS = 2.5e-4
+IS_SHARED, LAST_CLOCK = 4, 5
+state = np.zeros(6, np.int64)  # processor time by `2 * is_shared + holds_gil`, and then those two
 
 
 def shared(work):
     """`work`, marked as something that any number of threads could do at once."""
 
     def marked(*arguments):
-        before, counts[4] = counts[4], 1
+        before, state[IS_SHARED] = state[IS_SHARED], 1
         try:
             return work(*arguments)
         finally:
-            counts[4] = before
+            state[IS_SHARED] = before
 
     return marked
 
@@ -45,18 +46,21 @@ class LoneCrew(threads.Crew):
 def sampler():
     """A signal handler in machine code, since one in Python would wait for the GIL."""
     holds_gil = numba.types.ExternalFunction("PyGILState_Check", numba.int32())
+    clock = numba.types.ExternalFunction("clock", numba.int64())
     as_pointer = numba.extending.intrinsic(
         lambda _, address: (
             numba.types.CPointer(numba.int64)(address),
             lambda context, builder, kind, values: builder.inttoptr(*values, values[0].type.as_pointer()),
         )
     )
-    address = counts.ctypes.data
+    address = state.ctypes.data
 
     @numba.cfunc("void(int32)")
     def sample(_):
-        live = as_pointer(address)
-        live[2 * live[4] + holds_gil()] += 1
+        live, now = as_pointer(address), clock()
+        if live[LAST_CLOCK]:  # samples count by their time, since none arrives during a system call
+            live[2 * live[IS_SHARED] + holds_gil()] += now - live[LAST_CLOCK]
+        live[LAST_CLOCK] = now
 
     return sample
 
@@ -68,7 +72,7 @@ def serial_shares(read, seconds=1.0):
     read(threads=1)  # compiles
     handler = sampler()
     ctypes.CDLL(None).signal(signal.SIGALRM, ctypes.c_void_p(handler.address))
-    counts[:] = 0
+    state[:] = 0
     runs, began = 0, time.thread_time()
     with mock.patch.object(threads, "Crew", LoneCrew):
         signal.setitimer(signal.ITIMER_REAL, SAMPLE_SECONDS, SAMPLE_SECONDS)
@@ -79,7 +83,8 @@ def serial_shares(read, seconds=1.0):
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
-    return (time.thread_time() - began) / runs, counts[:2].sum() / counts.sum(), counts[3] / counts.sum()
+    shares = state[:4] / state[:4].sum()
+    return (time.thread_time() - began) / runs, shares[0] + shares[1], shares[3]
 
 
 def serial_row(name, read):

@@ -1,21 +1,28 @@
 """Streams as blocks of whole UTF-8 lines."""
 
 import codecs
+import contextlib
+import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from sparsefeed.errors import ParseError
+from sparsefeed.io.read_ahead import read_ahead
 from sparsefeed.io.streams import Stream
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, LF, MARGIN
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import empty
 
+Prepared = TypeVar("Prepared")
+
 MAX_LINE_BYTES = 256 << 20
 
 _MARK_BYTES = len(codecs.BOM_UTF8)
+_OVERLAPS = 32  # to a block. Lines that are longer end the reading ahead
 
 Readable = Stream | io.BufferedReader
 
@@ -43,14 +50,27 @@ def check_encoding(encoding: str) -> str:
     return "utf-8" if name in ("utf-8-sig", "ascii") else name
 
 
-class LineBuffer:
+class _Ahead(NamedTuple, Generic[Prepared]):
+    """A block that was read before its turn."""
+
+    text: Array
+    start: int  # of the line that the block before it left open
+    prepared: Prepared | None
+
+
+class LineBuffer(Generic[Prepared]):
     """Gathers lines into blocks between margins. Small files that are read in turn share a block.
 
     A block's reader may lower `used`. The text from there on then comes again, with more behind it.
+
+    It may also set `prepare` to its first step with a block, which must depend on nothing else. If a thread
+    has taken that step ahead of time, and on the very same lines, `prepared` has the result.
     """
 
     def __init__(self, block_bytes: int) -> None:
         self.block_bytes = max(block_bytes, _MARK_BYTES)
+        self.prepare: Callable[[Array], Prepared] | None = None
+        self.prepared: Prepared | None = None
         self.used = MARGIN
         self._filled = MARGIN
         self._text = np.empty(2 * MARGIN, np.uint8)
@@ -67,11 +87,16 @@ class LineBuffer:
             stream = _Recoded(stream, encoding, name)
         if not self._is_handed_over and len(self._text) - MARGIN - self._filled < _MARK_BYTES:
             yield self.cut()
-        while self._fill(stream, name, is_start):
-            is_start = False
-            text = self.cut()
-            if self.used > MARGIN:
-                yield text
+        if self._fill(stream, name, is_start):
+            overlap = min(self.block_bytes // _OVERLAPS, stream.tell())
+            ahead = read_ahead(stream, self.block_bytes, overlap, functools.partial(self._look_at, overlap))
+            with contextlib.closing(ahead):
+                while True:
+                    text = self.cut()
+                    if self.used > MARGIN:
+                        yield text
+                    if not (self._take(ahead, overlap, stream) or self._fill(stream, name, is_start=False)):
+                        break
         if self.waiting and self._text[self._filled - 1] != LF:
             self._text[self._filled] = LF
             self._filled += 1
@@ -83,6 +108,33 @@ class LineBuffer:
         self._is_handed_over = True
         self.used = _whole_lines_end(self._text, self._filled)
         return self._text[: self.used + MARGIN]
+
+    def _look_at(self, overlap: int, text: Array) -> _Ahead[Prepared]:
+        """On any thread. It guesses that all whole lines before the block will have been used."""
+        start = _whole_lines_end(text, MARGIN + overlap)
+        end = _whole_lines_end(text, len(text) - MARGIN)
+        prepared = self.prepare(text[start - MARGIN : end + MARGIN]) if self.prepare and start < end else None
+        return _Ahead(text, start, prepared)
+
+    def _take(
+        self, ahead: Generator[_Ahead[Prepared] | None, None, None], overlap: int, stream: Readable
+    ) -> bool:
+        """As `_fill`, if the next block has been read ahead."""
+        self.prepared = None
+        if self.waiting > overlap:
+            ahead.close()
+        block = next(ahead, None)
+        if block is None:
+            return False
+        start = MARGIN + overlap - self.waiting
+        if start == block.start:
+            self.prepared = block.prepared
+        self._text = block.text[start - MARGIN :]
+        self._filled = len(self._text) - MARGIN
+        self.used = MARGIN
+        self._is_handed_over = False
+        stream.seek(self.block_bytes, io.SEEK_CUR)
+        return True
 
     def _fill(self, stream: Readable, name: str, is_start: bool) -> bool:
         """Read on, and tell whether the stream may have more. What came before a failure is kept."""

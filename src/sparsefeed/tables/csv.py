@@ -4,6 +4,7 @@ import functools
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ class Reader(TableReader):
 
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         lines = SplitLines(split, check_encoding(self.csv.encoding))
-        texts = TextBlocks(lines, _IF_WIDE)
+        texts: TextBlocks[_Examined] = TextBlocks(lines, _IF_WIDE)
         body = None
         if lines.by_bytes:
             layout, has_breaks = self._look_at_start(split.file)
@@ -70,7 +71,7 @@ class Reader(TableReader):
 
     def _look_at_start(self, file: Source) -> tuple[CsvLayout | None, bool]:
         """The layout, and whether there are line breaks in quotes."""
-        texts = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
+        texts: TextBlocks[None] = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
         for text in texts.sample():
             if layout := find_layout(text, texts.is_last, file, self.csv, self.wanted):
                 rows = split_rows(text[layout.top_bytes :], layout.dialect, is_last=texts.is_last)
@@ -79,25 +80,55 @@ class Reader(TableReader):
         return None, False
 
 
+class _Examined(NamedTuple):
+    """What a block's text alone tells, so that any thread can find it out."""
+
+    rows: CsvRows
+    is_data: Array
+    is_empty: Array  # and in doubt
+    is_bad: Array
+    odd_headers: list[int]  # rows that may be another file's header
+    float_ids: list[tuple[int, str, str]]
+
+
+def _examine(layout: CsvLayout, text: Array, is_last: bool = False) -> _Examined:
+    rows = split_rows(text, layout.dialect, is_last=is_last)
+    is_data = (rows.filled > 0) | (rows.widths < 0)
+    is_empty = ~is_data
+    if is_empty.any() and len(layout.names) > 1:  # blank lines are no rows
+        is_empty &= ~misshapen(rows, slice(None), layout) & (rows.widths > 1)
+    if layout.empty_rows == "keep":
+        is_data |= is_empty
+    is_empty &= layout.empty_rows is None
+    copies, odd_headers = header_copies(rows, is_data, layout)
+    is_data[copies] = False
+    data = np.flatnonzero(is_data)
+    is_bad = np.zeros(len(is_data), bool)
+    is_bad[data[bad_rows(rows, data, layout)]] = True
+    return _Examined(rows, is_data, is_empty, is_bad, odd_headers, list(float_ids(rows, is_data, layout)))
+
+
 @dataclass
 class _Body:
     """A split's rows below the header. What can be read in two ways is no bad row, and is never skipped."""
 
-    texts: TextBlocks
+    texts: TextBlocks[_Examined]
     layout: CsvLayout
     csv: Csv
     skip: bool
     empty_line: int | None = None  # of the first empty row in doubt, while nothing has followed it
 
+    def __post_init__(self) -> None:
+        self.texts.buffer.prepare = functools.partial(_examine, self.layout)
+
     def blocks(self, text: Array) -> Iterator[TableBlock]:
-        for rows, lines, own in self._rows(text):
-            is_data, is_empty, odd_headers = self._sorted_out(rows)
-            doubt = self._first_doubt(rows, lines, own, is_data, is_empty, odd_headers)
+        for found, lines, own in self._rows(text):
+            doubt = self._first_doubt(found, lines, own)
             if doubt:
                 own = int(np.searchsorted(lines, doubt.line or 0))
-            data = np.flatnonzero(is_data[:own])
+            data = np.flatnonzero(found.is_data[:own])
             if len(data) or not doubt:
-                yield self._block(rows, lines, data[self.texts.take_rows(len(data))])
+                yield self._block(found, lines, data[self.texts.take_rows(len(data))])
             if doubt:
                 raise self._placed(doubt)
 
@@ -107,15 +138,16 @@ class _Body:
             return
         self.texts.own_bytes = None
         for text in self.texts.beyond():
-            for rows, lines, _ in self._rows(text):
-                if doubt := self._first_doubt(rows, lines, 0, *self._sorted_out(rows)):
+            for found, lines, _ in self._rows(text):
+                if doubt := self._first_doubt(found, lines, 0):
                     raise self._placed(doubt)
 
-    def _rows(self, text: Array) -> Iterator[tuple[CsvRows, Array, int]]:
+    def _rows(self, text: Array) -> Iterator[tuple[_Examined, Array, int]]:
         """Each block's rows, their lines, and how many of them are the split's."""
         texts = self.texts
+        found = texts.buffer.prepared or _examine(self.layout, text, texts.is_last)
         while True:
-            rows = split_rows(text, self.layout.dialect, is_last=texts.is_last)
+            rows = found.rows
             lines = rows.lines + np.int64(texts.line)
             own = len(lines)
             if texts.own_bytes is not None:
@@ -124,27 +156,13 @@ class _Body:
                 if own and rows.ends[own - 1] >= cut and rows.widths[own - 1] not in DOUBTS:
                     raise self._placed(ParseError(_WRONG_CUT, line=int(lines[own - 1])))
             texts.advance(rows.stop - MARGIN, rows.line_count)
-            yield rows, lines, own
+            yield found, lines, own
             if not rows.is_full:
                 return
-            text = text[rows.stop - MARGIN :]
+            found = _examine(self.layout, rows.text[rows.stop - MARGIN :], texts.is_last)
 
-    def _sorted_out(self, rows: CsvRows) -> tuple[Array, Array, list[int]]:
-        """Which rows are data, which are empty and in doubt, and those that may be another file's header."""
-        layout = self.layout
-        is_data = (rows.filled > 0) | (rows.widths < 0)
-        is_empty = ~is_data
-        if is_empty.any() and len(layout.names) > 1:  # blank lines are no rows
-            is_empty &= ~misshapen(rows, slice(None), layout) & (rows.widths > 1)
-        if layout.empty_rows == "keep":
-            is_data |= is_empty
-        copies, odd_headers = header_copies(rows, is_data, layout)
-        is_data[copies] = False
-        return is_data, is_empty & (layout.empty_rows is None), odd_headers
-
-    def _first_doubt(
-        self, rows: CsvRows, lines: Array, own: int, is_data: Array, is_empty: Array, odd_headers: list[int]
-    ) -> ParseError | None:
+    def _first_doubt(self, found: _Examined, lines: Array, own: int) -> ParseError | None:
+        rows, is_data, is_empty, _, odd_headers, _ = found
         doubts = []
         for row in np.flatnonzero(rows.widths[:own] <= QUOTE_IN_DOUBT)[:1]:
             reason = DOUBTS[rows.widths[row]]
@@ -152,8 +170,9 @@ class _Body:
         for row in odd_headers[:1]:
             if row < own:
                 doubts.append(ParseError(OTHER_ORDER, line=int(lines[row]), token=shown(rows.raw(row).data)))
-        for row, name, cell in float_ids(rows, is_data[:own], self.layout):
-            doubts.append(ParseError(FLOAT_IDS, line=int(lines[row]), column=name, token=cell))
+        for row, name, cell in found.float_ids:
+            if row < own:
+                doubts.append(ParseError(FLOAT_IDS, line=int(lines[row]), column=name, token=cell))
         if self.empty_line is None and is_empty[:own].any():
             self.empty_line = int(lines[is_empty.argmax()])
         if self.empty_line is not None:
@@ -167,11 +186,11 @@ class _Body:
         error.line = self.texts.lines.lines_before() + (error.line or 0)
         return error
 
-    def _block(self, rows: CsvRows, lines: Array, chosen: Array) -> TableBlock:
-        layout = self.layout
+    def _block(self, found: _Examined, lines: Array, chosen: Array) -> TableBlock:
+        rows, layout = found.rows, self.layout
         block_of = functools.partial(_deferred, rows, rows.firsts[chosen], layout.numbers)
         error_of = functools.partial(fault, rows, chosen, layout, self.csv)
-        block = sound_rows(block_of, lines[chosen], bad_rows(rows, chosen, layout), error_of, self.skip)
+        block = sound_rows(block_of, lines[chosen], np.flatnonzero(found.is_bad[chosen]), error_of, self.skip)
         block.layout = layout
         return self.texts.placed(block)
 

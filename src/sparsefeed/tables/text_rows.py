@@ -2,18 +2,19 @@
 
 import codecs
 from collections.abc import Callable, Iterator
+from typing import Generic
 
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.io.lines import LineBuffer, LineTooLong, Readable
+from sparsefeed.io.lines import LineBuffer, LineTooLong, Prepared, Readable
 from sparsefeed.io.split_lines import SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.runtime.compile import Array
 from sparsefeed.tables.table_block import BLOCK_BYTES, TableBlock
 
 
-class TextBlocks:
+class TextBlocks(Generic[Prepared]):
     """A split's text, with its lines and rows counted. `if_wide` is the advice for UTF-16 and UTF-32.
 
     The reader of a block calls `advance`. What it leaves comes again, with more behind it: past the split's
@@ -27,7 +28,7 @@ class TextBlocks:
         self.line = 1  # the block's first, within the split
         self.is_last = False  # whether the block ends the file
         self.own_bytes: int | None = None
-        self._buffer = LineBuffer(BLOCK_BYTES)
+        self.buffer: LineBuffer[Prepared] = LineBuffer(BLOCK_BYTES)
         self._bytes = 0  # that readers have advanced over
         self._rows = 0
         self._first_row = 0  # of those last taken
@@ -40,9 +41,9 @@ class TextBlocks:
             return
         with lines.open(self.find_cut) as own:
             yield from self._blocks(own, ends_file=lines.stop == lines.file.size)
-        if self._buffer.waiting and not self.is_last:
-            self.own_bytes = self._buffer.waiting
-            self._buffer.block_bytes = SAMPLE_BYTES
+        if self.buffer.waiting and not self.is_last:
+            self.own_bytes = self.buffer.waiting
+            self.buffer.block_bytes = SAMPLE_BYTES
             with lines.file.open_range(lines.stop, lines.file.size or 0) as beyond:
                 for text in self._blocks(beyond, ends_file=True):
                     yield text
@@ -51,7 +52,7 @@ class TextBlocks:
 
     def sample(self) -> Iterator[Array]:
         """Small blocks, for a reader that will soon have seen enough."""
-        self._buffer.block_bytes = SAMPLE_BYTES
+        self.buffer.block_bytes = SAMPLE_BYTES
         with self.lines.open() as stream:
             yield from self._blocks(stream, ends_file=True)
 
@@ -59,12 +60,12 @@ class TextBlocks:
         """Small blocks of what follows a split of bytes, once its own blocks are done."""
         lines = self.lines
         if lines.by_bytes:
-            self._buffer = LineBuffer(SAMPLE_BYTES)
+            self.buffer = LineBuffer(SAMPLE_BYTES)
             with lines.file.open_range(lines.stop, lines.file.size or 0) as stream:
                 yield from self._blocks(stream, ends_file=True)
 
     def advance(self, size: int, lines: int) -> None:
-        self._buffer.used += size
+        self.buffer.used += size
         self._bytes += size
         self.line += lines
         if self.own_bytes is not None:
@@ -87,17 +88,17 @@ class TextBlocks:
 
     def _blocks(self, stream: Readable, ends_file: bool) -> Iterator[Array]:
         lines = self.lines
-        texts = self._buffer.read(stream, lines.file.name, lines.encoding, is_start=not lines.by_bytes)
+        texts = self.buffer.read(stream, lines.file.name, lines.encoding, is_start=not lines.by_bytes)
         try:
             for text in texts:
                 yield self._offered(text)
         except LineTooLong as error:
             raise error.at(lines.lines_before() + self.line) from None
         self.is_last = ends_file
-        yield self._offered(self._buffer.cut())
+        yield self._offered(self.buffer.cut())
 
     def _offered(self, text: Array) -> Array:
-        self._buffer.used = MARGIN
+        self.buffer.used = MARGIN
         if self.line == 1 and not self.lines.start and self.lines.encoding == "utf-8":
             start = text[MARGIN:-MARGIN][:6].tobytes()
             if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or start.count(0) > 2:

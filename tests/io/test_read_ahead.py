@@ -1,0 +1,63 @@
+"""Blocks that threads read before their turn are those that the stream would give."""
+
+import os
+import random
+
+import pytest
+from support import block_bytes, rows_of
+
+import sparsefeed as sf
+from sparsefeed.io.lines import LineBuffer
+from sparsefeed.io.sources import find_sources
+from sparsefeed.kernels.text.spans import MARGIN
+from sparsefeed.runtime.threads import in_order
+
+
+def lines_of(text):
+    return text[MARGIN:-MARGIN].tobytes()
+
+
+def blocks_of(stream, threads):
+    """Each block's lines, and what was prepared for it."""
+    buffer = LineBuffer(1024)
+    buffer.prepare = lines_of
+
+    def blocks():
+        for text in buffer.read(stream, "file", "utf-8", is_start=True):
+            yield lines_of(text), buffer.prepared
+        yield lines_of(buffer.cut()), buffer.prepared
+
+    with stream:
+        return list(in_order(lambda block: block, blocks(), threads))
+
+
+@pytest.mark.parametrize("longest", [20, 40, 3000])
+@pytest.mark.parametrize("start", [0, 777])
+def test_blocks_do_not_depend_on_threads(tmp_path, longest, start):
+    rng = random.Random(longest)
+    ends = b"\n", b"\r", b"\r\n"
+    data = b"".join(
+        b"%d" % number + b"x" * rng.randrange(longest) + rng.choice(ends) for number in range(3000)
+    )
+    (tmp_path / "lines").write_bytes(data)
+    (file,) = find_sources(tmp_path / "lines")
+    alone, together = (blocks_of(file.open_range(start, len(data)), threads) for threads in (1, 8))
+    assert [lines for lines, _ in together] == [lines for lines, _ in alone]
+    assert all(prepared in (None, lines) for lines, prepared in together)
+    if longest == 20:
+        assert all(prepared for _, prepared in together[1:-1])
+
+
+def test_a_quoted_line_break_spoils_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsefeed.tables.text_rows.BLOCK_BYTES", 2048)
+    cells = [f"{number},\n{number}" for number in range(5000)]
+    (tmp_path / "t.csv").write_text("tag,n\n" + "".join(f'"{cell}",1\n' for cell in cells))
+    batch = sf.Spec({"tag": sf.Hashed(10**6)}).transform(tmp_path / "t.csv", threads=8)
+    assert rows_of(batch["tag"]) == rows_of(sf.hash_tokens(cells, 10**6, None))
+
+
+def test_a_file_that_shrinks_is_an_error(tmp_path):
+    path = tmp_path / "t.svm"
+    path.write_text("1 2:3\n" * 100_000)
+    with block_bytes(1024), pytest.raises(sf.ParseError, match="shrank"):
+        sf.read_libsvm(path, threads=4, progress=lambda *_: os.truncate(path, 300_000))
