@@ -4,9 +4,9 @@ from sparsefeed.errors import require
 
 require("pyspark", "spark")
 
-from sparsefeed.spark.fit_frame import fit  # noqa: E402
+from sparsefeed.spark.fit_frame import extend, fit  # noqa: E402
 from sparsefeed.spark.libsvm_frame import read_libsvm  # noqa: E402
 from sparsefeed.spark.skip_counts import skipped  # noqa: E402
 from sparsefeed.spark.transform_frame import transform  # noqa: E402
 
-__all__ = ["fit", "read_libsvm", "skipped", "transform"]
+__all__ = ["extend", "fit", "read_libsvm", "skipped", "transform"]

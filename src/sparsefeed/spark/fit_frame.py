@@ -30,8 +30,22 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
     >>> sparsefeed.spark.fit(sf.Spec({"city": sf.Vocabulary()}), frame).features["city"].tokens
     ['oslo', 'lima']
     """
+    return _learned(spec, frame, on_error, extend=False)
+
+
+def extend(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
+    """The spec that `spec.extend` gives for the same rows. Only the counts of new tokens are shuffled.
+
+    >>> spec = sf.Spec({"city": sf.Vocabulary()}).fit({"city": ["oslo"]})
+    >>> sparsefeed.spark.extend(spec, spark.createDataFrame([("lima",)], ["city"])).features["city"].tokens
+    ['oslo', 'lima']
+    """
+    return _learned(spec, frame, on_error, extend=True)
+
+
+def _learned(spec: Spec, frame: DataFrame, on_error: str, extend: bool) -> Spec:
     check_arguments(spec, frame, on_error)
-    fitting = Fitting(spec, on_error)
+    fitting = Fitting(spec, on_error, extend)
     columns = Columns(frame, fitting.columns)
     fitting.read_blocks(read_table(columns.no_rows(), None), threads=1)
     learners = list(fitting.learners.values())
@@ -39,7 +53,7 @@ def fit(spec: Spec, frame: DataFrame, *, on_error: str = "raise") -> Spec:
         return fitting.finish()
 
     def tally(spec: Spec, batches: Batches) -> Batches:
-        own = Fitting(spec, on_error)
+        own = Fitting(spec, on_error, extend)
         good = own.read_blocks(as_blocks(batches), cores())
         for number, learner in enumerate(own.learners.values()):
             for tallies in learner.tallies().to_batches(_BATCH_TALLIES):

@@ -35,7 +35,7 @@ def pack(arguments: Mapping[str, Any], learned: Collection[str]) -> list[bytes |
     vocabularies = {}
     sections: list[bytes | memoryview] = []
     for name, feature in features.items():
-        tokens = feature.options().get("tokens")
+        tokens = feature.core.options().get("tokens")
         if isinstance(tokens, Tokens):
             offsets, text = stored_text(tokens.array)
             features[name] = feature.replace({"tokens": None})
@@ -69,7 +69,7 @@ def unpack(data: bytes) -> tuple[toml.Table, list[str]]:
         vocabularies = msgspec.convert(document.pop("vocabularies", {}), dict[str, _Vocabulary])
         features = document["features"] = msgspec.convert(document["features"], dict[str, dict[str, object]])
         for name, listed in vocabularies.items():
-            features[name]["tokens"] = _tokens(data, at, listed)
+            toml.core(features[name])["tokens"] = _tokens(data, at, listed)
             at += listed.size * _LENGTH.itemsize + listed.bytes
             if listed.learned:
                 learned.append(name)

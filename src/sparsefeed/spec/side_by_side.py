@@ -1,7 +1,7 @@
 """Features as the columns of one matrix, and the names of those columns."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -137,26 +137,24 @@ def _joined(matrices: list[Sparse], places: list[Placement], width: int, threads
 
 
 def matrix_names(
-    outputs: Mapping[str, AnyOutput], known: Mapping[str, Callable[[], Sequence[str | bytes]]]
+    outputs: Mapping[str, AnyOutput], known: Mapping[str, Callable[[], Mapping[int, str | bytes]]]
 ) -> list[str]:
-    """A name for each column. `known` gives those of a feature's first ids, where they have any."""
+    """A name for each column. `known` gives those of the ids that have better ones than their numbers."""
     places, width = placements(outputs)
     if width > MAX_NAMES:
         raise ValueError(f"there are {width:,} columns, and the limit for naming them is {MAX_NAMES:,}")
     names = np.empty(width, object)
     for name, output in outputs.items():
-        own = _column_names(name, output, known.get(name, list)())
+        own = _column_names(name, output, known.get(name, dict)())
         names[places[name].columns(np.arange(output.width))] = own
     return names.tolist()
 
 
-def _column_names(name: str, output: AnyOutput, known: Sequence[str | bytes]) -> list[str]:
-    """Those of one feature, whose first ids have the `known` names."""
+def _column_names(name: str, output: AnyOutput, known: Mapping[int, str | bytes]) -> list[str]:
     if isinstance(_without_order(name, output), Numbers) and output.width == 1:
         return [_safe(name)]
     name = _safe(name)
-    named = [f"{name}={_safe(token)}" for token in known]
-    return named + [f"{name}#{i}" for i in range(len(known), output.width)]
+    return [f"{name}={_safe(known[i])}" if i in known else f"{name}#{i}" for i in range(output.width)]
 
 
 def _safe(text: str | bytes) -> str:

@@ -7,6 +7,9 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
 from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
 from sparsefeed.io.batching import GoodRows, in_batches, in_turns
@@ -15,6 +18,7 @@ from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
 from sparsefeed.io.splits import shard_portion
+from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
 from sparsefeed.spec.engine.by_column import whole_batch
@@ -111,6 +115,24 @@ class Spec:
         """
         fitting = Fitting(self, on_error)
         fitting.read(with_format(source, format), threads, progress)
+        return fitting.finish(threads)
+
+    def extend(
+        self,
+        source: object,
+        *,
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
+    ) -> "Spec":
+        """A new spec whose learned vocabularies have gained the source's new tokens. No id or column moves.
+
+        >>> spec = sf.Spec({"city": sf.Vocabulary()}).fit({"city": ["oslo"]})
+        >>> spec.extend({"city": ["lima", "oslo"]}).feature_names()
+        ['city=oslo', 'city#1', 'city=lima']
+        """
+        fitting = Fitting(self, on_error, extend=True)
+        fitting.read(source, threads, progress)
         return fitting.finish(threads)
 
     def transform(
@@ -232,6 +254,18 @@ class Spec:
         outputs = {name: feature.check_fitted().output for name, feature in self.features.items()}
         return matrix_names(outputs, {name: feature.names for name, feature in self.features.items()})
 
+    def decode(self, name: str, ids: Sparse | ArrayLike) -> pa.Array:
+        """A vocabulary's tokens for these ids. It is null for -1, a reserved id or an unknown token's bucket.
+
+        >>> sf.Spec({"city": sf.Vocabulary(["oslo", "lima"])}).decode("city", [1, 2]).to_pylist()
+        ['lima', None]
+        """
+        self.width(name)  # which refuses a feature that is unknown or not fitted
+        feature = self.features[name].core
+        if "tokens" not in feature.learns:
+            raise ValueError(f"{name!r} is a {type(feature).__name__}; only a Vocabulary keeps its tokens")
+        return feature.token_ids.decode(feature.tokens, ids)
+
     @property
     def learnable(self) -> list[str]:
         """The features for which `fit` learns something, or learns it anew.
@@ -318,7 +352,11 @@ class Spec:
             document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), None)
             arguments = toml.to_arguments(document)
             if learned is None:  # TOML has learned tokens as if they were given, which no tokens cannot be
-                learned = [name for name, table in document["features"].items() if table.get("tokens") == []]
+                learned = [
+                    name
+                    for name, table in document["features"].items()
+                    if toml.core(table).get("tokens") == []
+                ]
             return _restored(arguments, learned)
         except ParseError as error:
             error.source = files[0].name

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from sparsefeed.arrow.building import arrow_texts
 from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.blocks import map_blocks
 from sparsefeed.columns.cells.containers import Cells, ColumnLike, flat_cells
@@ -18,7 +19,7 @@ from sparsefeed.kernels.hashing.token_table import TokenTable
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32
+from sparsefeed.runtime.memory import INT32, INT64
 
 Token: TypeAlias = Any  # a string, or bytes that are not UTF-8
 
@@ -63,6 +64,14 @@ class Tokens(Sequence[Token]):
             table.add(spans, hashes)
         return table
 
+    @functools.cached_property
+    def texts(self) -> pa.Array:
+        """As large strings, unless one of them is not UTF-8."""
+        try:
+            return self.array.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            return self.array
+
     def positions(self, tokens: Spans) -> Array:
         """-1 for those that are not listed."""
         return self.table.find(tokens, fingerprints(tokens), INT32)
@@ -85,6 +94,9 @@ class Tokens(Sequence[Token]):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tokens, (self.array,)
+
+
+NOT_LEARNED = Tokens(arrow_texts(np.zeros(1, INT64), b"", binary=True))  # stands in while `fit` runs
 
 
 def _has_missing(cells: Cells) -> bool:

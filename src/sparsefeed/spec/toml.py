@@ -81,6 +81,12 @@ def _feature(path: str, table: object) -> Options:
     return _made(path, KINDS[kind], {key: _option(f"{path}.{key}", value) for key, value in options.items()})
 
 
+def core(table: Table) -> Table:
+    """As `Feature.core`: of a feature's table, that which has any tokens."""
+    inner = table.get("of")
+    return inner if isinstance(inner, dict) else table
+
+
 def _without_kind(table: Table) -> str:
     for key in table:
         if nearest(key, ["kind"]):

@@ -26,6 +26,7 @@ from sparsefeed.runtime.threads import in_order
 
 _Table = tuple[Array, Array, Array, int]  # the slots, the records, those as bytes, and the scramble
 _Others = tuple[int, int]  # the first number for tokens that are not in the table, and how many there are
+_Shifts = tuple[int, int, int]  # the first is added to the numbers below the second, the third to the rest
 _State = tuple[int, int, int]  # the next token to add, the count of records, and the words that they take
 
 MAX_TOKENS = 1 << 30
@@ -62,11 +63,17 @@ class TokenTable:
                 self._grow_records(int(tokens.ends[done] - tokens.starts[done]) // 8 + HEAD + 1)
 
     def find(
-        self, tokens: Spans, hashes: Array, dtype: np.dtype, unknown: int = -1, spread: int = 1
+        self,
+        tokens: Spans,
+        hashes: Array,
+        dtype: np.dtype,
+        unknown: int = -1,
+        spread: int = 1,
+        shifts: _Shifts = (0, 0, 0),
     ) -> Array:
-        """Each token's number, or else `unknown + hash % spread`."""
+        """Each token's number after the `shifts`, or else `unknown + hash % spread`."""
         numbers = empty(len(hashes), dtype)
-        _find(*tokens, hashes, self._table(), (unknown, spread), numbers)
+        _find(*tokens, hashes, self._table(), (unknown, spread), shifts, numbers)
         return numbers
 
     def places(self) -> Array:
@@ -197,16 +204,25 @@ def _add(tokens: Spans, hashes: Array, weights: Array, table: _Table, state: _St
 
 @kernel
 def _find(
-    text: Array, starts: Array, ends: Array, hashes: Array, table: _Table, others: _Others, numbers: Array
+    text: Array,
+    starts: Array,
+    ends: Array,
+    hashes: Array,
+    table: _Table,
+    others: _Others,
+    shifts: _Shifts,
+    numbers: Array,
 ) -> None:
     unknown, spread = others
+    low_shift, split, high_shift = shifts
     _, records, _, scramble = table
     for i in range(len(starts)):
         _look_ahead(table, hashes, i)
         start = wide(starts[i])
         _, place = _probe(table, text, start, ends[i] - start, _tag(hashes, i, scramble))
         if place:
-            numbers[i] = records[place + np.uint64(1)] >> 32
+            number = records[place + np.uint64(1)] >> 32
+            numbers[i] = number + (low_shift if number < split else high_shift)
         else:
             numbers[i] = unknown + (wide(hashes[i] % np.uint64(spread)) if spread > 1 else 0)
 

@@ -61,9 +61,9 @@ class Feature:
         """What runs. It is built once for a spec, and then called from any thread."""
         raise NotImplementedError
 
-    def names(self) -> Sequence[str | bytes]:
-        """Of the first ids, if they have better ones than their numbers."""
-        return []
+    def names(self) -> Mapping[int, str | bytes]:
+        """Of the ids that have better ones than their numbers."""
+        return {}
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         """A spec's own copy of this feature."""

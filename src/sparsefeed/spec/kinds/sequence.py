@@ -102,9 +102,6 @@ class Sequence(Feature):
         others = {name: value for name, value in options.items() if name not in own}
         return super().replace(own | {"of": own.get("of", self.of).replace(others)} if others else own)
 
-    def names(self) -> abc.Sequence[str | bytes]:
-        return self.core.names()
-
     @property
     def learns(self) -> tuple[str, ...]:
         return self.of.learns

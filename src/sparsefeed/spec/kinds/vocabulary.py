@@ -1,14 +1,16 @@
 """Tokens to their positions in a list."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arguments import check_choice, check_flag, check_integer, check_text
+from sparsefeed.arguments import check_choice, check_flag, check_integer, check_list, check_text
+from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import INT64_MAX
@@ -31,7 +33,10 @@ from sparsefeed.spec.engine.rows import Rows, shared
 from sparsefeed.spec.kinds.feature import TOKEN_TYPES, IdFeature, Resolve
 from sparsefeed.spec.learn.counting import TokenCounts
 from sparsefeed.spec.outputs import Ids
-from sparsefeed.spec.tokens import Tokens
+from sparsefeed.spec.token_ids import TokenIds
+from sparsefeed.spec.tokens import NOT_LEARNED, Tokens
+
+Stated = TypeVar("Stated")
 
 
 class _Lookup(NamedTuple):
@@ -41,23 +46,60 @@ class _Lookup(NamedTuple):
     default: int | None
     strip: bool
     dtype: str | None
+    reserved: int
+    oov: str
+    first: int  # the first token's id
+    extended: Sequence[int]
+    owner: str | None  # if each token has the same id there
 
     @classmethod
     def of(cls, feature: "Vocabulary", owner: "Vocabulary | None" = None) -> Self:
+        owner = owner or feature
+        oov = feature.oov or owner.oov or "last"
+        if feature.oov is None and oov == "error" and _takes_unknown(feature):
+            oov = "last"
         own = feature.num_oov_buckets, feature.strip, feature.dtype
-        if owner is None or None not in own:  # as in the first saved specs, which state all but a `None`
-            owner = feature
-        buckets = _first_stated(feature.num_oov_buckets, owner.num_oov_buckets)
-        default = _first_stated(feature.default_value, None if buckets else owner.default_value)
-        if default is not None and buckets != 0:
-            remedy = "add " + option("num_oov_buckets", 0)
-            raise ValueError(option("default_value") + " takes the place of OOV buckets; " + remedy)
-        strip = bool(_first_stated(feature.strip, owner.strip))
-        return cls(1 if buckets is None else buckets, default, strip, feature.dtype or owner.dtype)
+        model = owner if None in own else feature  # the first saved specs state all but a `None`
+        buckets, default = _for_unknown(feature, model, oov)
+        reserved = _first_stated(feature.reserved, owner.reserved) or 0
+        first = reserved + (buckets if oov == "first" else 0)
+        shared = None if owner is feature else cls.of(owner)
+        if shared and not buckets and feature.oov != "last":  # it keeps clear of the owner's buckets
+            first += shared.first - shared.reserved
+        strip = bool(_first_stated(feature.strip, model.strip))
+        dtype = feature.dtype or model.dtype
+        alike = feature.owner if shared and shared.first == first else None
+        return cls(buckets, default, strip, dtype, reserved, oov, first, owner.extended or (), alike)
 
 
-def _first_stated(own: int | None, otherwise: int | None) -> int | None:
+def _takes_unknown(feature: "Vocabulary") -> bool:
+    return feature.num_oov_buckets is not None or feature.default_value is not None
+
+
+def _for_unknown(feature: "Vocabulary", model: "Vocabulary", oov: str) -> tuple[int, int | None]:
+    """The number of buckets, and the default."""
+    if oov == "error":
+        if feature.num_oov_buckets or feature.default_value is not None:
+            names = option("num_oov_buckets") + " and " + option("default_value")
+            raise ValueError(option("oov", "error") + " gives an unknown token no id; leave out " + names)
+        return 0, None
+    buckets = _first_stated(feature.num_oov_buckets, model.num_oov_buckets)
+    default = _first_stated(feature.default_value, None if buckets else model.default_value)
+    if default is not None and buckets != 0:
+        remedy = "add " + option("num_oov_buckets", 0)
+        raise ValueError(option("default_value") + " takes the place of OOV buckets; " + remedy)
+    return 1 if buckets is None else buckets, default
+
+
+def _first_stated(own: Stated | None, otherwise: Stated | None) -> Stated | None:
     return otherwise if own is None else own
+
+
+def _check_widths(name: str, widths: object) -> tuple[int, ...]:
+    listed = [check_integer(name, width) for width in check_list(name, widths)]
+    if len(listed) < 2 or listed != sorted(listed):
+        raise ValueError(option(name) + f" must be the widths that extend left there, got {widths!r}")
+    return tuple(listed)
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,9 +107,11 @@ class Vocabulary(IdFeature):
     """The position of each token in `tokens`, which `Spec.fit` learns if they are not given.
 
     Unknown tokens are hashed into `num_oov_buckets` further ids, by default one. With none, they get
-    `default_value` or are dropped. With `dtype="int64"`, cells are read as integers, so `007` is the token
-    `7`. `shared_with` names a feature with which this one learns and uses one vocabulary, and from which it
-    takes what it does not state of those three options and `strip`.
+    `default_value` or are dropped. `oov="first"` puts those buckets before the tokens, and `"error"` refuses
+    an unknown token. The ids below `reserved` stay free. With `dtype="int64"`, cells are read as integers, so
+    `007` is the token `7`. `shared_with` names a feature with which this one learns and uses one vocabulary,
+    and from which it takes what it does not state of all those options and `strip`. `extended` is where
+    `Spec.extend` notes the widths before and after each extension.
 
     >>> spec = sf.Spec({"city": sf.Vocabulary()}).fit({"city": ["oslo", "lima", "oslo"]})
     >>> spec.features["city"].tokens, spec.transform({"city": ["lima", "rome"]})["city"].indices.tolist()
@@ -85,6 +129,9 @@ class Vocabulary(IdFeature):
     strip: bool | None = None
     shared_with: str | None = None
     dtype: str | None = None
+    reserved: int | None = None
+    oov: str | None = None
+    extended: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,13 +144,20 @@ class Vocabulary(IdFeature):
         self._check_if_given("strip", check_flag)
         self._check_if_given("shared_with", check_text)
         self._check_if_given("dtype", check_choice, TOKEN_TYPES)
+        self._check_if_given(
+            "reserved", check_integer, 0, INT64_MAX - MAX_TOKENS - (self.num_oov_buckets or 0)
+        )
+        self._check_if_given("oov", check_choice, ("last", "first", "error"))
+        self._check_if_given("extended", _check_widths)
         self._check_delimiter(self.delimiter)
         if is_given and not self.tokens:
             raise ValueError("tokens is empty; leave it out to learn the tokens with fit")
-        if self.owner is None or self.num_oov_buckets:
+        if self.owner is None or self.num_oov_buckets or self.oov == "error":
             _Lookup.of(self)  # which refuses options that clash
         if self.owner is not None and (self.min_count > 1 or self.max_size is not None):
             raise ValueError(f"min_count and max_size belong on {self.owner!r}, which shared_with names")
+        if self.owner is not None and self.extended:
+            raise ValueError(f"extended belongs on {self.owner!r}, which shared_with names")
 
     @functools.cached_property
     def _lookup(self) -> _Lookup:
@@ -111,9 +165,36 @@ class Vocabulary(IdFeature):
         return _Lookup.of(self)
 
     @property
+    def _first_width(self) -> int:
+        """Before any extension."""
+        lookup = self._lookup
+        end = self._fitted_ids.stop + (0 if lookup.oov == "first" else lookup.buckets)
+        return max(end, 1 + (lookup.default or 0), 1)
+
+    @property
+    def _fitted_ids(self) -> range:
+        widths = self._lookup.extended or [0]
+        count = len(self.tokens or ()) - (widths[-1] - widths[0])
+        return range(self._lookup.first, self._lookup.first + count)
+
+    @property
+    def token_ids(self) -> TokenIds:
+        widths = self._lookup.extended or [self._first_width]
+        return TokenIds(self._fitted_ids, range(widths[0], widths[-1]))
+
+    @property
     def output(self) -> Ids:
-        width = max(len(self.tokens or ()) + self._lookup.buckets, 1 + (self._lookup.default or 0))
-        return Ids(width, self.max_length, self.keep)
+        lookup = self._lookup
+        # The ids that are free only for a wider sharer's sake come with the first new token.
+        earlier = [self._first_width if one == lookup.extended[0] else one for one in lookup.extended[:-1]]
+        return Ids(
+            self.token_ids.width,
+            self.max_length,
+            self.keep,
+            reserved=lookup.reserved,
+            owner=lookup.owner,
+            earlier_widths=tuple(earlier),
+        )
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self, self._lookup, self._token_reader())
@@ -121,14 +202,19 @@ class Vocabulary(IdFeature):
     def _token_reader(self) -> Reader:
         return self._reader(self.delimiter, self._lookup.strip, self._lookup.dtype)
 
-    def names(self) -> Tokens:
-        return Tokens.of("tokens", self.tokens)
+    def names(self) -> Mapping[int, str | bytes]:
+        ids = itertools.chain(*self.token_ids)
+        return dict(zip(ids, Tokens.of("tokens", self.tokens), strict=True))
+
+    def replace(self, options: Mapping[str, Any]) -> Self:
+        """Other tokens start afresh."""
+        return super().replace(options if options.get("tokens") is None else {"extended": None, **options})
 
     def bind(self, name: str, resolve: Resolve) -> Self:
         bound = super().bind(name, resolve)
         if self.owner is None:
-            return bound
-        owner = resolve(self.owner)
+            return bound._checked()
+        owner = resolve(self.owner).core
         if not isinstance(owner, Vocabulary) or owner.owner is not None:
             reason = "shared_with must name a Vocabulary with no shared_with of its own"
             raise ValueError(f"{reason}, got {owner!r}")
@@ -136,7 +222,14 @@ class Vocabulary(IdFeature):
             raise ValueError(f"tokens belong on {self.owner!r}, which shared_with names")
         bound = bound.replace(owner.learned())
         vars(bound)["_lookup"] = _Lookup.of(self, owner)
-        return bound
+        return bound._checked()
+
+    def _checked(self) -> Self:
+        fitted, added = self.token_ids
+        if self.tokens is not None and (fitted.stop < fitted.start or self._first_width > added.start):
+            remedy = "undo the change to the tokens, buckets or reserved ids, or fit anew"
+            raise ValueError("the ids that extend added must follow all others; " + remedy)
+        return self
 
     @property
     def learns(self) -> tuple[str, ...]:
@@ -169,10 +262,14 @@ class _Encoder(Encoder[Sparse]):
         self.width = feature.output.width
         self.table = Tokens.of("tokens", feature.tokens).table
         self.read = column_reader(feature.source_column, reader, self._look_up)
+        ids = feature.token_ids
+        self.shifts = ids.shifts
         self.buckets = lookup.buckets
+        self.refuses = lookup.oov == "error" and feature.tokens is not NOT_LEARNED
         self.drops = not lookup.buckets and lookup.default is None
-        default = -1 if lookup.default is None else lookup.default
-        self.unknown = self.table.size if lookup.buckets else default
+        self.unknown = -1 if lookup.default is None else lookup.default
+        if lookup.buckets:
+            self.unknown = lookup.reserved if lookup.oov == "first" else ids.fitted.stop
 
     def cross_keys(self) -> list[Keys]:
         """TensorFlow's crosses see a default of -1."""
@@ -204,5 +301,11 @@ class _Encoder(Encoder[Sparse]):
 
     def _look_up(self, block: Block, decimal: str) -> Sparse:
         offsets, tokens, hashes = self.reader.hashed_tokens(block, decimal)
-        ids = self.table.find(tokens, hashes, index_dtype(self.width), self.unknown, self.buckets)
+        ids = self.table.find(
+            tokens, hashes, index_dtype(self.width), self.unknown, self.buckets, self.shifts
+        )
+        if self.refuses and ids.min(initial=0) < 0:
+            bad = (ids < 0).nonzero()[0]
+            reason = "the token is not in the vocabulary; add it, or leave out " + option("oov", "error")
+            raise refusal(reason, tokens.text_at(bad[0]), bad, offsets)
         return matrix(offsets, ids, None, self.width)

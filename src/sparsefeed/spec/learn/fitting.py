@@ -1,7 +1,7 @@
 """The pass that learns. A cluster runs its steps apart: `read` on each machine, then `merge` and `finish`."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sparsefeed.errors import ParseError, Skipped
@@ -9,7 +9,10 @@ from sparsefeed.io.progress import Progress
 from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.kinds.feature import Feature
+from sparsefeed.spec.learn.extending import extenders
 from sparsefeed.spec.learn.learner import Learner
+from sparsefeed.spec.tokens import NOT_LEARNED
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.in_memory import check_keys
 from sparsefeed.tables.table_block import TableBlock
@@ -19,12 +22,14 @@ if TYPE_CHECKING:
 
 
 class Fitting:
-    """A learner for each of `spec.learnable`, and the `columns` that they need."""
+    """A learner for each of `spec.learnable`, or only to `extend` its vocabularies, and their `columns`."""
 
-    def __init__(self, spec: "Spec", on_error: str) -> None:
+    def __init__(self, spec: "Spec", on_error: str, extend: bool = False) -> None:
         self.spec = spec
         self.on_error = on_error
-        self.learners = {name: spec.features[name].learner() for name in spec.learnable}
+        self.learners = (
+            extenders(spec) if extend else {name: spec.features[name].learner() for name in spec.learnable}
+        )
         self.skipped = Skipped()
         whole = Plan.of(with_stand_ins(spec, self.learners))
         # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
@@ -94,4 +99,8 @@ class Fitting:
 
 def with_stand_ins(spec: "Spec", names: Iterable[str]) -> "Spec":
     """As if these features had learned from no rows. It refuses the same rows as the fitted spec."""
-    return spec.with_learned({name: spec.features[name].learner().finish(1) for name in names})
+    return spec.with_learned({name: _stand_in(spec.features[name]) for name in names})
+
+
+def _stand_in(feature: Feature) -> Mapping[str, object]:
+    return {"tokens": NOT_LEARNED} if "tokens" in feature.learns else feature.learner().finish(1)
