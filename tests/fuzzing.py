@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
+from parquet_fuzzing import check_parquet
 from random_json import JSON_DAMAGE, JSON_NAMES, digits, json_object
 from reference import Refused
 from spec_fuzzing import check_spec
@@ -402,6 +403,7 @@ CHECKS = [
     check_libsvm_file,
     check_csv,
     check_json_lines,
+    check_parquet,
     check_spec,
 ]
 

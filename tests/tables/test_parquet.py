@@ -76,7 +76,7 @@ def test_many_columns_in_any_order(tmp_path, monkeypatch):
 
 
 def test_a_block_of_many_columns_that_take_no_room_stays_small(tmp_path, monkeypatch):
-    monkeypatch.setattr("sparsefeed.tables.parquet._MOST_BYTES", 800_000)
+    monkeypatch.setattr("sparsefeed.tables.parquet._MOST_BYTES", 400_000)
     pq.write_table(pa.table({str(number): [0] * 3000 for number in range(200)}), tmp_path / "a.parquet")
     assert list(map(len, read_table(tmp_path, None))) == [500] * 6
 
@@ -240,6 +240,7 @@ def test_a_server_without_ranges(tmp_path):
 def test_a_large_row_group_is_fetched_a_little_at_a_time(s3, monkeypatch):  # noqa: F811
     monkeypatch.setattr(parquet_ranges, "_FETCH_BYTES", 1 << 18)
     monkeypatch.setattr(parquet_ranges, "_LEAST_BYTES", 1 << 16)
+    monkeypatch.setattr("sparsefeed.tables.parquet._HELD_BYTES", 1 << 20)
     numbers = np.random.default_rng(0).integers(1 << 60, size=(2, 400_000))
     file = io.BytesIO()
     pq.write_table(pa.table(list(numbers), ["a", "b"]), file, data_page_size=1 << 14, use_dictionary=False)

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.arrow.buffers import value_type
-from sparsefeed.columns.cells.blocks import Cells, by_dictionary, map_blocks
+from sparsefeed.columns.cells.blocks import Cells, map_blocks
 from sparsefeed.columns.cells.containers import ColumnLike, flat_cells
+from sparsefeed.columns.cells.dictionaries import by_dictionary
 from sparsefeed.columns.cells.forms import Form, form_of, forms_of, type_forms
 from sparsefeed.columns.cells.integers import refuse_ids, stored_integers
 from sparsefeed.columns.cells.nesting import Block, cell_items

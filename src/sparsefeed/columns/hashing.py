@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sparsefeed.arguments import check_choice, check_integer, literal
-from sparsefeed.columns.cells.blocks import by_dictionary, map_blocks
+from sparsefeed.columns.cells.blocks import map_blocks
 from sparsefeed.columns.cells.containers import ColumnLike, flat_cells
+from sparsefeed.columns.cells.dictionaries import by_dictionary
 from sparsefeed.columns.cells.nesting import within
 from sparsefeed.columns.cells.text import Block, cell_spans, item_spans, short_text
 from sparsefeed.columns.id_columns import cell_ids

@@ -7,8 +7,7 @@ import itertools
 import math
 import shutil
 import tempfile
-import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +18,9 @@ from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import Readable
 from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Portion, Split
-from sparsefeed.tables.parquet_footer import HEADER_BYTES, ParquetFile, byte_range, dictionary_of
+from sparsefeed.tables.parquet_chunks import CODECS, ENCODINGS, Chunk, Leaf
+from sparsefeed.tables.parquet_columns import Bundle, OwnColumn, bundles
+from sparsefeed.tables.parquet_footer import HEADER_BYTES, Column, ParquetFile, byte_range, dictionary_of
 from sparsefeed.tables.parquet_ranges import RemoteChunks
 from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, no_rows
 from sparsefeed.tables.table_reader import TableReader
@@ -40,11 +41,17 @@ _VALUE_BYTES = 8  # a number or an offset, also for a null
 _ALIKE = 16  # joined row groups whose sizes differ by less than one in so many bytes are taken to swell alike
 _FEW_CELLS = 1 << 18  # do not pay for a thread
 _BLOCK_COLUMNS = 32  # with more, blocks grow, or the Python that runs for each column would set the pace
-_BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
 _WHOLE_GROUP_BLOCKS = 5  # a row group of less than so many blocks need not be cut
 # A column keeps its dictionary if a row takes less than this with it. A text stored as it is takes over 4.
 _CODE_BYTES = 3
 _FEW_ENTRIES = 1 << 12  # or if it has so few entries, of which a long one may stand for most rows
+# For our own kernels:
+_OWN_CELLS = 1 << 16  # a smaller row group does not pay for compiling them
+_HELD_BYTES = 512 << 20  # of a row group
+_MAX_OWN_ROWS = 1 << 17
+_OWN_GROWTH = 2  # codes take less than what they stand for
+
+_Decoder = Bundle | OwnColumn
 
 
 class Reader(TableReader):
@@ -64,17 +71,18 @@ class Reader(TableReader):
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         source = split.file
         with _reading(source), _opened(source, stream) as (file, remote):
-            names = self.wanted.among(file.schema.names, source.name)
+            columns = file.columns(self.wanted)
+            names = [column.name for column in columns]
             own = split.portion.of(file.metadata.num_rows)
-            for bundles, start, stop in _Columns(file, remote, names).blocks(own):
-                decode = functools.partial(_decode, names, bundles, start, stop, source)
+            for decoders, begin, start, stop in _Columns(file, remote, columns, self.wanted.ids).blocks(own):
+                decode = functools.partial(_decode, names, decoders, start, stop, source)
                 block: TableBlock = DeferredBlock(decode, names, stop - start)
                 if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
                     block = TableBlock(block.columns, len(block))
                 elif len(block) * len(names) > _FEW_CELLS:
-                    block.head_starts = [functools.partial(_ahead, one, stop, source) for one in bundles]
-                block.first_row = start
-                block.share = (stop - own.start) / len(own)
+                    block.head_starts = [functools.partial(_ahead, one, stop, source) for one in decoders]
+                block.first_row = begin + start
+                block.share = (begin + stop - own.start) / len(own)
                 yield block
         if not own:
             yield no_rows(names)
@@ -86,34 +94,43 @@ class _Groups(NamedTuple):
     numbers: list[int]
     step: int  # the rows of a block
     coded: set[int]  # the leaves that are better left with their dictionaries
+    chunks: dict[int, "pq.ColumnChunkMetaData"]  # by leaf, if our kernels may decode them
 
 
 class _Columns:
     """The wanted columns of one file."""
 
-    def __init__(self, file: ParquetFile, remote: RemoteChunks | None, names: list[str]) -> None:
+    def __init__(
+        self, file: ParquetFile, remote: RemoteChunks | None, columns: list[Column], ids: Collection[str]
+    ) -> None:
         self.file = file
         self.remote = remote
-        self.names = names
-        self.leaves = file.checked_leaves(names)
-        self.widths = {leaf: _width(file.metadata.schema.column(leaf)) for leaf in self.leaves}
+        self.columns = columns
+        self.leaves = file.checked_leaves(columns)
+        stored = {leaf: file.metadata.schema.column(leaf) for leaf in self.leaves}
+        self.widths = {leaf: _width(stored[leaf]) for leaf in self.leaves}
+        self.ordinary = [
+            one.kind and Leaf.of(one.kind, stored[one.leaves[0]], one.name in ids) for one in columns
+        ]
         self.peek = remote.peek_at if remote else file.data.read_at
         self.starts = [0, *itertools.accumulate(file.group_rows)]
 
-    def blocks(self, own: range) -> Iterator[tuple[list["_Bundle"], int, int]]:
-        """The bundles, the first row and the end of each block of these rows."""
+    def blocks(self, own: range) -> Iterator[tuple[list[_Decoder], int, int, int]]:
+        """For each block of these rows: the decoders, their first row, and from there its start and end."""
         bounds = enumerate(itertools.pairwise(self.starts))
         numbers = [number for number, (start, stop) in bounds if max(start, own.start) < min(stop, own.stop)]
         if self.remote:
-            self.remote.expect([list(map(byte_range, self.file.chunks(n, self.leaves))) for n in numbers])
+            for chunks in (self.file.chunks(number, self.leaves) for number in numbers):
+                self.remote.expect(list(map(byte_range, chunks)), whole=_can_hold(chunks))
         for groups in self._joined_groups(numbers):
             begin = self.starts[groups.numbers[0]]
             end = self.starts[groups.numbers[-1] + 1]
-            rows = range(max(begin, own.start), min(end, own.stop))
-            bundles = [_Bundle(one, begin, rows.start) for one in self._bundles(groups)]
-            cuts = [cut for cut in range(begin, end, groups.step) if cut in rows[1:]]
-            for start, stop in itertools.pairwise([rows.start, *cuts, rows.stop]):
-                yield bundles, start, stop
+            rows = range(max(begin, own.start) - begin, min(end, own.stop) - begin)
+            inner = [cut for cut in range(0, end - begin, groups.step) if cut in rows[1:]]
+            cuts = [rows.start, *inner, rows.stop]
+            decoders = self._decoders(groups, cuts)
+            for start, stop in itertools.pairwise(cuts):
+                yield decoders, begin, start, stop
 
     def _joined_groups(self, numbers: list[int]) -> Iterator[_Groups]:
         """Small groups are joined, and large ones cut."""
@@ -139,10 +156,15 @@ class _Columns:
                 fewest += own_rows * row_blocks
                 if blocks >= 0.25:
                     break
-            # Threads that have a group each never wait for one another.
-            has_many = blocks * scale < _WHOLE_GROUP_BLOCKS and len(self.file.group_rows) > 3
-            step = math.ceil(rows / max(1, round(fewest if has_many else blocks)))
-            yield _Groups(joined, step, coded if len(joined) == 1 else set())
+            is_own = len(joined) == 1 and rows * len(chunks) >= _OWN_CELLS and _can_hold(chunks)
+            if is_own and any(self.ordinary):
+                count = max(fewest / _OWN_GROWTH, rows / _MAX_OWN_ROWS)
+            else:  # threads that have a group each never wait for one another
+                has_many = blocks * scale < _WHOLE_GROUP_BLOCKS and len(self.file.group_rows) > 3
+                count = fewest if has_many else blocks
+            step = math.ceil(rows / max(1, round(count)))
+            own = dict(zip(self.leaves, chunks, strict=True)) if is_own else {}
+            yield _Groups(joined, step, coded if len(joined) == 1 else set(), own)
 
     def _most_bytes(self, chunks: list["pq.ColumnChunkMetaData"]) -> int:
         """That a block of these chunks may decode to."""
@@ -174,23 +196,33 @@ class _Columns:
             size += max(stored, width * values)
         return size, coded
 
-    def _bundles(self, groups: _Groups) -> Iterator[Iterator[pa.RecordBatch]]:
-        """The columns of these row groups, a few in each series of batches."""
-        file = self.file
-        size = 1 + len(self.names) // _BUNDLES
-        texts = [name for name in self.names if name in file.texts]
-        coded = {name: file.texts[name] for name in texts if file.leaves[name][0] in groups.coded}
-        plain = [name for name in self.names if name not in coded]
-        for own, is_coded in (plain, False), (list(coded), True):
-            for first in range(0, len(own), size):
-                bundle = own[first : first + size]
-                leaves = [leaf for name in bundle for leaf in file.leaves[name]]
-                batches = file.batches(groups.step, groups.numbers, leaves, coded=is_coded)
-                has_large_text = any(coded.get(name) == pa.large_string() for name in bundle)
-                if has_large_text:  # all blocks decode to one type
-                    schema = pa.schema([(name, pa.dictionary(pa.int32(), coded[name])) for name in bundle])
-                    batches = map(functools.partial(_with_types, schema), batches)
-                yield batches
+    def _decoders(self, groups: _Groups, cuts: list[int]) -> list[_Decoder]:
+        """For all columns. Rows count from the start of these groups."""
+
+        def arrow(columns: list[Column]) -> Iterator[Bundle]:
+            yield from bundles(self.file, columns, groups.numbers, groups.step, groups.coded, cuts[0])
+
+        def read(leaf: Leaf, chunk: "pq.ColumnChunkMetaData") -> Chunk:
+            return Chunk(leaf, self.file.read(chunk), chunk, self.file.group_rows[groups.numbers[0]], cuts)
+
+        own: list[_Decoder] = []
+        others = []
+        for column, leaf in zip(self.columns, self.ordinary, strict=True):
+            chunk = groups.chunks.get(column.leaves[0])
+            if leaf and chunk and chunk.compression in CODECS and ENCODINGS.issuperset(chunk.encodings):
+                other_way = functools.partial(next, arrow([column]))
+                own.append(OwnColumn(column.name, functools.partial(read, leaf, chunk), other_way))
+            else:
+                others.append(column)
+        return [*arrow(others), *own]
+
+
+def _can_hold(chunks: list["pq.ColumnChunkMetaData"]) -> bool:
+    """Our kernels need whole chunks in memory, and their levels. PyArrow reads a page at a time."""
+    sizes = (
+        max(chunk.total_compressed_size, chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks
+    )
+    return sum(sizes) <= _HELD_BYTES
 
 
 def _width(column: "pq.ColumnSchema") -> float:
@@ -198,73 +230,24 @@ def _width(column: "pq.ColumnSchema") -> float:
     return 0 if column.physical_type == "BYTE_ARRAY" else max(column.length or 0, _VALUE_BYTES)
 
 
-def _with_types(schema: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
-    from pyarrow.compute import cast
-
-    structs = cast(batch.to_struct_array(), pa.struct(list(schema)))  # one call for all columns
-    return pa.RecordBatch.from_struct_array(structs)
-
-
-class _Bundle:
-    """Columns of consecutive row groups, decoded front to back by whichever thread needs the next rows.
-
-    Threads with neighbouring blocks so follow each other through the bundles. Arrow's own threads would
-    wait for the slowest column of each batch, and cannot be limited for one call.
-    """
-
-    def __init__(self, batches: Iterator[pa.RecordBatch], position: int, first_wanted: int) -> None:
-        self.batches = batches
-        self.position = position
-        self.first_wanted = first_wanted
-        self.ready: list[tuple[int, pa.RecordBatch]] = []  # not yet taken, with the first row's number
-        self.lock = threading.Lock()
-
-    def take(self, start: int, stop: int) -> dict[str, Cells]:
-        """Blocks may come in any order, and Arrow may cut its batches anywhere."""
-        with self.lock:
-            while self.position < stop:
-                batch = next(self.batches, None)
-                if batch is None:
-                    raise pa.ArrowInvalid("a column ends early")
-                unwanted = max(0, self.first_wanted - self.position)
-                if unwanted < len(batch):
-                    self.ready.append((self.position + unwanted, batch[unwanted:]))
-                self.position += len(batch)
-            taken = []
-            left = []
-            for at, batch in self.ready:
-                low, high = (min(max(row - at, 0), len(batch)) for row in (start, stop))
-                if low < high:
-                    taken.append(batch[low:high])
-                if low:
-                    left.append((at, batch[:low]))
-                if high < len(batch):
-                    left.append((at + high, batch[high:]))
-            self.ready = left
-        if not taken:
-            return {}
-        table = pa.Table.from_batches(taken)
-        return dict(zip(table.schema.names, table.columns, strict=True))
-
-
-def _ahead(bundle: _Bundle, stop: int, source: Source) -> None:
+def _ahead(decoder: _Decoder, stop: int, source: Source) -> None:
     with _reading(source):
-        bundle.take(stop, stop)  # which decodes up to there, and takes nothing
+        decoder.take(stop, stop)  # which prepares up to there, and takes nothing
 
 
 def _decode(
-    names: list[str], bundles: list[_Bundle], start: int, stop: int, source: Source
+    names: list[str], decoders: list[_Decoder], start: int, stop: int, source: Source
 ) -> dict[str, Cells]:
     cells: dict[str, Cells] = {}
     busy = []
     with _reading(source):
-        for bundle in bundles:
-            if bundle.lock.locked():
-                busy.append(bundle)
+        for decoder in decoders:
+            if decoder.lock.locked():
+                busy.append(decoder)
             else:
-                cells |= bundle.take(start, stop)
-        for bundle in busy:
-            cells |= bundle.take(start, stop)
+                cells |= decoder.take(start, stop)
+        for decoder in busy:
+            cells |= decoder.take(start, stop)
     return {name: cells[name] for name in names}
 
 

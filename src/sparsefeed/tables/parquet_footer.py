@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from sparsefeed.arrow.buffers import is_list
 from sparsefeed.errors import ParseError
+from sparsefeed.tables.nested import first_step, wanted_columns
+from sparsefeed.tables.table_block import Wanted
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
@@ -15,13 +18,22 @@ HEADER_BYTES = 48  # hold the sizes at the start of a page's header
 
 _SIGNATURE_BYTES = 28  # follow the plain footer of a file with encrypted columns
 _SAMPLE_ROWS = 64
-_TEXTS = (pa.string(), pa.large_string())
+_TEXTS = (pa.string().id, pa.large_string().id)
 # In Thrift's compact form, 15 is the next integer field: the page's type, its size, its stored size and any
 # checksum. Then 3c or 4c opens the dictionary's own header, which starts with the number of entries.
 _DICTIONARY_HEADER = re.compile(
     rb"\x15\x04\x15(%s)(?:\x15%s){1,2}[\x3c\x4c]\x15(%s)" % ((rb"[\x80-\xff]*[\x00-\x7f]",) * 3)
 )
 _DECRYPT = "read the file with PyArrow and its keys, and pass the table"
+
+
+class Column(NamedTuple):
+    """A column of the file, or the field at a `path` within one."""
+
+    name: str
+    leaves: list[int]
+    kind: pa.DataType | None  # unless it lies in a list or a map
+    path: str | None = None
 
 
 class ParquetFile:
@@ -44,7 +56,8 @@ class ParquetFile:
         self.leaves: dict[str, list[int]] = {}
         for leaf, (name, *_) in enumerate(reader.column_paths):
             self.leaves.setdefault(name, []).append(leaf)
-        self.texts = {field.name: field.type for field in self.schema if field.type in _TEXTS}
+        self.kinds = dict(zip(self.schema.names, self.schema.types, strict=True))
+        self.texts = {name for name, kind in self.kinds.items() if kind.id in _TEXTS}
         self._readers: dict[tuple[int, bool], pq.ParquetReader] = {}
         self.group_rows = [self.metadata.row_group(n).num_rows for n in range(self.metadata.num_row_groups)]
         if sum(self.group_rows) != self.metadata.num_rows or min(self.group_rows, default=0) < 0:
@@ -52,16 +65,43 @@ class ParquetFile:
                 f"its footer counts {self.metadata.num_rows} rows, but its row groups {sum(self.group_rows)}"
             )
 
-    def checked_leaves(self, names: Iterable[str]) -> list[int]:
+    def columns(self, wanted: Wanted) -> list[Column]:
+        found = self.schema.names
+        if any(
+            "." in name and name not in self.kinds for name in (*(wanted.required or ()), *wanted.optional)
+        ):
+            names = list(wanted_columns(wanted, found, lambda name: pa.chunked_array([], self.kinds[name])))
+        else:
+            names = wanted.among(found)
+        return list(map(self._column, names))
+
+    def _column(self, name: str) -> Column:
+        """Of a field, only its own leaves are read."""
+        holder, path = first_step(name, self.kinds) or (name, None)
+        kind, leaves, rest = self.kinds[holder], self.leaves.get(holder, []), path
+        is_direct = True
+        while rest is not None and not pa.types.is_map(kind):
+            if is_list(kind):
+                kind, is_direct = kind.value_type, False
+            elif pa.types.is_struct(kind) and (step := first_step(rest, [field.name for field in kind])):
+                number, rest = [field.name for field in kind].index(step[0]), step[1]
+                before = sum(_leaf_count(kind[other].type) for other in range(number))
+                kind = kind[number].type
+                leaves = leaves[before : before + _leaf_count(kind)]
+            else:
+                break
+        return Column(name, leaves, kind if is_direct and rest is None else None, path)
+
+    def checked_leaves(self, columns: Iterable[Column]) -> list[int]:
         """The numbers of these columns' leaves. Only those may be passed to `chunks`."""
         footer_bytes = int.from_bytes(self.data.read_at(4, self.data.size() - 8), "little")
         may_be_encrypted = footer_bytes >= self.metadata.serialized_size + _SIGNATURE_BYTES
         leaves = []
-        for name in names:
+        for column in columns:
             if may_be_encrypted and self.group_rows:
-                self._refuse_encrypted(name)
-            leaves += self.leaves[name]
-        return leaves
+                self._refuse_encrypted(column)
+            leaves += column.leaves
+        return list(dict.fromkeys(leaves))
 
     def chunks(self, group: int, leaves: list[int]) -> list["pq.ColumnChunkMetaData"]:
         chunks = list(map(self.metadata.row_group(group).column, leaves))
@@ -70,6 +110,11 @@ class ParquetFile:
             if chunk.num_values != rows and not self.metadata.schema.column(leaf).max_repetition_level:
                 raise pa.ArrowInvalid(f"a row group counts {rows} rows, but its column {chunk.num_values}")
         return chunks
+
+    def read(self, chunk: "pq.ColumnChunkMetaData") -> pa.Buffer:
+        """As much of it as the file has. A stream of its own lets threads read side by side."""
+        place = byte_range(chunk)
+        return self.data.get_stream(place.start, len(place)).read_buffer(len(place))
 
     def batches(
         self, rows: int, groups: list[int], leaves: list[int], *, coded: bool = False
@@ -100,14 +145,19 @@ class ParquetFile:
             **options,
         )
 
-    def _refuse_encrypted(self, name: str) -> None:
+    def _refuse_encrypted(self, column: Column) -> None:
         """PyArrow ends the process when asked for such a column's metadata, but raises when it is read."""
         try:
-            next(self.batches(1, [0], self.leaves[name]), None)
+            next(self.batches(1, [0], column.leaves), None)
         except OSError as error:
             if "crypt" in str(error):
-                raise ParseError(f"the column is encrypted; {_DECRYPT}", column=name) from None
+                raise ParseError(f"the column is encrypted; {_DECRYPT}", column=column.name) from None
             raise
+
+
+def _leaf_count(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_leaf_count(kind.field(number).type) for number in range(kind.num_fields)) or 1
 
 
 def byte_range(chunk: "pq.ColumnChunkMetaData") -> range:

@@ -26,18 +26,18 @@ class RemoteChunks(io.RawIOBase):
         self.held: dict[int, bytes] = {}
         self.tail = b""  # which Arrow reads first, and which may be the whole file
 
-    def expect(self, groups: list[list[range]]) -> None:
-        """The chunks that will be read, by row group."""
-        for chunks in groups:
-            most = max(_LEAST_BYTES, _FETCH_BYTES // max(1, len(chunks)))
-            ranges = []
-            for chunk in filter(None, chunks):
-                step = math.ceil(len(chunk) / math.ceil(len(chunk) / most))
-                ranges += [
-                    ((at - chunk.start) / len(chunk), at, min(at + step, chunk.stop)) for at in chunk[::step]
-                ]
-            self.waiting |= {start: stop for _, start, stop in sorted(ranges)}
-        self.starts = sorted(self.waiting)
+    def expect(self, chunks: list[range], whole: bool) -> None:
+        """The chunks of the next row group that will be read, and whether each may be read at once."""
+        most = self.size if whole else max(_LEAST_BYTES, _FETCH_BYTES // max(1, len(chunks)))
+        ranges = []
+        for chunk in filter(None, chunks):
+            step = math.ceil(len(chunk) / math.ceil(len(chunk) / most))
+            ranges += [
+                ((at - chunk.start) / len(chunk), at, min(at + step, chunk.stop)) for at in chunk[::step]
+            ]
+        for _, start, stop in sorted(ranges):
+            self.waiting[start] = stop
+            bisect.insort(self.starts, start)
 
     def readable(self) -> bool:
         return True

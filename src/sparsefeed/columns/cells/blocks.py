@@ -2,27 +2,22 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeGuard, TypeVar
+from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import is_view, validity, value_type
+from sparsefeed.arrow.buffers import is_view
 from sparsefeed.arrow.unwrapping import plain
-from sparsefeed.arrow.validation import dictionary_codes, intact
+from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.containers import Cells as Cells
-from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.columns.cells.text import Block, TooMuchText, text_bytes
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
-from sparsefeed.runtime.memory import INT32, taken
 from sparsefeed.runtime.threads import in_order
-from sparsefeed.sparse.container import Sparse, assemble
 
 Result = TypeVar("Result")
 
 _SAMPLES = 8
-_REMEMBERED_BYTES = 4 << 20
 ROW_BYTES = 8  # what even an empty row costs
 
 
@@ -51,55 +46,6 @@ def map_blocks(
     starts = range(0, max(total, 1), step)
     for results in in_order(lambda start: run(start, min(start + step, total)), starts, threads):
         yield from results
-
-
-def is_short_dictionary(block: Block) -> TypeGuard[pa.DictionaryArray]:
-    return isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block)
-
-
-def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
-    """`work(block, *more)`, done once for each value of a dictionary that has fewer values than rows."""
-    # The next block most likely has the same dictionary. Only its bytes can tell, since memory is refilled.
-    last: tuple[object, Sparse] | None = None
-
-    def run(block: Block, *more: object) -> Sparse:
-        nonlocal last
-        if not is_short_dictionary(block):
-            return work(block, *more)
-        content = _content(block.dictionary)
-        known = last
-        if known is None or content is None or (content, more) != known[0]:
-            try:
-                known = last = (content, more), work(block.dictionary, *more)
-            except ParseError:  # only the rows can tell whether that value is used, and where
-                return work(block, *more)
-        return _rows_at(known[1], block)
-
-    return run
-
-
-def _content(values: pa.Array) -> object:
-    """A copy that equals only that of the same values, or `None` if they are nested or too many."""
-    if value_type(values.type) != values.type or values.type.num_fields:
-        return None
-    if values.get_total_buffer_size() > _REMEMBERED_BYTES:
-        return None
-    buffers = [None if buffer is None else buffer.to_pybytes() for buffer in values.buffers()]
-    return values.type, values.offset, len(values), buffers
-
-
-def _rows_at(x: Sparse, cells: pa.DictionaryArray) -> Sparse:
-    """The row of `x` for each cell's place in its dictionary, with an empty row for a null."""
-    codes = dictionary_codes(cells)
-    if x.values is None and x.nnz == len(x) and (x.offsets[1:] > x.offsets[:-1]).all():  # one id a row
-        offsets = np.arange(len(codes) + 1, dtype=x.offsets.dtype)
-        indices, values = taken(x.indices, codes.astype(INT32, copy=False)), None
-    else:
-        rows = x[codes]
-        offsets, indices, values = rows.offsets, rows.indices, rows.values
-    if cells.null_count:
-        offsets = offsets[ranks(validity(cells))]
-    return assemble(offsets, indices, values, (len(cells), x.shape[-1]))
 
 
 def stacked(blocks: Sequence[Block]) -> Block:

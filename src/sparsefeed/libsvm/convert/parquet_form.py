@@ -21,7 +21,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.checks import row_of
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.tables.parquet_footer import ParquetFile
-from sparsefeed.tables.table_block import missing_columns
+from sparsefeed.tables.table_block import Wanted, missing_columns
 
 CONTENTS = "Parquet file of LIBSVM data"
 
@@ -78,7 +78,7 @@ def read(stream: IO[bytes]) -> Stored:
         raise ValueError("two of its columns have one name")
     unknown = tuple(name for name in found if name not in _ORDER)
     rows = file.metadata.num_rows
-    leaves = file.checked_leaves(known)
+    leaves = file.checked_leaves(file.columns(Wanted(known, ())))
     groups = list(range(len(file.group_rows)))
     entries = sum(max(chunk.num_values for chunk in file.chunks(group, leaves)) for group in groups)
     size = max(1, min(1 << 16, _BATCH_ENTRIES * rows // max(entries, 1)))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 import numpy as np
 
-from sparsefeed.columns.cells.blocks import Cells, by_dictionary
+from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.columns.cells.dictionaries import by_dictionary
 from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks, within
 from sparsefeed.columns.crossing import as_keys

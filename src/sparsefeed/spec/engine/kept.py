@@ -15,6 +15,9 @@ def kept_column(block: Block) -> pa.ChunkedArray:
     if isinstance(block, list):
         return from_objects(block, _spelled)
     array = without_views(intact(block))
+    if isinstance(array, pa.ListArray | pa.LargeListArray) and isinstance(array.values, pa.DictionaryArray):
+        lists = pa.list_ if isinstance(array, pa.ListArray) else pa.large_list
+        array = array.cast(lists(array.type.value_field.with_type(array.values.dictionary.type)))
     return pa.chunked_array([plain(array) if isinstance(array, pa.DictionaryArray) else array])
 
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.validation import dictionary_codes
-from sparsefeed.columns.cells.blocks import is_short_dictionary, map_blocks
+from sparsefeed.columns.cells.blocks import map_blocks
+from sparsefeed.columns.cells.dictionaries import is_short_dictionary
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.hashing.buckets import fingerprints

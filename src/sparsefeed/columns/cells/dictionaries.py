@@ -1,0 +1,148 @@
+"""Cells that are codes into a dictionary: each entry is worked on once, and codes go straight to ids."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeGuard
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arrow.buffers import is_list, stored_numbers, validity, value_type
+from sparsefeed.arrow.unwrapping import list_items
+from sparsefeed.arrow.validation import dictionary_codes
+from sparsefeed.columns.cells.nesting import Block, ranks
+from sparsefeed.errors import ParseError
+from sparsefeed.kernels.tensors.coded_rows import fill_coded_rows
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, empty, readonly
+from sparsefeed.sparse.container import Sparse, assemble
+
+_REMEMBERED_BYTES = 4 << 20
+_NO_NULLS = np.empty(0, np.uint8)
+
+
+class _Entries:
+    """The row that each entry of a dictionary gives. It holds nothing of the dictionary's memory."""
+
+    def __init__(self, x: Sparse) -> None:
+        self.width = x.shape[-1]
+        self.offset_type = x.offsets.dtype
+        none = np.iinfo(x.indices.dtype).min
+        has_id = x.offsets[1:] > x.offsets[:-1]
+        self.rows: Sparse | None = None
+        if x.values is None and np.count_nonzero(has_id) == x.nnz and x.indices.min(initial=0) > none:
+            self.table = np.full(len(x) + 1, none, x.indices.dtype)  # as `fill_coded_rows` takes it
+            self.table[:-1][slice(None) if x.nnz == len(x) else has_id] = x.indices
+        else:
+            self.rows = assemble(x.offsets, x.indices.copy(), x.values, x.shape)
+
+    def at(self, cells: pa.DictionaryArray) -> Sparse:
+        """The row for each cell, with an empty one for a null."""
+        shape = len(cells), self.width
+        if self.rows is None:
+            offsets, ids = _single_ids(self.table, cells)
+            return assemble(offsets.astype(self.offset_type, copy=False), ids, None, shape)
+        rows = self.rows[dictionary_codes(cells)]
+        offsets = rows.offsets[ranks(validity(cells))] if cells.null_count else rows.offsets
+        return assemble(offsets, rows.indices, rows.values, shape)
+
+
+@dataclass
+class _Shared:
+    """What has been made of one dictionary, by the work and its arguments."""
+
+    size: int
+    made: dict[object, _Entries] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_SHARED: dict[int, _Shared] = {}  # by the address of the offsets or numbers, which Arrow's wrappers keep
+
+
+def share(dictionary: pa.Array, memory: Array) -> None:
+    """Promise that it never changes. What is made of it lives as long as the `memory` of its first buffer."""
+    address = dictionary.buffers()[1].address
+    _SHARED[address] = _Shared(len(dictionary))
+    weakref.finalize(memory, _SHARED.pop, address, None)
+
+
+def is_short_dictionary(block: Block) -> TypeGuard[pa.DictionaryArray]:
+    return isinstance(block, pa.DictionaryArray) and len(block.dictionary) <= len(block)
+
+
+def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
+    """`work(block, *more)`, done once for each entry of a dictionary that is shared or has fewer than rows.
+
+    For a list, `work` must give what it gives for the items, end to end.
+    """
+    # The next block most likely has the same dictionary. Only its bytes can tell, since memory is refilled.
+    last: tuple[object, _Entries] | None = None
+
+    def entries(cells: pa.DictionaryArray, more: tuple[object, ...]) -> _Entries | None:
+        nonlocal last
+        dictionary = cells.dictionary
+        if shared := _shared(dictionary):
+            with shared.lock:
+                if (work, more) not in shared.made:
+                    shared.made[work, more] = _Entries(work(dictionary, *more))
+            return shared.made[work, more]
+        if len(dictionary) > len(cells):
+            return None
+        content = _content(dictionary)
+        known = last
+        if known is None or content is None or (content, more) != known[0]:
+            known = last = (content, more), _Entries(work(dictionary, *more))
+        return known[1]
+
+    def run(block: Block, *more: object) -> Sparse:
+        if isinstance(block, list):
+            return work(block, *more)
+        has_lists = is_list(block.type) and isinstance(block.values, pa.DictionaryArray)
+        offsets, cells = list_items(block) if has_lists else (None, block)
+        try:
+            found = entries(cells, more) if isinstance(cells, pa.DictionaryArray) else None
+        except ParseError:  # only the rows can tell whether that value is used, and where
+            found = None
+        if found is None:
+            return work(block, *more)
+        x = found.at(cells)
+        if offsets is None:
+            return x
+        return assemble(x.offsets.take(offsets), x.indices, x.values, (len(block), x.shape[-1]))
+
+    return run
+
+
+def _shared(dictionary: pa.Array) -> _Shared | None:
+    buffers = dictionary.buffers()
+    shared = _SHARED.get(buffers[1].address) if len(buffers) > 1 and buffers[1] else None
+    return shared if shared and shared.size == len(dictionary) else None
+
+
+def _content(values: pa.Array) -> object:
+    """A copy that equals only that of the same values, or `None` if they are nested or too many."""
+    if value_type(values.type) != values.type or values.type.num_fields:
+        return None
+    if values.get_total_buffer_size() > _REMEMBERED_BYTES:
+        return None
+    buffers = [None if buffer is None else buffer.to_pybytes() for buffer in values.buffers()]
+    return values.type, values.offset, len(values), buffers
+
+
+def _single_ids(table: Array, cells: pa.DictionaryArray) -> tuple[Array, Array]:
+    """The offsets and the ids."""
+    indices = cells.indices
+    stored = stored_numbers(indices)
+    codes = readonly(stored.astype(INT32, copy=False).view(np.uint32))
+    valid = _NO_NULLS
+    if indices.null_count and indices.offset % 8:
+        valid = np.packbits(validity(indices), bitorder="little")
+    elif indices.null_count:
+        valid = np.frombuffer(indices.buffers()[0], np.uint8, (len(codes) + 7) // 8, indices.offset // 8)
+    offsets, ids = empty(len(codes) + 1, INT32), empty(len(codes), table.dtype)
+    are_inside = fill_coded_rows(table, codes, readonly(valid), offsets, ids)
+    if not are_inside or stored.itemsize == 8:  # narrowing may have brought one inside
+        dictionary_codes(cells)  # which refuses any that is outside
+    return offsets, ids[: offsets[-1]]

@@ -1,0 +1,269 @@
+"""Decodes the levels and values of Parquet's pages, as `parquet_headers` lists them.
+
+Levels and codes are stored in runs, each of one repeated number or of groups of eight packed ones:
+
+    [count << 1] [number]        [groups << 1 | 1] [8 * groups numbers of `width` bits]
+
+Nothing in a page is trusted, and a page has no margins.
+"""
+
+import numpy as np
+
+from sparsefeed.kernels.formats.parquet_headers import (
+    BODY,
+    CODED,
+    COUNT,
+    FIRST,
+    PACKED,
+    REPEATS,
+    SIZE,
+    START,
+    varint,
+)
+from sparsefeed.kernels.tensors.coded_rows import RANKS
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.simd import (
+    LANES,
+    bits,
+    bytes_at,
+    convert,
+    count_ones,
+    gather,
+    load,
+    load_unchecked,
+    load_word,
+    shuffle,
+    store,
+)
+
+_WIDE = 32  # lanes, for bytes
+_STEPS = np.arange(_WIDE, dtype=np.uint32)
+_LONGEST_RUN = 1 << 31
+
+
+@inline
+def _word(data: Array, at: int) -> int:
+    """The eight bytes from here on, with zeros past the end."""
+    if at + 8 <= len(data):
+        return load_word(data, at, np.int64)
+    word = 0
+    while at < len(data):
+        word = word << 8 | wide(data[-1])
+        data = data[:-1]
+    return word
+
+
+@inline
+def _unpack(data: Array, bit: int, width: int, count: int, out: Array) -> None:
+    """So many packed numbers from this bit on. Up to seven more of `out` are overwritten."""
+    mask = (1 << width) - 1
+    places = convert(load_unchecked(_STEPS, 0, LANES), np.int64) * width + (bit & 7)
+    at = bit >> 3
+    done = 0
+    while done < count and at + width + 8 <= len(data):
+        store(out, done, gather(data[np.uint64(at) :], places >> 3, np.uint64) >> (places & 7) & mask)
+        at += width
+        done += LANES
+    while done < count:
+        place = bit + done * width
+        out[done] = _word(data, place >> 3) >> (place & 7) & mask
+        done += 1
+
+
+@inline
+def _read_runs(data: Array, width: int, skip: int, out: Array) -> bool:
+    """Fills `out` with the numbers after the first `skip`, and tells whether there were so many."""
+    at = done = 0
+    while done < len(out):
+        header, at = varint(data, at)
+        is_packed = header & 1
+        length = (header >> 1) * (8 if is_packed else 1)
+        if not 1 < header < _LONGEST_RUN:
+            return False
+        skipped = min(skip, length)
+        count = min(length - skipped, len(out) - done)
+        if 8 * at + (skipped + count if is_packed else 1) * width > 8 * len(data):  # padding may be left out
+            return False
+        if is_packed:
+            _unpack(data, 8 * at + skipped * width, width, count, out[done:])
+            at += (header >> 1) * width
+        else:
+            size = (width + 7) >> 3
+            number = _word(data, at) & (1 << 8 * size) - 1
+            for i in range(0, count, _WIDE):
+                store(out, done + i, (load_unchecked(_STEPS, 0, _WIDE) & 0) + number)
+            at += size
+        skip -= skipped
+        done += count
+    return True
+
+
+@inline
+def _read_flags(data: Array, out: Array) -> bool:
+    """`_read_runs` for one bit. Gaps make short runs of both sorts, so no branch depends on the sort."""
+    at = done = 0
+    while done < len(out):
+        header, at = varint(data, at)
+        packed = -(header & 1)  # all ones, or none
+        count = min(header >> 1 << (3 & packed), len(out) - done)
+        if not 1 < header < _LONGEST_RUN or at + ((count - 1) >> 3 & packed) >= len(data):
+            return False
+        repeated = wide(data[np.uint64(at)]) & ~packed
+        if repeated > 1:
+            return False
+        for i in range(0, count, _WIDE):
+            flags = _word(data, at + (i >> 3 & packed)) & packed | -repeated
+            steps = load_unchecked(_STEPS, 0, _WIDE)
+            store(out, done + i, ((steps & 0) + flags) >> steps & 1)
+        at += 1 + ((header >> 1) - 1 & packed)
+        done += count
+    return True
+
+
+@inline
+def _largest(numbers: Array) -> int:
+    largest = numbers.dtype.type(0)
+    for i in range(len(numbers)):
+        largest = max(largest, numbers[i])
+    return largest
+
+
+@kernel
+def read_levels(chunk: Array, pages: Array, top: int, levels: Array, repeats: Array) -> bool:
+    """Fills in the pages' slots of the chunk's `levels` and any `repeats`, and cuts them off the bodies."""
+    for number in range(len(pages)):
+        page = pages[number]
+        for step in range(0 if len(repeats) else 1, 2):
+            out = (levels if step else repeats)[page[FIRST] : page[FIRST] + page[COUNT]]
+            if page[REPEATS] < 0:  # they lead the body, after their size
+                body = bytes_at(page[BODY], page[SIZE])
+                end = 4 + (_word(body, 0) & 0xFFFFFFFF)
+                if end > len(body):
+                    return False
+                data = body[4:end]
+                page[BODY] += end
+                page[SIZE] -= end
+            else:
+                middle = page[START] + page[REPEATS]
+                data = chunk[middle : page[PACKED]] if step else chunk[page[START] : middle]
+            if top == 1 or not step:
+                if not _read_flags(data, out):
+                    return False
+            elif not _read_runs(data, 2 if top < 4 else 3, 0, out) or _largest(out) > top:
+                return False
+    return True
+
+
+@inline
+def _count_values(levels: Array, top: int, start: int, stop: int) -> int:
+    if not top:
+        return stop - start
+    count = 0
+    for at in range(start, stop, _WIDE):
+        count += count_ones(
+            bits(load(levels, at, _WIDE) == top) & np.uint64((1 << min(stop - at, _WIDE)) - 1)
+        )
+    return count
+
+
+@inline
+def _copy(data: Array, at: int, size: int, out: Array, to: int) -> None:
+    """It may overwrite what follows in `out`."""
+    done = 0
+    while done < size:
+        store(out, to + done, load(data, at + done, _WIDE))
+        done += _WIDE
+
+
+@inline
+def _read_texts(data: Array, skip: int, bounds: Array, out: Array) -> bool:
+    """Appends a text to `out` for each of the `bounds` but the first. Each is stored after its length."""
+    at = 0
+    end = wide(bounds[0])
+    for i in range(-skip, len(bounds) - 1):
+        if at + 4 > len(data):
+            return False
+        size = wide(load_word(data, at, np.uint32))
+        if at + 4 + size > len(data):
+            return False
+        if i >= 0:
+            _copy(data, at + 4, size, out, end)
+            end += size
+            bounds[np.uint64(i + 1)] = end
+        at += 4 + size
+    return True
+
+
+@inline
+def _look_up(dictionary: Array, codes: Array, out: Array) -> None:
+    for i in range(len(codes)):
+        out[i] = load_word(dictionary, wide(codes[i]) * out.itemsize, out.dtype.type)
+
+
+@kernel
+def read_values(
+    pages: Array,
+    levels: Array,
+    slots: tuple[int, int, int],
+    dictionary: Array,
+    size: int,
+    codes: Array,
+    bounds: Array,
+    out: Array,
+) -> int:
+    """The number of values in the `slots` (their start, stop and top level), or -1 for a damaged page.
+
+    They are written without gaps. Numbers have a `size`, and go to any `out`. Texts that have no code go to
+    `out` and `bounds`; beside `codes` they follow the dictionary's entries there, and get the next codes.
+    """
+    start, stop, top = slots
+    entries = dictionary[COUNT]
+    entry = entries if len(codes) else 0
+    done = 0
+    for number in range(len(pages)):
+        page = pages[number]
+        first = max(start, page[FIRST])
+        skip = _count_values(levels, top, page[FIRST], first)
+        count = _count_values(levels, top, first, min(stop, page[FIRST] + page[COUNT]))
+        data = bytes_at(page[BODY], page[SIZE])
+        own = codes[done : done + count]
+        numbers = out[size * done : size * (done + count)]
+        done += count
+        if not count:
+            continue
+        if page[CODED]:
+            if not len(data) or data[0] > 32 or not _read_runs(data[1:], wide(data[0]), skip, own):
+                return -1
+            if _largest(own) >= entries:
+                return -1
+            if size == 8 and len(out):
+                _look_up(bytes_at(dictionary[BODY], dictionary[SIZE]), own, numbers.view(np.uint64))
+            elif size and len(out):
+                _look_up(bytes_at(dictionary[BODY], dictionary[SIZE]), own, numbers.view(np.uint32))
+        elif size:
+            if size * (skip + count) > len(data):
+                return -1
+            _copy(data, size * skip, len(numbers), numbers, 0)
+        else:
+            if not _read_texts(data, skip, bounds[entry : entry + count + 1], out):
+                return -1
+            for i in range(len(own)):
+                own[i] = entry + i
+            entry += count
+    return done
+
+
+@kernel
+def spread(values: Array, count: int, levels: Array, top: int, valid: Array) -> None:
+    """Moves the first `count` of the `values` to the slots at the `top` level, and sets their `valid` bits.
+
+    Any other slot gets the next value, which suits offsets. So there must be one more than `count`.
+    """
+    slots = len(levels)
+    values[slots] = values[count]
+    for at in range((slots - 1) // LANES * LANES, -1, -LANES):
+        flags = wide(bits(load(levels, at, LANES) == top)) & (1 << min(slots - at, LANES)) - 1
+        valid[np.uint64(at >> 3)] = flags
+        count -= count_ones(flags)
+        order = convert(load_unchecked(RANKS, LANES * flags, LANES), np.int32)
+        store(values, at, shuffle(load(values, count, LANES), order))

@@ -1,0 +1,255 @@
+"""An ordinary column of one row group, decoded by our own kernels. Any thread may take any block of it.
+
+What comes out is Arrow's, so the kinds read it as they read a table in memory. But texts and ids keep their
+dictionary, which all blocks share.
+"""
+
+import bisect
+import zlib
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefeed.arrow.buffers import is_plain_text, viewless
+from sparsefeed.arrow.building import TEXT_TYPES
+from sparsefeed.columns.cells.dictionaries import share
+from sparsefeed.columns.cells.nesting import ranks
+from sparsefeed.kernels.formats import parquet_headers as headers
+from sparsefeed.kernels.formats.parquet_headers import BODY, CODED, COUNT, FIRST, SIZE, list_pages
+from sparsefeed.kernels.formats.parquet_pages import read_levels, read_values, spread
+from sparsefeed.kernels.text.spans import MARGIN
+from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import INT32, INT64, empty, readonly
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+# With its other codecs, PyArrow does not tell if a page gave fewer bytes than its header says.
+CODECS = {"UNCOMPRESSED": headers.UNCOMPRESSED, "SNAPPY": headers.SNAPPY, "ZSTD": headers.ZSTD}
+ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}  # the last two for levels
+
+_INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16(), pa.uint32()]
+_SIZES = {("INT32", kind.id): 4 for kind in _INTEGERS} | {("BYTE_ARRAY", kind.id): 0 for kind in TEXT_TYPES}
+_SIZES |= {("INT64", pa.int64().id): 8, ("INT64", pa.uint64().id): 8}
+_SIZES |= {("FLOAT", pa.float32().id): 4, ("DOUBLE", pa.float64().id): 8}
+_LARGE = {pa.large_string().id, pa.large_binary().id}
+_TOP_LEVEL = 7
+_USUAL_PAGES = 64
+_NO_BYTES, _NO_CODES, _NO_BOUNDS = np.empty(0, np.uint8), np.empty(0, np.uint32), np.empty(0, INT32)
+_NO_PAGE = [0, 0, -1, 0, 1, 0, 0, 0, 0, 0]
+
+
+class Unusual(Exception):
+    """A chunk is damaged, or stored in a rare way. PyArrow can tell which."""
+
+
+class Leaf(NamedTuple):
+    """How the values of an ordinary column are stored."""
+
+    kind: pa.DataType  # of a single value
+    size: int  # of a stored number, or 0 for text
+    top: int  # the definition level of a value that is there
+    lists: pa.DataType | None
+    keeps_codes: bool
+
+    @classmethod
+    def of(cls, kind: pa.DataType, column: "pq.ColumnSchema", holds_ids: bool) -> "Leaf | None":
+        lists = kind if type(kind) in (pa.ListType, pa.LargeListType) else None
+        kind = kind if lists is None else kind.value_type
+        if isinstance(kind, pa.DictionaryType) and is_plain_text(kind.value_type):
+            kind = kind.value_type
+        size = _SIZES.get((column.physical_type, kind.id))
+        top = column.max_definition_level
+        if size is None or top > _TOP_LEVEL or column.max_repetition_level != (lists is not None):
+            return None
+        keeps_codes = not size or (holds_ids and pa.types.is_integer(kind))
+        return cls(kind if size else viewless(kind), size, top, lists, keeps_codes)
+
+
+class Chunk:
+    """`cuts` are the rows at which blocks start, and the end of the last.
+
+    A page is opened, which is to decompress it and read its levels, by the block that it lies in. Those that
+    blocks share are opened here. So are all pages of lists, since only their levels tell where rows start.
+    """
+
+    def __init__(
+        self, leaf: Leaf, data: pa.Buffer, footer: "pq.ColumnChunkMetaData", rows: int, cuts: list[int]
+    ) -> None:
+        self.leaf = leaf
+        self.data = data
+        self.bytes = readonly(np.frombuffer(data, np.uint8))
+        codec, slots = footer.compression, footer.num_values
+        self.codec = None if codec == "UNCOMPRESSED" else pa.Codec(codec)
+        table = self._listed(CODECS[codec], slots, footer.total_uncompressed_size)
+        self.pages = table[1:]
+        self.firsts = [*self.pages[:, FIRST].tolist(), slots]
+        self.levels = empty(slots, np.uint8) if leaf.top else _NO_BYTES
+        self.held = self._decompressed(table[:1])
+        self.dictionary_page = table[0]
+        self.dictionary = self._dictionary(table[:1])
+        self.shared = set()
+        if leaf.lists is not None:
+            repeats = empty(slots, np.uint8)
+            self.held += self._open(self.pages, repeats)
+            self.row_slots = np.append(np.flatnonzero(repeats == 0), slots)
+            _demand(len(self.row_slots) == rows + 1 and self.row_slots[0] == 0)
+            return
+        for cut in cuts:
+            number = bisect.bisect(self.firsts, cut) - 1
+            if self.firsts[number] < cut and number not in self.shared:
+                self.shared.add(number)
+                self.held += self._open(self.pages[number : number + 1])
+
+    def rows(self, start: int, stop: int) -> pa.Array:
+        """From one of the cuts to the next."""
+        lists, top = self.leaf.lists, self.leaf.top
+        if lists is None:
+            return self._values(start, stop, stop - start)
+        slots = self.row_slots[start : stop + 1]
+        item_level = top - lists.value_field.nullable
+        row_levels = self.levels.take(slots[:-1])
+        offsets = slots - slots[0]
+        valid = None
+        if row_levels.min() < item_level:  # a list without items takes a slot too
+            offsets -= ranks(row_levels < item_level)
+            valid = pa.py_buffer(np.packbits(row_levels >= item_level - 1, bitorder="little"))
+        items = self._values(int(slots[0]), int(slots[-1]), int(offsets[-1]), item_level)
+        is_large = isinstance(lists, pa.LargeListType)
+        kind = (pa.large_list if is_large else pa.list_)(lists.value_field.with_type(items.type))
+        buffers = [valid, pa.py_buffer(offsets if is_large else offsets.astype(INT32))]
+        return pa.Array.from_buffers(kind, stop - start, buffers, children=[items])
+
+    def _listed(self, codec: int, slots: int, most_bytes: int) -> Array:
+        count = _USUAL_PAGES
+        while True:
+            table = np.empty((count, headers.COLUMNS), INT64)
+            table[0] = _NO_PAGE
+            has_lists = self.leaf.lists is not None
+            count = list_pages(self.bytes, codec, slots, most_bytes, self.leaf.top, has_lists, table)
+            _demand(count > 0)
+            if count <= len(table):
+                return table[:count]
+
+    def _decompressed(self, pages: Array) -> list[pa.Buffer]:
+        """The bodies that had to be made. The pages point to them, so they must be kept for as long."""
+        bodies = []
+        for number, (start, stop, checksum, packed, body, size) in enumerate(pages[:, :FIRST].tolist()):
+            if checksum >= 0:
+                _demand(zlib.crc32(self.bytes[start:stop]) == checksum)
+            if not body:
+                bodies.append(self.codec.decompress(self.data.slice(packed, stop - packed), size))
+                pages[number, BODY] = bodies[-1].address
+        return bodies
+
+    def _open(self, pages: Array, repeats: Array = _NO_BYTES) -> list[pa.Buffer]:
+        bodies = self._decompressed(pages)
+        _demand(not self.leaf.top or read_levels(self.bytes, pages, self.leaf.top, self.levels, repeats))
+        return bodies
+
+    def _dictionary(self, page: Array) -> pa.Array | None:
+        """Its entries, if the codes are kept."""
+        leaf = self.leaf
+        size, entries = page.item(SIZE), page.item(COUNT)
+        _demand(entries * (leaf.size or 4) <= size)
+        if not leaf.keeps_codes:
+            return None
+        page[0, CODED] = False
+        out = empty(size + 2 * MARGIN, np.uint8)
+        bounds = empty(entries + 1, INT32)
+        bounds[0] = MARGIN
+        _demand(
+            read_values(page, _NO_BYTES, (0, entries, 0), page[0], leaf.size, _NO_CODES, bounds, out) >= 0
+        )
+        self.entries = bounds, out
+        if not leaf.size:  # numbers are still looked up in a block that has some without a code
+            self.held = []
+        return self._array(entries, None, bounds, out, is_shared=True)
+
+    def _values(self, start: int, stop: int, count: int, item_level: int = 0) -> pa.Array:
+        """Those of these slots, of which `count` are at the `item_level` or above."""
+        leaf = self.leaf
+        first, last = bisect.bisect(self.firsts, start) - 1, bisect.bisect_left(self.firsts, stop)
+        pages = self.pages[first:last].copy()
+        bodies = []
+        if leaf.lists is None:
+            own = pages[first in self.shared : len(pages) - (last - 1 in self.shared)]
+            bodies = self._open(own)
+        coded = pages[:, CODED].tolist()
+        has_codes = any(coded)
+        gives_codes = has_codes and leaf.keeps_codes and (all(coded) or not leaf.size)
+        slots = stop - start
+        codes = empty(slots + 1, np.uint32) if has_codes else _NO_CODES
+        bounds, out = _NO_BOUNDS, _NO_BYTES
+        if leaf.size and not gives_codes:
+            out = empty(leaf.size * (slots + 1), np.uint8)
+        elif not all(coded):
+            bounds, out = self._room_for_texts(slots, sum(pages[:, SIZE].tolist()), has_codes)
+        where = start, stop, leaf.top
+        found = read_values(pages, self.levels, where, self.dictionary_page, leaf.size, codes, bounds, out)
+        _demand(found >= 0)
+        del bodies
+
+        valid = None
+        if found < count or count < slots:
+            levels = self.levels[start:stop]
+            if count < slots:
+                _demand(np.count_nonzero(levels >= item_level) == count)
+            if found < count:
+                codes[found : found + 1] = 0
+                values = (
+                    codes.view(INT32) if gives_codes else out.view(f"i{leaf.size}") if leaf.size else bounds
+                )
+                bitmap = np.empty((count + 7) // 8, np.uint8)
+                levels = levels[levels >= item_level] if count < slots else levels
+                spread(values[: count + 1], found, levels, leaf.top, bitmap)
+                valid = pa.py_buffer(bitmap)
+        if not gives_codes:
+            return self._array(count, valid, bounds, out, count - found)
+        dictionary = self.dictionary
+        if len(bounds):
+            entries = max(len(dictionary), int(codes[:count].max(initial=0)) + bool(found))
+            dictionary = self._array(entries, None, bounds, out, is_shared=True)
+        kind = pa.dictionary(pa.int32(), leaf.kind)
+        return pa.DictionaryArray.from_buffers(
+            kind, count, [valid, pa.py_buffer(codes)], dictionary, count - found
+        )
+
+    def _room_for_texts(self, slots: int, size: int, has_codes: bool) -> tuple[Array, Array]:
+        """A writer gives up a dictionary that grows large. The block in which it did extends a copy."""
+        if not has_codes:
+            bounds = empty(slots + 1, INT32)
+            bounds[0] = MARGIN
+            return bounds, empty(size + 2 * MARGIN, np.uint8)
+        known, text = self.entries
+        bounds, out = empty(len(known) + slots, INT32), empty(len(text) + size, np.uint8)
+        bounds[: len(known)] = known
+        out[: len(text)] = text
+        return bounds, out
+
+    def _array(
+        self,
+        count: int,
+        valid: pa.Buffer | None,
+        bounds: Array,
+        out: Array,
+        nulls: int = 0,
+        is_shared: bool = False,
+    ) -> pa.Array:
+        kind, size = self.leaf.kind, self.leaf.size
+        if not size:
+            parts = [bounds[: count + 1].astype(INT64) if kind.id in _LARGE else bounds, out]
+        elif kind.byte_width < size:
+            parts = [out[: size * count].view(INT32).astype(f"i{kind.byte_width}")]
+        else:
+            parts = [out]
+        array = pa.Array.from_buffers(kind, count, [valid, *map(pa.py_buffer, parts)], nulls)
+        if is_shared:
+            share(array, parts[0])
+        return array
+
+
+def _demand(is_ordinary: object) -> None:
+    if not is_ordinary:
+        raise Unusual
