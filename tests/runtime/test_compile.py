@@ -1,5 +1,6 @@
 """The cache of compiled kernels, tried in fresh processes on a copy of the package."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -8,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core.errors import TypingError
 
 import sparsefeed
-from sparsefeed.runtime.compile import kernel, on_first_compile
+from sparsefeed.runtime.compile import inline, kernel, on_first_compile
 from sparsefeed.runtime.memory import readonly
+from sparsefeed.runtime.simd import bits, load
 
 PROGRAM = """
 import numpy as np
@@ -103,6 +106,28 @@ def test_only_the_first_compile_is_told(monkeypatch):
     with on_first_compile(lambda: told.append("now")):
         assert [twice(1), twice(0.5)] == [2, 1]
     assert told == ["now"]
+
+
+def test_a_step_is_compiled_for_each_constant_only_if_it_needs_the_value(monkeypatch):
+    monkeypatch.setattr(sparsefeed.runtime.compile, "_cache_folders", list)
+    times = inline(lambda number, factor: number * factor**2)
+    marks = inline(lambda items, lanes: bits(load(items, 0, lanes) > 0))
+    both = kernel(lambda items: (times(items[0], 2) + times(items[0], 3), marks(items, 2), marks(items, 4)))
+    assert both(np.array([1, 0, 1, 1])) == (13, 0b01, 0b1101)
+    assert [len(times.signatures), len(marks.signatures)] == [1, 2]
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was(monkeypatch):
+    monkeypatch.setattr(sparsefeed.runtime.compile, "_cache_folders", list)
+    with pytest.raises(TypingError):
+        kernel(lambda number: number.unknown)(1)
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        assert kernel(lambda number: -number)(1) == -1
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_a_disabled_compiler_is_refused_with_the_remedy(tmp_path):

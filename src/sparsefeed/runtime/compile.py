@@ -1,6 +1,6 @@
 """How kernels are compiled, and kept on disk for the next process.
 
-No other module touches the private parts of Numba's compiler.
+Only this module and `pipeline` touch the private parts of Numba's compiler.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -18,17 +19,19 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import base, caching, codegen, compiler, event, serialize
+from numba.core import base, caching, codegen, compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 import sparsefeed
+from sparsefeed.runtime.pipeline import dispatcher
 
 if numba.config.DISABLE_JIT:
     raise ImportError("sparsefeed's kernels only run compiled; unset NUMBA_DISABLE_JIT, or set it to 0")
 
 Array = NDArray[Any]
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
 # Makes an int32 or a literal a plain int64, so that a step is compiled once and not for each kind of integer.
@@ -40,37 +43,47 @@ CPU_FEATURES = numba.config.CPU_FEATURES
 if CPU_FEATURES is None:
     CPU_FEATURES = codegen.get_host_cpu_features()
 
-# Kernels fill arrays that Python allocated, so they need no reference counts (`_nrt`).
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CHECKSUM_BYTES = 32
+_watchers: list[Callable[[str], object]] = []
+_spare_roots: list[Path] = []
 
 
 def kernel(function: F) -> F:
     """Compile on first call, or load from disk. A kernel releases the GIL, and never allocates or raises."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
-    return dispatcher
+    compiled = dispatcher(function, nogil=True, forceinline=False)  # not inherited from a calling step
+    compiled._cache = _DiskCache(f"{function.__module__}.{function.__qualname__}")
+    return compiled
 
 
 def inline(function: F) -> F:
     """A step of a kernel: compiled into its callers, and not callable from Python."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return dispatcher(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def on_compile(tell: Callable[[str], object]) -> AbstractContextManager[None]:
+    """Within this, `tell` gets the file name of each kernel that is not on disk. Unless it then is, it
+    is compiled."""
+    return _listed(_watchers, tell)
+
+
+def on_first_compile(tell: Callable[[], object]) -> AbstractContextManager[None]:
+    """As `on_compile`, for the first such kernel only."""
+    tell_once = functools.cache(tell)
+    return on_compile(lambda _: tell_once())
+
+
+def spare_cache(root: Path) -> AbstractContextManager[None]:
+    """Within this, kernels are kept below `root` if no usual folder can be written."""
+    return _listed(_spare_roots, root)
 
 
 @contextlib.contextmanager
-def on_first_compile(tell: Callable[[], object]) -> Iterator[None]:
-    """Within this, call `tell` once, when a kernel is not on disk and starts to compile."""
-    tell_once = functools.cache(tell)
-
-    class Listener(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            tell_once()
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+def _listed(items: list[T], item: T) -> Iterator[None]:
+    items.append(item)
+    try:
         yield
+    finally:
+        items.remove(item)
 
 
 class _DiskCache(caching.NullCache):
@@ -84,23 +97,26 @@ class _DiskCache(caching.NullCache):
         self.name = name
 
     def load_overload(self, signature: object, context: base.BaseContext) -> compiler.CompileResult | None:
-        for path in self._paths(signature, context.codegen()):
-            with contextlib.suppress(OSError):
-                stored = path.read_bytes()
-                checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-                if hashlib.sha256(payload).digest() == checksum:
-                    rtsys.initialize(context)
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        return None
+        name = self._file_name(signature, context.codegen())
+        payload = _stored(name)
+        if payload is None:
+            for tell in _watchers.copy():
+                tell(name)
+            payload = _stored(name)
+        if payload is None:
+            return None
+        rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: object, result: compiler.CompileResult) -> None:
         if result.library.has_dynamic_globals:  # it holds addresses of this process
             return
         payload = serialize.dumps(result._reduce())
-        for path in self._paths(signature, result.codegen):
+        for folder in _cache_folders():
+            path = folder / self._file_name(signature, result.codegen)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
             try:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
                 draft.write_bytes(hashlib.sha256(payload).digest() + payload)
                 draft.replace(path)
                 return
@@ -108,21 +124,29 @@ class _DiskCache(caching.NullCache):
                 with contextlib.suppress(OSError):
                     draft.unlink()
 
-    def _paths(self, signature: object, target: codegen.Codegen) -> list[Path]:
+    def _file_name(self, signature: object, target: codegen.Codegen) -> str:
         key = repr((signature, target.magic_tuple(), numba.config.BOUNDSCHECK))
-        name = f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
-        return [folder / name for folder in _cache_folders()]
+        return f"{self.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
 
 
-@functools.cache
+def _stored(name: str) -> bytes | None:
+    for folder in _cache_folders():
+        with contextlib.suppress(OSError):
+            stored = (folder / name).read_bytes()
+            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return payload
+    return None
+
+
 def _cache_folders() -> list[Path]:
     """Where compiled code may live, best first. The name changes with anything that the code depends on."""
     versions = sys.version, numba.__version__, np.__version__, sparsefeed.__version__, _SOURCES
     name = f"sparsefeed-{hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"
-    if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR, name)]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(__file__).parent / "__pycache__" / name, Path(user_cache, name)]
+    chosen = numba.config.CACHE_DIR
+    roots = [chosen] if chosen else [Path(__file__).parent / "__pycache__", user_cache]
+    return [Path(root, name) for root in (*roots, *_spare_roots)]
 
 
 def source_digest(*folders: str) -> str:
