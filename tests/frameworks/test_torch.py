@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -116,7 +117,9 @@ def test_refusals(call, message):
 
 def test_single_ids_keep_offsets_of_their_own():
     spec = sf.Spec({"a": sf.Identity(9), "b": sf.Identity(9)})
-    item = pickle.loads(pickle.dumps(to_item(spec.transform({"a": [0, 1, 2], "b": [5, 6, 7]}), "mean")))
+    item = pickle.loads(
+        ForkingPickler.dumps(to_item(spec.transform({"a": [0, 1, 2], "b": [5, 6, 7]}), "mean"))
+    )
     item.sparse["a"]["offsets"].zero_()
     assert item.sparse["a"]["input"].tolist() == [0, 1, 2]
     assert [x.tolist() for x in item.sparse["b"].values()] == [[5, 6, 7], [0, 1, 2], [1, 1, 1]]
@@ -124,7 +127,7 @@ def test_single_ids_keep_offsets_of_their_own():
 
 def test_an_item_survives_pickling_and_moves_whole():
     batch = SPEC.transform(TABLE)
-    item = pickle.loads(pickle.dumps(to_item(batch, {"tags": "mean"})))
+    item = pickle.loads(ForkingPickler.dumps(to_item(batch, {"tags": "mean"})))
     torch.testing.assert_close(item.sparse["tags"], bag_inputs(batch["tags"], "mean"))
     torch.testing.assert_close(item.sparse["prices"], bag_inputs(batch["prices"]))
     parts = item.dense, item.labels, item.weights, item.qid

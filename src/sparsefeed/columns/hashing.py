@@ -25,7 +25,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32_MAX
 from sparsefeed.runtime.pile import Pile
 from sparsefeed.sparse.builder import build, matrix
-from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.container import Sparse, assemble, signed
 
 Delimiter = str | bytes | Sequence[str | bytes] | None
 ReadItems = Callable[[Block], tuple[Array | None, Spans]]
@@ -113,7 +113,7 @@ def hash_tokens(
     cells, shape = flat_cells(column)
     if is_plain and not at and (x := cell_ids(cells, num_buckets, threads)) is not None:
         return build([(x, 1)], shape)
-    return build(map_blocks(by_dictionary(hash_block), cells, threads), shape)
+    return signed(build(map_blocks(by_dictionary(hash_block), cells, threads), shape), hasher.is_signed)
 
 
 def plain_ids(

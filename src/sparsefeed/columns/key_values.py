@@ -31,7 +31,7 @@ from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32_MAX, empty, index_dtype
 from sparsefeed.sparse.builder import build, matrix
-from sparsefeed.sparse.container import Sparse, assemble
+from sparsefeed.sparse.container import Sparse, assemble, signed
 
 Blank = Callable[[Spans], Spans]  # empties the texts that stand for no value
 Listed = Callable[[Block | Spans, Array, Array, str], Array]  # the places of such values: see `Markers`
@@ -64,7 +64,7 @@ def parse_kv(
     """
     reader = PairReader(num_features, pair_delimiter, key_value_delimiter, dtype, keys, index_base, hash)
     cells, shape = flat_cells(column)
-    return build(map_blocks(reader.read, cells, threads), shape)
+    return signed(build(map_blocks(reader.read, cells, threads), shape), reader.hasher.is_signed)
 
 
 class PairReader:

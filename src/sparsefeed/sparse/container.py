@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from sparsefeed.arguments import check_integer
 from sparsefeed.errors import BadType, ParseError
+from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, index_dtype
 from sparsefeed.runtime.row_blocks import copied, ones
@@ -77,14 +78,14 @@ class Sparse:
         return self.shape[0]
 
     def __getitem__(self, key: indexing.Key) -> "Sparse":
-        return assemble(*indexing.select(parts(self), key))
+        return signed(assemble(*indexing.select(parts(self), key)), isinstance(self, Signed))
 
     def __repr__(self) -> str:
         kind = self.values.type if is_text(self.values) else getattr(self.values, "dtype", None)
         return f"Sparse(shape={self.shape}, nnz={self.nnz}, values={kind})"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Sparse, (self.offsets, self.indices, self.values, self.shape)
+        return type(self), (self.offsets, self.indices, self.values, self.shape)
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise BadType("a Sparse is not a NumPy array; convert it with to_dense() or to_scipy()")
@@ -143,7 +144,7 @@ class Sparse:
         >>> [part.tolist() for part in sf.Sparse([0, 0, 2], [3, 1], None, (2, 4)).to_id_coo()]
         [[[1, 0], [1, 1]], [3, 1], [2, 2]]
         """
-        x = parts(self)
+        x = parts(check_unsigned("a tensor of ids", self))
         check_ids("to_id_coo", x.values)
         coordinates, shape = exports.coordinates(x, threads, positions=True)
         return coordinates, copied(x.indices, INT64, threads), shape
@@ -202,6 +203,26 @@ class Sparse:
         return exports.to_arrow(checked(self))
 
 
+class Signed(Sparse):
+    """One whose hash has negated half of the values, which therefore cannot be left out or averaged."""
+
+    __slots__ = ()
+
+
+def signed(x: Sparse, has_signs: bool) -> Sparse:
+    """`x` itself, marked if it `has_signs`."""
+    if has_signs:
+        x.__class__ = Signed
+    return x
+
+
+def check_unsigned(what: str, x: Sparse) -> Sparse:
+    if isinstance(x, Signed):
+        reason = option("hash", "sklearn") + f" gives signs, for which {what} has no place; use "
+        raise ValueError(reason + option("hash", "sklearn_unsigned"))
+    return x
+
+
 def assemble(offsets: Array, indices: Array, values: Values, shape: tuple[int, ...]) -> Sparse:
     """A `Sparse` of arrays that are right by construction: nothing is checked or converted."""
     x = object.__new__(Sparse)
@@ -233,4 +254,5 @@ def concatenate(tensors: Iterable[Sparse], *, threads: int | None = None) -> Spa
     for x in listed:
         if not isinstance(x, Sparse):
             raise BadType(f"tensors must all be Sparse, got {type(x).__name__}")
-    return assemble(*indexing.join([parts(x) for x in listed], threads))
+    whole = assemble(*indexing.join([parts(x) for x in listed], threads))
+    return signed(whole, any(isinstance(x, Signed) for x in listed))

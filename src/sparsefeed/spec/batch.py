@@ -14,7 +14,7 @@ from sparsefeed.errors import BadType, Skipped, suggestion
 from sparsefeed.io.batching import group_sizes
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, INT64
-from sparsefeed.sparse.container import Sparse
+from sparsefeed.sparse.container import Sparse, signed
 from sparsefeed.spec.engine.kept import joined
 from sparsefeed.spec.engine.targets import column_list
 from sparsefeed.spec.id_matrix import column_stack, id_columns, id_matrix
@@ -105,7 +105,7 @@ class Batch:
         if isinstance(key, str):
             if key not in self.features:
                 raise KeyError(f"there is no feature {key!r}; {suggestion(key, self.features)}")
-            return self.features[key]
+            return signed(self.features[key], self.outputs[key].is_signed)
         rows = key if isinstance(key, slice) and key.step in (None, 1) else self._row_numbers(key)
         kept = {name: _kept_rows(column, rows) for name, column in self.kept.items()}
         features = {name: self.outputs[name].take(x, rows) for name, x in self.features.items()}

@@ -37,7 +37,8 @@ def id_columns(
     """What the arguments of `to_ids` ask for."""
     pad = None if pad is None else check_integer("pad", pad, -(2**63))
     known = [name for name, output in outputs.items() if type(output) is Ids or output.is_signed]
-    names = known if names is None else check_list("names", names)
+    if not isinstance(names, list | tuple):  # those need no check, which `torch.compile` could not follow
+        names = known if names is None else check_list("names", names)
     for name in names:
         if name not in known:
             what = "gives no plain ids" if name in outputs else "is no feature"

@@ -49,7 +49,8 @@ def placements(outputs: Mapping[str, AnyOutput], share: bool = False) -> tuple[d
     placed = {homes[name]: Placement([], []) for name in in_order}
     taken = dict.fromkeys(placed, 0)
     total = 0
-    for stage in range(1 + max((len(output.earlier_widths) for output in outputs.values()), default=0)):
+    extensions = [len(output.earlier_widths) for output in outputs.values()]
+    for stage in range(1 + max([0, *extensions])):  # `torch.compile` follows this, but not `default=`
         widths = dict(taken)
         for name, output in outputs.items():
             width = output.earlier_widths[stage] if stage < len(output.earlier_widths) else output.width

@@ -12,7 +12,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import readonly
 from sparsefeed.runtime.row_blocks import copied, cuts, each, ones
 from sparsefeed.sparse.checks import Checked, check_ids, checked
-from sparsefeed.sparse.container import Sparse, canonical, check_sparse
+from sparsefeed.sparse.container import Sparse, canonical, check_sparse, check_unsigned
 from sparsefeed.sparse.values import is_text
 
 COMBINERS = "sum", "mean", "sqrtn"
@@ -30,6 +30,8 @@ def bag_inputs(x: Sparse, combiner: str = "sum") -> dict[str, torch.Tensor]:
     """
     check_choice("combiner", combiner, COMBINERS)
     rows = checked(check_sparse("bag_inputs", x))
+    if combiner != "sum":
+        check_unsigned(f"the combiner {combiner!r}", x)
     check_ids("bag_inputs", rows.values)
     weights = tensor(_bag_weights(rows, combiner))
     ids = tensor(rows.indices)
