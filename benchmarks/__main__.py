@@ -14,6 +14,7 @@ GROUPS = [
     "writing",
     "frameworks",
     "tensorflow",
+    "tfrecord",
     "spark",
     "spec",
     "criteo",

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from sparsefeed.spec.kinds import *  # noqa: F403
     from sparsefeed.spec.spec import Spec as Spec
     from sparsefeed.tables.csv_layout import Csv as Csv
+    from sparsefeed.tables.tfrecord_tables import decode_tf_examples as decode_tf_examples
+    from sparsefeed.tables.tfrecord_tables import read_tfrecord as read_tfrecord
+    from sparsefeed.tables.tfrecord_writer import write_tfrecord as write_tfrecord
     from sparsefeed.warming import warm_up as warm_up
 
 # Names load on first use, so that importing the package costs neither Numba nor PyArrow.
@@ -48,6 +51,9 @@ _HOMES = {
     "concatenate": "sparse.container",
     "write_libsvm": "libsvm.writer",
     "cross": "columns.crossing",
+    "read_tfrecord": "tables.tfrecord_tables",
+    "decode_tf_examples": "tables.tfrecord_tables",
+    "write_tfrecord": "tables.tfrecord_writer",
     "Spec": "spec.spec",
     "Batch": "spec.batch",
 }

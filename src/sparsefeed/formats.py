@@ -1,6 +1,10 @@
 """The one table of file formats. It imports nothing heavy: a format's modules load when it is used."""
 
+import contextlib
+import zlib
 from typing import NamedTuple
+
+FIRST_BYTES = 512  # enough to tell a format by, also under compression
 
 
 class Format(NamedTuple):
@@ -62,6 +66,13 @@ _FORMATS = [
     Format("libsvm", "LIBSVM", (".svm", ".libsvm", ".svmlight", ".txt"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("ffm", "libffm", (".ffm", ".libffm"), writer=_EXPORT, libsvm=_TEXT_FORM),
     Format("npz", "an .npz archive", (".npz",), writer=_EXPORT, libsvm="sparsefeed.libsvm.convert.npz_form"),
+    Format(
+        "tfrecord",
+        "TFRecord",
+        (".tfrecord", ".tfrecords", ".tfrec"),
+        reader="sparsefeed.tables.tfrecord",
+        writer="sparsefeed.spec.export_tfrecord",
+    ),
     Format("zip", "a spreadsheet or a zip archive", (".zip", ".xlsx"), _ZIP_BYTES, advice="save it as CSV"),
     Format("tar", "a tar archive", (".tar", ".tgz", ".tbz2", ".txz"), advice=_UNPACK),
     Format("7z", "a 7z archive", (".7z",), (b"7z\xbc\xaf",), advice=_UNPACK),
@@ -82,7 +93,7 @@ _FORMATS = [
     _compression("zstd", "zstd", ".zst .zstd", b"\x28\xb5\x2f\xfd"),
     _compression("snappy", "Snappy", ".snappy .sz", b"\xff\x06\0\0sNaPpY", b"\x82SNAPPY"),
     _compression("lz4", "LZ4", ".lz4", b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18"),
-    _compression("deflate", "zlib's deflate", ".deflate .zlib .zz", b"x\x9c", b"x\xda"),
+    _compression("deflate", "zlib", ".zlib .zz .deflate", b"x\x9c", b"x\xda"),
     _compression("lzo", "LZO", ".lzo .lzop .lzo_deflate", b"\x89LZO"),
     _compression("brotli", "Brotli", ".br .brotli"),
     _compression("compress", "Unix compress (.Z)", ".z", b"\x1f\x9d"),
@@ -90,7 +101,7 @@ _FORMATS = [
     _compression("lzip", "lzip", ".lz", b"LZIP\x01"),
 ]
 FORMATS = {format.name: format for format in _FORMATS}
-COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")  # those that are read and written
+COMPRESSIONS = ("gzip", "deflate", "bzip2", "xz", "zstd")  # those that are read and written
 
 
 def by_suffix(suffix: str) -> Format | None:
@@ -99,6 +110,40 @@ def by_suffix(suffix: str) -> Format | None:
 
 
 def by_first_bytes(start: bytes) -> Format | None:
+    if _is_tfrecord(start):  # it starts with a length, which may look like anything
+        return FORMATS["tfrecord"]
     if not start[:2].strip(b"+-0123456789 .,"):  # no format starts like a label, and many lines ask
         return None
     return next((format for format in FORMATS.values() if start.startswith(format.first_bytes)), None)
+
+
+def wrapper_of(start: bytes) -> Format | None:
+    """The compression of a TFRecord file, which TensorFlow writes under any name."""
+    if start.startswith(b"\x1f\x8b"):
+        name = "gzip"
+    elif len(start) > 1 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0:  # RFC 1950
+        name = "deflate"
+    else:
+        return None
+    return None if _is_frame(start) else FORMATS[name]
+
+
+def _is_tfrecord(start: bytes) -> bool:
+    if not wrapper_of(start):
+        return _is_frame(start)
+    inflater = zlib.decompressobj(wbits=47)  # either wrapper
+    with contextlib.suppress(zlib.error):
+        header = inflater.decompress(start, 12)
+        return _is_frame(header) if header else inflater.eof  # a job's writers may have had no records
+    return False
+
+
+def _is_frame(start: bytes) -> bool:
+    """Whether it starts with a length and its masked CRC32C. Here, no kernel may be loaded to tell."""
+    if start[6:8] != b"\0\0":
+        return False
+    state = int.from_bytes(start[:8], "little") ^ 0xFFFFFFFF
+    for _ in range(64):
+        state = state >> 1 ^ (state & 1) * 0x82F63B78
+    crc = state ^ 0xFFFFFFFF
+    return start[8:12] == (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")

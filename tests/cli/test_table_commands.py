@@ -87,7 +87,7 @@ def test_the_draft_works_on_rows_beyond_the_sample(run, monkeypatch):
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
 def test_init_on_typed_columns(run, name):
-    rows = [{"n": 1.5, "flag": True, "item_id": 7, "seen": [1, 2], "vector": [0.5], "y": True}]
+    rows = [{"n": 1.5, "flag": True, "item_id": 7, "seen": [1, 2], "vector": [0.5, 1], "y": True}]
     rows.append({"n": 2, "flag": False, "item_id": None, "seen": [], "vector": [1.5], "y": False})
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     table = pa.Table.from_pylist([row | {"day": datetime.date(2020, 1, 1)} for row in rows])

@@ -38,7 +38,7 @@ def their_ids(column, features):
     return [[id for id in row if id != -1] for row in lists(ids)]
 
 
-def parsed(table, parse_spec):
+def serialised(table, parse_spec):
     examples = [tf.train.Example() for _ in next(iter(table.values()))]
     for key, cells in table.items():
         for example, cell in zip(examples, cells, strict=True):
@@ -46,7 +46,11 @@ def parsed(table, parse_spec):
                 items = cell if isinstance(cell, list) else [cell]
                 stored = getattr(example.features.feature[key], LISTS[parse_spec[key].dtype])
                 stored.value.extend(item.encode() if isinstance(item, str) else item for item in items)
-    return tf.io.parse_example([example.SerializeToString() for example in examples], parse_spec)
+    return [example.SerializeToString() for example in examples]
+
+
+def parsed(table, parse_spec):
+    return tf.io.parse_example(serialised(table, parse_spec), parse_spec)
 
 
 class Generator:
@@ -135,7 +139,10 @@ def test_generated_columns_give_the_ids_of_tensorflow(seed, tmp_path):
     features = parsed(table, made.parse_spec)
     spec_from_columns(columns, made.parse_spec).save(tmp_path / "model.spec")
     spec = sf.Spec.load(tmp_path / "model.spec")
-    sources = [table, pa.table(table)]
+    with tf.io.TFRecordWriter(str(tmp_path / "rows.tfrecord")) as writer:
+        for record in serialised(table, made.parse_spec):
+            writer.write(record)
+    sources = [table, pa.table(table), tmp_path / "rows.tfrecord"]
     if not made.has_lists:
         (tmp_path / "rows.csv").write_text(csv_text(table), encoding="utf-8")
         encoded = {

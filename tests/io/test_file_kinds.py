@@ -141,7 +141,7 @@ def test_parquet_that_is_truly_gzipped():
         assert len(SPEC.transform(file.name)) == len(SPEC.transform(file)) == len(FRAME)
 
 
-@pytest.mark.parametrize("suffix", ["snappy", "lz4", "deflate", "lzo", "br", "Z", "lzma", "zlib", "lz"])
+@pytest.mark.parametrize("suffix", ["snappy", "lz4", "lzo", "br", "Z", "lzma", "lz"])
 def test_other_codecs_are_refused_by_name(suffix):
     with pytest.raises(ValueError, match="not written"):
         sf.write_libsvm(f"a.svm.{suffix}", [[1]], [1])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from sparsefeed.formats import FORMATS, Format
+from sparsefeed.formats import FORMATS, Format, by_suffix
 from sparsefeed.io.locations import File
 
 _STORED_BLOCK = 1 << 19
@@ -35,7 +35,10 @@ def split_extension(name: str) -> tuple[str, Format | None]:
     compression = _BY_SUFFIX.get(f".{extensions[-1]}") if extensions else None
     if compression:
         extensions.pop()
-    return f".{extensions[-1]}" if extensions else "", compression
+    suffix = f".{extensions[-1]}" if extensions else ""
+    if ".tfrec" in base_name.lower() and not by_suffix(suffix):  # as in `train.tfrecord-00003-of-00100`
+        suffix = ".tfrecord"
+    return suffix, compression
 
 
 def codec_of(compression: Format) -> Codec | None:
@@ -103,6 +106,14 @@ def _gzip() -> Codec:
     return Codec("gzip", _GzipReader, partial(isal_zlib.compressobj, wbits=31))  # 31 is the gzip wrapper
 
 
+def _deflate() -> Codec:
+    from isal import igzip_lib, isal_zlib
+
+    decompressor = partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_ZLIB)
+    error: Any = igzip_lib.IsalError  # which its stubs mistype
+    return Codec("deflate", partial(_MemberReader, decompressor, error), isal_zlib.compressobj)
+
+
 def _bzip2() -> Codec:
     import bz2
 
@@ -128,4 +139,4 @@ def _zstd() -> Codec:
     return Codec("zstd", partial(_MemberReader, decompressor, zstd.ZstdError), compressor)
 
 
-_CODECS = {"gzip": _gzip, "bzip2": _bzip2, "xz": _xz, "zstd": _zstd}
+_CODECS = {"gzip": _gzip, "deflate": _deflate, "bzip2": _bzip2, "xz": _xz, "zstd": _zstd}

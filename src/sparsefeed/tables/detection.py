@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError
-from sparsefeed.formats import COMPRESSIONS, FORMATS, Format, by_first_bytes, by_suffix
+from sparsefeed.formats import COMPRESSIONS, FIRST_BYTES, FORMATS, Format, by_first_bytes, by_suffix
 from sparsefeed.io.splits import WHOLE, Split
 from sparsefeed.remedies import option
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.in_memory import memory_splits
 
-_FIRST_BYTES = 512
 _CONTROL = re.compile(rb"[\x00\x04-\x08\x0e-\x19]")  # less those that separate cells
 _WIDE_ENCODINGS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 
@@ -46,9 +45,9 @@ def file_format(split: Split, stream: io.BufferedReader, csv: Csv) -> Format:
         return named
     is_sparing = split.portion != WHOLE or (file.can_reopen and not named)
     if is_sparing and file.has_ranges():  # the stream might fetch megabytes
-        start = file.read_range(0, _FIRST_BYTES)
+        start = file.read_range(0, FIRST_BYTES)
     else:
-        start = stream.peek()[:_FIRST_BYTES]
+        start = stream.peek()[:FIRST_BYTES]
     marked = by_first_bytes(start)
     if (not marked or marked.is_text) and csv.encoding == Csv().encoding and _is_binary(start):
         marked = _binary_format(start, named)

@@ -36,6 +36,7 @@ class TableBlock:
     lines: Array | None = None  # in text, the line of each row from `first_row` on, malformed ones too
     kept: Array | None = None  # which of those rows the block holds
     lines_before: Callable[[], int] = staticmethod(lambda: 0)  # before the split, within which `lines` count
+    first_record: Callable[[], int] | None = None  # for `first_row` in errors, where those count in the file
 
     def __init__(self, columns: dict[str, Cells], rows: int) -> None:
         self.columns = columns
@@ -60,10 +61,12 @@ class TableBlock:
 
     def locate(self, row: int) -> tuple[str | None, int | None, int]:
         """The file, the line on which this row of the block starts, and its number in the whole input."""
-        if self.lines is None or self.kept is None:
-            return self.source, None, self.first_row + row
-        row = int(self.kept[row])
-        return self.source, self.lines_before() + int(self.lines[row]), self.first_row + row
+        return self._place(row if self.kept is None else int(self.kept[row]))
+
+    def _place(self, row: int) -> tuple[str | None, int | None, int]:
+        """As `locate`, with malformed rows counted."""
+        line = None if self.lines is None else self.lines_before() + int(self.lines[row])
+        return self.source, line, (self.first_record() if self.first_record else self.first_row) + row
 
     @property
     def errors(self) -> Iterator[ParseError]:
@@ -83,10 +86,7 @@ class TableBlock:
 
     def error(self, row: int) -> ParseError:
         error = self.fault(int(row))
-        error.source = self.source
-        error.row = self.first_row + int(row)
-        if self.lines is not None:
-            error.line = self.lines_before() + int(self.lines[row])
+        error.source, error.line, error.row = self._place(int(row))
         return error
 
 
@@ -150,6 +150,7 @@ class Wanted(NamedTuple):
     stripped: Collection[str] = ()  # columns whose every reader trims its cells anyway
     ids: Collection[str] = ()  # columns that a feature with no stated `dtype` reads as ids
     group: str | None = None  # the shards of a stream keep the rows together that are alike in it
+    kept: Collection[str] | None = ()  # columns that are given as they are stored; `None` for all
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""

@@ -38,6 +38,8 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
         return None
     if all(map(_is_map, cells)):
         return _key_value({as_text(key) for cell in cells for key in dict(cell)})
+    if all(isinstance(cell, list) and len(cell) == 1 for cell in cells):  # as in a `tf.train.Example`
+        return guess_feature(name, [item for (item,) in cells], decimal)
     if any(isinstance(cell, list) for cell in cells):
         lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
         return _tokens(name, Counter(as_text(item) for items in lists for item in items if item is not None))

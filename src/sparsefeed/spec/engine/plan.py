@@ -83,6 +83,7 @@ class Plan:
             stripped={*self.required, *self.optional}.difference(unstripped, self.keep),
             ids={column for encoder in self.encoders.values() for column in encoder.ids},
             group=first.get("qid"),
+            kept=self.keep,
         )
 
     @functools.cached_property
