@@ -18,7 +18,6 @@ from sparsefeed.cli import app
 from sparsefeed.formats import FORMATS, Format
 from sparsefeed.remedies import call, option, remedies
 from sparsefeed.spec.draft.drafting import draft_spec
-from sparsefeed.spec.export import export
 
 SPEC = 'label = "y"\n[features.x]\nkind = "numeric"\n'
 TABLE = {"n": [1.5, None, 3], "city": ["a", None, "b"], "seen": [[1, 2], [], [2]], "y": ["no", "yes", "no"]}
@@ -82,12 +81,30 @@ def test_each_command_spells_remedies(run, monkeypatch, kind, status, remedy, fo
         assert run(line, status, a_csv="", a_toml="").err.endswith(f" use {expected}\n")
 
 
-def test_export_from_memory():
+def test_write_from_memory():
     spec = sf.Spec({"x": sf.Numeric()}, label="y")
-    counts = export(spec, {"x": [0.5, "?"], "y": [1, 0]}, target := io.BytesIO(), "libsvm", 1, "skip")
+    table = {"x": [0.5, "?"], "y": [1, 0]}
+    counts = spec.write(table, target := io.BytesIO(), to="libsvm", index_base=1, on_error="skip")
     assert (target.getvalue(), counts.rows, counts.skipped) == (b"1 1:0.5\n", 1, 1)
-    with pytest.raises(ValueError, match="format must be one of"):
-        export(spec, {}, "a.csv", "csv")
+    with pytest.raises(ValueError, match="to must be one of"):
+        spec.write({}, "a.csv", to="csv")
+    with pytest.raises(ValueError, match=r"let 'a.csv' end in .parquet, .* or pass to="):
+        spec.write({}, "a.csv")
+
+
+def test_write_is_the_command_and_spares_its_input(run):
+    spec = sf.Spec({"x": sf.Numeric()}, label="y")
+    spec.save("a.spec")
+    run("transform a.spec a.log --format jsonl -o a.parquet", a_log='{"x": 2, "y": 1}\n')
+    spec.write("a.log", Path("b.parquet"), format="jsonl")
+    assert Path("a.parquet").read_bytes() == Path("b.parquet").read_bytes()
+    for source in "*.parquet", Path().glob("*.parquet"):
+        with pytest.raises(ValueError, match="is part of the input"):
+            spec.write(source, "b.parquet")
+    assert "[features.x]" in run("init a.log --format jsonl").out
+    assert run("inspect a.log --spec a.spec --format jsonl --json").json()["rows"] == 1
+    run("fit a.spec a.log --format jsonl -o b.spec")
+    assert sf.Spec.load("b.spec") == spec
 
 
 def test_a_format_to_write_is_one_module_and_one_line(run, monkeypatch):

@@ -5,7 +5,16 @@ from typing import Annotated
 from typer import Option
 
 from sparsefeed.cli.display import beside_output, counted, may_show_progress, show_table, show_written
-from sparsefeed.cli.options import AsJson, OnError, SpecFile, Tables, Threads, spec_and_table, target_of
+from sparsefeed.cli.options import (
+    AsJson,
+    OnError,
+    SpecFile,
+    TableFormat,
+    Tables,
+    Threads,
+    spec_and_table,
+    target_of,
+)
 
 
 def fit(
@@ -17,6 +26,7 @@ def fit(
     extend: Annotated[
         bool, Option("--extend", help="Add new tokens to a fitted spec's vocabularies, and move no id.")
     ] = False,
+    format: TableFormat = None,
     on_error: OnError = "raise",
     threads: Threads = None,
     as_json: AsJson = False,
@@ -32,7 +42,7 @@ def fit(
     from sparsefeed.io.output import open_output
     from sparsefeed.spec.learn.extending import extendable
 
-    draft, table = spec_and_table(spec, tables, output)
+    draft, table = spec_and_table(spec, tables, format, output)
     if extend and not extendable(draft):
         remedy = "the tokens in TOML count as given, so extend what fit saved as a .spec file"
         raise ValueError("the spec has no learned vocabulary to extend; " + remedy)

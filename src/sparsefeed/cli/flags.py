@@ -7,6 +7,7 @@ from typer import Context
 
 from sparsefeed.remedies import Remedy, spelled
 
+_BESIDE_SPEC = ("threads", "format", "to", "to_index_base")
 _CALLS = {
     "fit": "run `sparsefeed fit`, and use the spec that it saves",
     "Spec.fit": "`sparsefeed fit`",
@@ -34,7 +35,9 @@ def _spell(context: Context, remedy: Remedy) -> str:
             key += f" = '{value}'"  # TOML escapes nothing within single quotes
         return f"{key} in the spec's [csv] table"
     # Beside a spec, other names are its keys. A draft advises `on_error` for the commands that follow.
-    is_flag = name in ("on_error", "threads") or (name in context.params and not has_spec)
+    if name not in context.params and f"to_{name}" in context.params:
+        name = f"to_{name}"
+    is_flag = name == "on_error" or (name in context.params and (name in _BESIDE_SPEC or not has_spec))
     if not is_flag:
         return remedy.python
     flag = ("--no-" if value is False else "--") + name.replace("_", "-")

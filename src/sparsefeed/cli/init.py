@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from sparsefeed.cli.display import may_show_progress, show_json
 from sparsefeed.cli.flags import with_flags
-from sparsefeed.cli.options import TABLE_HELP, AsJson, table_of
+from sparsefeed.cli.options import TABLE_HELP, AsJson, TableFormat, table_of
 from sparsefeed.errors import printable
 
 _SPELLED: dict[str | None, str] = {r"\t": "\t", r"\x01": "\x01", r"\001": "\x01"}  # separators hard to type
@@ -24,6 +24,7 @@ def init(
     keep: Annotated[
         list[str] | None, Option(metavar="NAME", help="A column that rides along as it is. May repeat.")
     ] = None,
+    format: TableFormat = None,
     separator: Annotated[str | None, Option(metavar="TEXT", help="A CSV's, if it is not found.")] = None,
     names: Annotated[
         str | None, Option(metavar="A,B,...", help="The columns of a CSV with no header.")
@@ -58,7 +59,7 @@ def init(
     separator = _SPELLED.get(separator, separator)
     csv = Csv(separator, listed, decimal, encoding, quote, escape, strip, empty_rows)
     roles = _single("label", label), _single("weight", weight), _single("group", group)
-    spec, remarks = draft_spec(table_of([table]), *roles, keep or (), csv, rows, may_show_progress())
+    spec, remarks = draft_spec(table_of([table], format), *roles, keep or (), csv, rows, may_show_progress())
     if as_json:
         return show_json(tomllib.loads(spec.to_toml()))
     remarks.insert(0, "A draft: check each feature's kind, and remove those that you do not want.")

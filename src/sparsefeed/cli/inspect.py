@@ -9,7 +9,16 @@ from typer import Option
 from sparsefeed.cli import display
 from sparsefeed.cli.charts import charts_of, check_plot, draw, label_text
 from sparsefeed.cli.display import Facts, counted, shortened
-from sparsefeed.cli.options import AsJson, Files, From, OnError, reads_libsvm, sources_of, spec_and_table
+from sparsefeed.cli.options import (
+    AsJson,
+    Files,
+    From,
+    OnError,
+    TableFormat,
+    reads_libsvm,
+    sources_of,
+    spec_and_table,
+)
 from sparsefeed.cli.spec_report import report_charts, report_of, show_report
 
 
@@ -21,6 +30,7 @@ def inspect(
     ] = None,
     plot: Annotated[str | None, Option(metavar="OUT.png", help="Also draw the histograms.")] = None,
     as_json: AsJson = False,
+    format: TableFormat = None,
     form: From = None,
     on_error: OnError = "raise",
     **reading: Any,
@@ -41,10 +51,12 @@ def inspect(
         check_plot(plot)
     if spec is not None and (form or reading.keys() - {"threads"}):
         raise ValueError("with --spec, only the spec says how the files are read; leave out the LIBSVM flags")
+    if format and spec is None:
+        raise ValueError("--format is for a table, which needs --spec; the form of LIBSVM data is --from")
     from sparsefeed.io.output import open_output
     from sparsefeed.libsvm.statistics import describe
 
-    loaded, table = (None, None) if spec is None else spec_and_table(spec, files, plot)
+    loaded, table = (None, None) if spec is None else spec_and_table(spec, files, format, plot)
     sources = sources_of(files, plot)
     if on_error == "skip":
         reading["on_error"] = on_error

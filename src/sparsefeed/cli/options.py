@@ -4,7 +4,7 @@ import functools
 import inspect
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -33,6 +33,10 @@ SpecFile = Annotated[str, Argument(metavar="SPEC", help="A TOML file, or a spec 
 ToIndexBase = Annotated[int, Option(min=0, max=1, metavar="0|1", help="The first index of the text written.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 From = Annotated[Form | None, Option("--from", help="The input's form.  [default: by extension]")]
+TableFormat = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Such as tsv or jsonl.  [default: by name or first bytes]"),
+]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.  [default: all cores]")]
 OnError = Annotated[
     Literal["raise", "skip"], Option(help="Stop at the first bad line, or leave bad lines out.")
@@ -89,34 +93,36 @@ def sources_of(names: list[str], output: str | None = None, *, in_place: bool = 
     return sources
 
 
-def table_of(names: list[str], output: str | None = None) -> list[str | io.FileIO]:
+def table_of(names: list[str], format: str | None, output: str | None = None) -> object:
     """The names themselves, since which files of a folder hold a table's rows is for its reader to say."""
+    from sparsefeed.tables.detection import with_format
+
     sources_of(names, output)
-    return _with_pipe(names)
+    return with_format(_with_pipe(names), format)
 
 
-def spec_and_table(spec: str, names: list[str], output: str | None = None) -> "tuple[Spec, object]":
+def spec_and_table(
+    spec: str, names: list[str], format: str | None, output: str | None = None
+) -> "tuple[Spec, object]":
     from sparsefeed.io.sources import find_sources
     from sparsefeed.spec.spec import Spec
 
     spec_file, *_ = _with_pipe([spec, *names])
     _spare(find_sources(spec_file), output)
-    return Spec.load(spec_file), table_of(names, output)
+    return Spec.load(spec_file), table_of(names, format, output)
 
 
 def _spare(sources: "list[Source]", output: str | None) -> None:
     """Refuse to read what is written: the output, or a file that the shell has made standard output."""
     from sparsefeed.io.locations import local_identity
     from sparsefeed.io.output import target_identity
+    from sparsefeed.io.sources import spare
 
-    written: set[object] = {local_identity(1)}
+    written: set[Hashable] = {local_identity(1)}
     if output and output != "-":
         written.add(target_identity(output))
     written.discard(None)
-    for source in sources if written else ():
-        if source.identity() in written:
-            reason = "is part of the input, and would be lost; name another output, or remove that file first"
-            raise ValueError(f"{source.name!r} {reason}")
+    spare(sources, written)
 
 
 def _with_pipe(names: list[str]) -> list[str | io.FileIO]:

@@ -6,8 +6,6 @@ from typer import Option
 
 from sparsefeed.cli import options
 from sparsefeed.cli.display import counted, either, may_show_progress, show_written
-from sparsefeed.formats import FORMATS, by_suffix
-from sparsefeed.io.locations import public_url
 from sparsefeed.libsvm.dialects import TEXT, is_text
 
 _SUFFIXES = either([format.suffixes[0] for format in options.WRITTEN])
@@ -23,6 +21,7 @@ def transform(
         options.Written | None, Option(help="The output's form.  [default: by extension; libsvm for a pipe]")
     ] = None,
     to_index_base: options.ToIndexBase = 0,
+    format: options.TableFormat = None,
     on_error: options.OnError = "raise",
     threads: options.Threads = None,
     as_json: options.AsJson = False,
@@ -37,22 +36,22 @@ def transform(
       sparsefeed transform clicks.spec 'train/*.parquet' -o train.svm.gz
       sparsefeed transform clicks.spec test.csv -o test.npz
     """
-    from sparsefeed.io.compression import split_extension
-    from sparsefeed.spec.export import export
+    from sparsefeed.spec.export import written_format
 
-    name = public_url(output)
-    format = TEXT if output == "-" else by_suffix(split_extension(name)[0])
-    if to:
-        format = FORMATS[to]
-    if format is None or not format.writer:
-        raise ValueError(f"let {name!r} end in {_SUFFIXES}, or pass --to")
-    if to_index_base and not is_text(format):
-        raise ValueError(f"--to-index-base tells how to write text, but the output is {format.name}")
-    fitted, table = options.spec_and_table(spec, tables, output)
-    target = options.target_of(output, is_text(format))
+    form = written_format(output, to or (TEXT.name if output == "-" else None), to_index_base)
+    fitted, table = options.spec_and_table(spec, tables, format, output)
+    target = options.target_of(output, is_text(form))
     progress = may_show_progress(output)
-    counts = export(fitted, table, target, format.name, to_index_base, on_error, threads, progress)
+    counts = fitted.write(
+        table,
+        target,
+        to=form.name,
+        index_base=to_index_base,
+        on_error=on_error,
+        threads=threads,
+        progress=progress,
+    )
     summary = f"Wrote {counted(counts.rows, 'row')} to {{}}"
-    if not format.reader:  # a table has a column for each feature, and no common width
+    if not form.reader:  # a table has a column for each feature, and no common width
         summary += f", with num_features={counts.num_features}"
     show_written(output, vars(counts), as_json, summary)

@@ -5,7 +5,7 @@ import functools
 import glob
 import io
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -164,6 +164,14 @@ def find_sources(source: object) -> list[Source]:
     if found := [file for item in items for file in find_sources(item)]:
         return found
     raise ValueError("source is an empty list; name at least one file")
+
+
+def spare(sources: Iterable[Source], written: Collection[Hashable]) -> None:
+    """Refuse to read a file that has the identity of one that is written."""
+    for source in sources if written else ():
+        if source.identity() in written:
+            reason = "is part of the input, and would be lost; name another output, or remove that file first"
+            raise ValueError(f"{source.name!r} {reason}")
 
 
 def total_size(sources: "Iterable[Source | Split]") -> int | None:

@@ -36,14 +36,17 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
 
     __module__ = "sparsefeed.sklearn"
 
-    def __init__(self, spec: Spec, *, threads: int | None = None) -> None:
+    format: str | None = None  # which the first release's pickles lack
+
+    def __init__(self, spec: Spec, *, format: str | None = None, threads: int | None = None) -> None:
         self.spec = spec
+        self.format = format
         self.threads = threads
 
     def fit(self, X: object, y: object = None) -> "SpecTransformer":
         """Learn from any source that a `Spec` takes."""
         reading = Spec(self._unfitted(), csv=self.spec.csv)
-        self._reading = reading.fit(_as_table(X, reading), threads=self.threads)
+        self._reading = reading.fit(_as_table(X, reading), format=self.format, threads=self.threads)
         names = getattr(X, "column_names", None) or getattr(X, "columns", None)
         names = _columns_of(reading) if names is None else names
         self.feature_names_in_ = np.array(list(map(str, names)), object)
@@ -55,7 +58,7 @@ class SpecTransformer(TransformerMixin, BaseEstimator):
     def transform(self, X: object) -> spmatrix:
         """The features side by side, as from `Batch.to_scipy`."""
         check_is_fitted(self)
-        batch = self._reading.transform(_as_table(X, self._reading), threads=self.threads)
+        batch = self._reading.transform(_as_table(X, self._reading), format=self.format, threads=self.threads)
         return as_configured(batch.to_scipy(threads=self.threads))
 
     def fit_transform(self, X: Any, y: object = None) -> spmatrix:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import StructType
+from pyspark.sql import Column, DataFrame, functions
+from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructField, StructType
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
+from sparsefeed.tables.nested import first_step, holders, steps
 from sparsefeed.tables.table_block import TableBlock, Wanted
 
 Batches = Iterator[pa.RecordBatch]
@@ -36,11 +37,24 @@ class Columns:
     """Those of a frame that a spec reads. No others are sent to Python, or read from Parquet."""
 
     def __init__(self, frame: DataFrame, required: Sequence[str], optional: Sequence[str] = ()) -> None:
-        self.names = Wanted(required, optional).among(frame.columns)
-        self.schema = StructType([frame.schema[name] for name in self.names])
-        # By position, since `mapInArrow` takes a dot in a name for a struct's field.
+        wanted = Wanted(required, optional)
+        holders(wanted, frame.columns)  # which refuses a name that two columns have
+        # By position, since Spark takes a dot in a name for a struct's field.
         numbered = frame.toDF(*(f"_{number}" for number in range(len(frame.columns))))
-        self._frame = numbered.select([f"_{frame.columns.index(name)}" for name in self.names])
+        own = {
+            field.name: (numbered[f"_{number}"], field.dataType) for number, field in enumerate(frame.schema)
+        }
+        found = {name: column for name, (column, _) in own.items()}
+        for name in *required, *optional:
+            step = first_step(name, own)
+            if step and (field := _field(*own[step[0]], step[1])) is not None:
+                found[name] = field
+        self.names = wanted.among(list(found))
+        self._frame = numbered.select([found[name].alias(f"_{n}") for n, name in enumerate(self.names)])
+        fields = zip(self.names, self._frame.schema, strict=True)
+        self.schema = StructType(
+            [StructField(name, f.dataType, f.nullable, f.metadata) for name, f in fields]
+        )
 
     def no_rows(self) -> pa.Table:
         """An empty table of their types, on which the driver tries a spec before any job starts."""
@@ -64,6 +78,20 @@ class Columns:
                 raise in_partition(error) from None
 
         return self._frame.mapInArrow(task, schema)
+
+
+def _field(column: Column, kind: DataType, path: str | None) -> Column | None:
+    """As in `tables.nested`, but by Spark, which then reads only that leaf."""
+    if path is None:
+        return column
+    if isinstance(kind, MapType) and isinstance(kind.keyType, StringType):
+        inner = (_field(column[key], kind.valueType, rest) for key, rest in steps(path))
+        return next((field for field in inner if field is not None), column[path])
+    items = kind.elementType if isinstance(kind, ArrayType) else kind
+    if not isinstance(items, StructType) or not (step := first_step(path, items.names)):
+        return None
+    inner_kind = items[step[0]].dataType
+    return _field(column[step[0]], inner_kind if items is kind else ArrayType(inner_kind), step[1])
 
 
 def as_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[TableBlock]:

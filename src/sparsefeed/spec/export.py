@@ -6,6 +6,7 @@ That module has `write(batches, output, job)`. This one is the writer of Parquet
 import contextlib
 import itertools
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
@@ -16,19 +17,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparsefeed.arguments import check_choice
+from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.errors import ParseError
-from sparsefeed.formats import FORMATS, Format
-from sparsefeed.io.output import Output, open_output
+from sparsefeed.formats import FORMATS, Format, by_suffix
+from sparsefeed.io.compression import split_extension
+from sparsefeed.io.locations import file_name, public_url
+from sparsefeed.io.output import Output, open_output, target_identity
 from sparsefeed.io.parquet_output import write_parquet
 from sparsefeed.io.progress import Progress
+from sparsefeed.io.sources import spare
 from sparsefeed.io.spool import Spool
 from sparsefeed.libsvm.convert.file_rows import FileRows, Totals
 from sparsefeed.libsvm.data import LibsvmData
 from sparsefeed.libsvm.dialects import is_text
+from sparsefeed.remedies import option
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.spec import Spec
+from sparsefeed.tables.any_table import named_files
 
 _BATCH_ROWS = 16384
 
@@ -45,23 +51,44 @@ class Job(NamedTuple):
 
 @dataclass
 class Counts:
+    """Of what was written."""
+
     rows: int
     skipped: int
     num_features: int  # of all features side by side
+
+
+def written_format(target: object, to: str | None, index_base: int) -> Format:
+    """The one that `to` names, or else the target's extension."""
+    written = [format for format in FORMATS.values() if format.writer]
+    if to is not None:
+        format: Format | None = FORMATS[check_choice("to", to, [format.name for format in written])]
+    else:
+        name = public_url(os.fsdecode(target)) if isinstance(target, str | os.PathLike) else file_name(target)
+        format = by_suffix(split_extension(name)[0])
+    if format is None or not format.writer:
+        *others, last = (format.suffixes[0] for format in written)
+        raise ValueError(f"let {name!r} end in {', '.join(others)} or {last}, or pass " + option("to", ...))
+    if check_integer("index_base", index_base, 0, 1) and not is_text(format):
+        raise ValueError(option("index_base") + f" tells how to write text, but the output is {format.name}")
+    return format
 
 
 def export(
     spec: Spec,
     source: object,
     target: object,
-    format: str,
+    to: str | None = None,
     index_base: int = 0,
     on_error: str = "raise",
     threads: int | None = None,
     progress: Progress = False,
 ) -> Counts:
-    """Transform `source`, and write it to `target` in the format of this name. `index_base` is for text."""
-    written = FORMATS[check_choice("format", format, [name for name in FORMATS if FORMATS[name].writer])]
+    """What `Spec.write` does."""
+    written = written_format(target, to, index_base)
+    source = list(source) if isinstance(source, Iterator) and not hasattr(source, "read") else source
+    if isinstance(target, str | os.PathLike) and (identity := target_identity(os.fsdecode(target))):
+        spare(named_files(source), {identity})
     counts = Counts(rows=0, skipped=0, num_features=sum(map(spec.width, spec.features)))
     scan = spec.scan(source, _BATCH_ROWS, on_error=on_error, threads=threads, progress=progress)
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from numpy.typing import ArrayLike
@@ -34,6 +34,9 @@ from sparsefeed.spec.side_by_side import matrix_names
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.detection import with_format
+
+if TYPE_CHECKING:
+    from sparsefeed.spec.export import Counts
 
 
 class Spec:
@@ -200,6 +203,30 @@ class Spec:
         if plan.takes_turns(source):
             return in_turns(batches((0, 1)), number, count)
         return batches((number, count))
+
+    def write(
+        self,
+        source: object,
+        target: object,
+        *,
+        to: str | None = None,
+        index_base: int = 0,
+        format: str | None = None,
+        on_error: str = "raise",
+        threads: int | None = None,
+        progress: Progress = False,
+    ) -> "Counts":
+        """Transform the source into a file, in flat memory, whole or not at all.
+
+        The target's extension, or else `to`, chooses among "parquet", "tfrecord", "libsvm", "ffm" and "npz".
+        `index_base` is the first index in text.
+
+        >>> sf.Spec({"age": sf.Numeric()}, label="y").write({"age": [31, 45], "y": [0, 1]}, "train.svm")
+        Counts(rows=2, skipped=0, num_features=1)
+        """
+        from sparsefeed.spec.export import export
+
+        return export(self, with_format(source, format), target, to, index_base, on_error, threads, progress)
 
     def report(
         self,

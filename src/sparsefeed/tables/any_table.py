@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.io.progress import Progress, reporting
+from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import WHOLE, Split, shard_portion
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.in_memory import MemorySplit, memory_blocks, memory_splits
@@ -54,3 +55,10 @@ def table_splits(source: object, count: int, csv: Csv | None = None) -> Sequence
     """
     count = check_integer("count", count)
     return memory_splits(source, count) or TableFiles(source, Wanted((), ()), csv or Csv(), False).cut(count)
+
+
+def named_files(source: object) -> list[Source]:
+    """The files of a source, of which a table in memory has none."""
+    if memory_splits(source, 1) is not None:
+        return []
+    return [split.file for split in TableFiles(source, Wanted((), ()), Csv(), False).splits]

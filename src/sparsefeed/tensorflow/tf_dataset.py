@@ -16,6 +16,7 @@ from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.spec import Spec
 from sparsefeed.spec.training.dealing import Reader
 from sparsefeed.spec.training.feed import Feed
+from sparsefeed.tables.detection import with_format
 from sparsefeed.tensorflow.iterators import Arrays, from_passes
 from sparsefeed.tensorflow.packing import longest_rows, pack, unpack
 
@@ -32,6 +33,7 @@ def dataset(
     shuffle_buffer: int = 0,
     seed: int = 0,
     shard: tuple[int, int] = (0, 1),
+    format: str | None = None,
     on_error: str = "raise",
     threads: int | None = None,
     progress: Progress = False,
@@ -50,7 +52,7 @@ def dataset(
     size = check_integer("batch_size", batch_size)
     has_groups = isinstance(spec, Spec) and spec.group is not None
     pack_rows = size if has_groups else size * max(1, _PACK_ROWS // size)  # the feed knows where groups end
-    feed = Feed(spec, source, pack_rows, shuffle_buffer, seed, on_error)
+    feed = Feed(spec, with_format(source, format), pack_rows, shuffle_buffer, seed, on_error)
     shard_portion(shard)
     epochs = itertools.count()
 

@@ -15,6 +15,7 @@ from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.spec import Spec
 from sparsefeed.spec.training.dealing import Reader
 from sparsefeed.spec.training.feed import Feed
+from sparsefeed.tables.detection import with_format
 from sparsefeed.tables.in_memory import has_stream
 from sparsefeed.torch.items import Combiners, Item, combiners_by_name, to_item
 
@@ -27,6 +28,7 @@ class Dataset(torch.utils.data.IterableDataset):
     | `shuffle_buffer=0`, `seed=0` | Mix so many rows from all over the source, anew after `set_epoch` |
     | `even_batches=None` | State it for several ranks. `True` gives each as many batches |
     | `combiner="sum"` | As in `bag_inputs`: one name, or a dict of them by feature |
+    | `format=None` | For files whose name and first bytes do not tell it |
     | `on_error="raise"` | `"skip"` leaves bad rows out, with a warning that counts them |
     | `rank=None`, `world_size=None` | By default those of `torch.distributed` |
     | `threads=None` | For each worker; by default they divide the cores |
@@ -47,6 +49,7 @@ class Dataset(torch.utils.data.IterableDataset):
         seed: int = 0,
         even_batches: bool | None = None,
         combiner: Combiners = "sum",
+        format: str | None = None,
         on_error: str = "raise",
         rank: int | None = None,
         world_size: int | None = None,
@@ -55,7 +58,7 @@ class Dataset(torch.utils.data.IterableDataset):
         if hasattr(source, "read") or hasattr(source, "read_next_batch"):
             raise BadType("an open file or stream can be read only once; pass paths or a table as source")
         source = list(source) if isinstance(source, Iterator) else source
-        self._feed = Feed(spec, source, batch_size, shuffle_buffer, seed, on_error)
+        self._feed = Feed(spec, with_format(source, format), batch_size, shuffle_buffer, seed, on_error)
         self.even_batches = check_choice("even_batches", even_batches, (None, True, False))
         bags = {name: f.output for name, f in spec.features.items() if isinstance(f.output, Ids)}
         self.combiners = combiners_by_name(combiner, bags)
