@@ -18,6 +18,7 @@ GROUPS = [
     "spark",
     "spec",
     "criteo",
+    "sequences",
     "shapes",
     "containers",
     "threads",
