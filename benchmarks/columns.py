@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+from sklearn.feature_extraction import FeatureHasher
 
 import sparsefeed as sf
 from benchmarks import inputs
@@ -77,6 +78,22 @@ def key_value_row(values, dtype="float32", target=8):
     )
 
 
+def feature_hasher_row(cells):
+    lists = [cell.split("|") for cell in cells.to_pylist()]  # the peer is spared the splitting
+    hasher = FeatureHasher(input_type="string", dtype=np.float32)
+
+    def check(ours, theirs):
+        assert ours.shape == theirs.shape and (ours != theirs).nnz == 0
+
+    return compare(
+        '`hash_tokens`, `hash="sklearn"` to a SciPy matrix',
+        lambda: sf.hash_tokens(cells, hasher.n_features, hash="sklearn").to_scipy(),
+        {"FeatureHasher": lambda: hasher.transform(lists)},
+        check=check,
+        target=12,
+    )
+
+
 def rows():
     tags = inputs.tags()
     yield hashing_row("tags of 2 to 24 bytes", tags, target=3.5)
@@ -96,5 +113,6 @@ def rows():
             check=same_ids,
             target=target,
         )
+    yield feature_hasher_row(tags)
     yield key_value_row("short floats")
     yield key_value_row("17-digit floats", "float64", 2)
