@@ -55,6 +55,8 @@ SOURCES = {
     "lazy": lambda _: pl.LazyFrame(ROWS),
     "duckdb": lambda _: duckdb.from_arrow(pa.Table.from_pylist(ROWS)),
     "function": lambda _: lambda: ([row] for row in ROWS),
+    "parquet": written(pl.DataFrame.write_parquet, "t.parquet"),
+    "feather": written(pl.DataFrame.write_ipc, "t.feather"),
     "json": lambda folder: json_lines(folder, ROWS),
 }
 
