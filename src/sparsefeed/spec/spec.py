@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from sparsefeed.arguments import as_texts, check_integer, check_list, check_text
+from sparsefeed.arguments import as_texts, check_flag, check_integer, check_list, check_text
 from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
 from sparsefeed.io.batching import GoodRows, in_batches, in_turns
 from sparsefeed.io.locations import public_url
@@ -18,6 +18,7 @@ from sparsefeed.io.output import open_output
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.sources import find_sources
 from sparsefeed.io.splits import shard_portion
+from sparsefeed.runtime.compile_ahead import make_calls
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch, build
@@ -29,6 +30,7 @@ from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.engine.targets import check_label
 from sparsefeed.spec.kinds.feature import Feature, bind_all
 from sparsefeed.spec.learn.fitting import Fitting, with_stand_ins
+from sparsefeed.spec.rehearsal import rehearsal
 from sparsefeed.spec.report import FeatureReport, Surveys
 from sparsefeed.spec.side_by_side import matrix_names
 from sparsefeed.spec.tokens import Tokens
@@ -261,6 +263,15 @@ class Spec:
             for _ in counting_skipped(outcomes, Skipped()):
                 pass
         return {name: own.finish() for name, own in surveys.items()}
+
+    def warm_up(self, *, files: bool = True, threads: int | None = None) -> None:
+        """Compile, or load from disk, what this spec's `transform` needs, and `fit` if it is not fitted yet.
+
+        A server passes `files=False`, which leaves out the readers of CSV, Parquet and JSON Lines.
+
+        >>> sf.Spec({"city": sf.Hashed(1000)}).warm_up(files=False)
+        """
+        make_calls(rehearsal(self, check_flag("files", files)), threads)
 
     def width(self, name: str) -> int:
         """How many ids a feature has, which sizes its embedding table. It is 1 for `Numeric`.

@@ -65,6 +65,10 @@ class Feature:
         """Of the ids that have better ones than their numbers."""
         return {}
 
+    def examples(self) -> Sequence[object]:
+        """Values for `Spec.warm_up` to try first, if this feature takes neither `"1"` nor `1`."""
+        return ()
+
     def bind(self, name: str, resolve: Resolve) -> Self:
         """A spec's own copy of this feature."""
         return dataclasses.replace(self, column=name if self.column is None else self.column)

@@ -49,6 +49,12 @@ class KeyValue(ListFeature):
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self)
 
+    def examples(self) -> list[str]:
+        pairs = [
+            f"{self.index_base}{self.key_value_delimiter}{value}" for value in ("1", " 0.5", "-1e-7", "nan")
+        ]
+        return [pairs[0], *(self.pair_delimiter.join([pair, pairs[0]]) for pair in pairs)]
+
     def pairs(self) -> PairReader:
         delimiters = self.pair_delimiter, self.key_value_delimiter
         return PairReader(self.num_features, *delimiters, self.dtype, self.keys, self.index_base, self.hash)
