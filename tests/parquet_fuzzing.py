@@ -124,7 +124,10 @@ def own_kernels(rows):
     take = mock.patch.object(
         parquet_columns.Bundle, "take", autospec=True, side_effect=parquet_columns.Bundle.take
     )
-    with mock.patch.multiple(parquet, _OWN_CELLS=0, _MAX_OWN_ROWS=rows, BLOCK_BYTES=1), take as turns:
+    with (
+        mock.patch.multiple(parquet, _OWN_CELLS=0, _FEW_CELLS=0, _MAX_OWN_ROWS=rows, BLOCK_BYTES=1),
+        take as turns,
+    ):
         yield turns
 
 

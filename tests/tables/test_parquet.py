@@ -16,11 +16,14 @@ from object_store import s3  # noqa: F401
 from table_support import cells, use_block_bytes, written
 
 import sparsefeed as sf
+from sparsefeed.arrow.buffers import stored_numbers, value_type
+from sparsefeed.columns.cells import dictionaries
 from sparsefeed.io.sources import find_sources
 from sparsefeed.libsvm.convert.any_form import read_rows
 from sparsefeed.runtime.threads import in_order
 from sparsefeed.tables import parquet_ranges
 from sparsefeed.tables.any_table import read_table
+from sparsefeed.tables.table_block import Wanted
 
 
 def texts(seed, rows=3000):
@@ -93,16 +96,114 @@ def test_small_row_groups_that_swell_are_not_joined_to_one_block(tmp_path):
     assert max(block.columns["x"].nbytes for block in read_table(tmp_path, ["x"])) < 16 << 20
 
 
-def test_threads_share_the_only_block(tmp_path):
+@pytest.mark.parametrize("codec", ["snappy", "gzip"])
+def test_threads_share_the_only_block(tmp_path, codec):
     table, path = pa.table({str(n): range(n, n + 8000) for n in range(40)}), tmp_path / "a.parquet"
-    pq.write_table(table, path)
+    pq.write_table(table, path, compression=codec)
     (block,) = read_table(path, None)
-    assert len(block.head_starts) > 4
+    assert len(block.head_starts) > 4 if codec == "gzip" else block.some
     spec = sf.Spec(dict.fromkeys(table.column_names, sf.Numeric()))
     assert (spec.transform(path, threads=4).dense() == spec.transform(table).dense()).all()
     written(path, b"PAR1" + bytes(100) + path.read_bytes()[104:])
     with pytest.raises(sf.ParseError, match=r"a.parquet: .*damaged"):
         spec.transform(path, threads=4)
+
+
+def own_table(rows=70_000):
+    """Large enough for our own kernels."""
+    rng = np.random.default_rng(0)
+    codes = pa.array((5000 * rng.random(rows) ** 3).astype(int), mask=rng.random(rows) < 0.1)
+    words = pa.array(["", *map(str, range(4999))]).take(codes)
+    offsets = np.minimum(np.arange(rows + 1) // 2 * 3, rows)
+    lists = {
+        "seen": pa.ListArray.from_arrays(offsets, codes),
+        "tags": pa.ListArray.from_arrays(offsets, words),
+    }
+    return pa.table({"id": codes, "word": words, "y": pa.array(rng.integers(0, 2, rows), pa.int8())} | lists)
+
+
+@pytest.mark.parametrize("dictionary_bytes", [10_000, 1 << 20])
+def test_codes_give_the_ids_that_their_cells_give(tmp_path, monkeypatch, dictionary_bytes):
+    monkeypatch.setattr("sparsefeed.tables.parquet._MAX_OWN_ROWS", 60_000)
+    table, path = own_table(130_000), tmp_path / "day=7" / "a.parquet"
+    path.parent.mkdir()
+    pq.write_table(table, path, dictionary_pagesize_limit=dictionary_bytes)
+    table = table.append_column("day", pa.repeat("7", len(table)))
+    features = {name: sf.Hashed(1000) for name in ("id", "seen", "day")}
+    features |= {name: sf.Vocabulary(min_count=9) for name in ("word", "tags")}
+    features["both"] = sf.Crossed([sf.Column("id", dtype="int64"), "tags"], 1000)
+    features["digits"] = sf.Hashed(1000, delimiter="1", column="tags", missing=["22"])
+    features["number"] = sf.Numeric(column="id")
+    spec = sf.Spec(features, "y", keep=["tags", "id"])
+    found = spec.fit(tmp_path).transform(tmp_path, threads=3)
+    expected = spec.fit(table).transform(table)
+    assert (found.to_scipy() != expected.to_scipy()).nnz == table["id"].null_count  # NaN
+    assert (
+        found.to_arrow().select(["y", "tags", "id"]).equals(expected.to_arrow().select(["y", "tags", "id"]))
+    )
+
+
+def test_a_dictionary_is_hashed_once_and_then_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsefeed.tables.parquet._MAX_OWN_ROWS", 2000)
+    pq.write_table(own_table(), tmp_path / "a.parquet")
+    sizes = []
+
+    def keys(block):
+        sizes.append(len(block))
+        return sf.Sparse(np.arange(len(block) + 1), stored_numbers(block), None, (len(block), 2**40))
+
+    work = dictionaries.by_dictionary(keys)
+    before = set(dictionaries._SHARED)
+    for block in read_table(tmp_path, Wanted(["id"], (), ids=["id"])):
+        work(block.columns["id"].chunk(0))
+    del block
+    assert len(sizes) == 1 and 2000 < sizes[0] <= 5000
+    assert set(dictionaries._SHARED) <= before
+
+
+def test_bad_rows_of_a_block_that_is_read_in_parts(tmp_path):
+    table, path = own_table(), tmp_path / "a.parquet"
+    pq.write_table(table, path, compression={"id": "snappy", "word": "gzip", "seen": "zstd", "y": "none"})
+    spec = sf.Spec({"word": sf.Hashed(9), "seen": sf.Identity(4990), "id": sf.Identity(4900)}, "y")
+    with pytest.raises(sf.ParseError) as expected:
+        spec.transform(table)
+    with pytest.raises(sf.ParseError, match=f"a.parquet.*{expected.value.column}") as found:
+        spec.transform(path)
+    assert found.value.row == expected.value.row
+    skipping = functools.partial(spec.transform, on_error="skip")
+    assert skipping(path).to_arrow().equals(skipping(table).to_arrow())
+
+
+@pytest.mark.parametrize("rows", [3, 70_000])
+def test_a_field_reads_only_its_own_leaves(tmp_path, rows):
+    users = [
+        {"bio": "x", "home": {"zip": 1, "city": "oslo"}, "seen": [{"at": 1, "id": 2}]},
+        None,
+        {"home": None},
+    ]
+    table = pa.table({"user": users, "user.home.zip": [7, 8, 9]}).take(np.arange(rows) % 3)
+    path = tmp_path / "a.parquet"
+    pq.write_table(table, path)
+    data, group = bytearray(path.read_bytes()), pq.read_metadata(path).row_group(0)
+    leaves = [group.column(leaf) for leaf in range(group.num_columns - 1)]
+    for chunk in leaves:
+        if not chunk.path_in_schema.endswith((".city", ".id")):
+            data[chunk.dictionary_page_offset : chunk.dictionary_page_offset + 9] = bytes(9)
+    path.write_bytes(data)
+    found = cells(path, ["user.home.city", "user.seen.id", "user.home.zip"])
+    assert [column[:3] for column in found.values()] == [["oslo", None, None], [[2], None, None], [7, 8, 9]]
+    with pytest.raises(sf.ParseError, match=r"a.parquet.*did you mean 'user.home.city'"):
+        cells(path, ["user.home.cty"])
+
+
+def test_times_stored_as_int96_are_utc(tmp_path):
+    times = pa.array([10**18, None], pa.timestamp("ns"))
+    table = pa.table({"at": times, "all": pa.ListArray.from_arrays([0, 2, 2], times)})
+    table = table.append_column("last", table.to_struct_array())
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    (block,) = read_table(tmp_path, ["at", "all", "last.at"])
+    assert [value_type(column.type).tz for column in block.columns.values()] == ["UTC"] * 3
+    assert block.columns["at"].cast(pa.int64()).to_pylist() == [10**18, None]
 
 
 def test_a_damaged_page(tmp_path):

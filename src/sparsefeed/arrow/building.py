@@ -27,6 +27,12 @@ def one_array(chunks: list[pa.Array], kind: pa.DataType) -> pa.Array:
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks or [pa.nulls(0, kind)])
 
 
+def list_type(lists: pa.DataType, items: pa.DataType) -> pa.DataType:
+    """The type of a list or large list, with another type of items."""
+    make = pa.large_list if pa.types.is_large_list(lists) else pa.list_
+    return make(lists.value_field.with_type(items))
+
+
 def arrow_numbers(array: Array, valid: Array | None = None) -> pa.Array:
     """A contiguous array as Arrow's, null where not `valid`. Unlike `pa.array`, it imports no pandas."""
     data = _bitmap(array) if array.dtype.kind == "b" else pa.py_buffer(array)

@@ -13,15 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from sparsefeed.columns.cells.blocks import Cells
-from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import Readable
 from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Portion, Split
 from sparsefeed.tables.parquet_chunks import CODECS, ENCODINGS, Chunk, Leaf
-from sparsefeed.tables.parquet_columns import Bundle, OwnColumn, bundles
+from sparsefeed.tables.parquet_columns import BlockColumns, Bundle, Decoders, OwnColumn, bundles
 from sparsefeed.tables.parquet_footer import HEADER_BYTES, Column, ParquetFile, byte_range, dictionary_of
 from sparsefeed.tables.parquet_ranges import RemoteChunks
+from sparsefeed.tables.segments import damage_named
 from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, no_rows
 from sparsefeed.tables.table_reader import TableReader
 
@@ -49,9 +48,8 @@ _FEW_ENTRIES = 1 << 12  # or if it has so few entries, of which a long one may s
 _OWN_CELLS = 1 << 16  # a smaller row group does not pay for compiling them
 _HELD_BYTES = 512 << 20  # of a row group
 _MAX_OWN_ROWS = 1 << 17
+_MAX_OWN_GROUP = 1 << 23  # rows; each block may have to skip all those before it
 _OWN_GROWTH = 2  # codes take less than what they stand for
-
-_Decoder = Bundle | OwnColumn
 
 
 class Reader(TableReader):
@@ -70,17 +68,21 @@ class Reader(TableReader):
 
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         source = split.file
-        with _reading(source), _opened(source, stream) as (file, remote):
+        with damage_named(source, "Parquet"), _opened(source, stream) as (file, remote):
             columns = file.columns(self.wanted)
             names = [column.name for column in columns]
             own = split.portion.of(file.metadata.num_rows)
             for decoders, begin, start, stop in _Columns(file, remote, columns, self.wanted.ids).blocks(own):
-                decode = functools.partial(_decode, names, decoders, start, stop, source)
-                block: TableBlock = DeferredBlock(decode, names, stop - start)
-                if isinstance(file.data, pa.PythonFile):  # it is closed when the next file is opened
+                cells = BlockColumns(decoders, start, stop, source)
+                block: TableBlock = DeferredBlock(functools.partial(cells.some, names), names, stop - start)
+                if isinstance(file.data, pa.PythonFile) and not remote:  # it is closed with its stream
                     block = TableBlock(block.columns, len(block))
                 elif len(block) * len(names) > _FEW_CELLS:
-                    block.head_starts = [functools.partial(_ahead, one, stop, source) for one in decoders]
+                    block.head_starts = [functools.partial(cells.head_start, one) for one in decoders.bundles]
+                    block.some = cells.some if decoders.own else None
+                if remote:  # which is fetched front to back
+                    cells.others()
+                    block.head_starts = ()
                 block.first_row = begin + start
                 block.share = (begin + stop - own.start) / len(own)
                 yield block
@@ -115,7 +117,7 @@ class _Columns:
         self.peek = remote.peek_at if remote else file.data.read_at
         self.starts = [0, *itertools.accumulate(file.group_rows)]
 
-    def blocks(self, own: range) -> Iterator[tuple[list[_Decoder], int, int, int]]:
+    def blocks(self, own: range) -> Iterator[tuple[Decoders, int, int, int]]:
         """For each block of these rows: the decoders, their first row, and from there its start and end."""
         bounds = enumerate(itertools.pairwise(self.starts))
         numbers = [number for number, (start, stop) in bounds if max(start, own.start) < min(stop, own.stop)]
@@ -157,6 +159,7 @@ class _Columns:
                 if blocks >= 0.25:
                     break
             is_own = len(joined) == 1 and rows * len(chunks) >= _OWN_CELLS and _can_hold(chunks)
+            is_own = is_own and rows <= _MAX_OWN_GROUP
             if is_own and any(self.ordinary):
                 count = max(fewest / _OWN_GROWTH, rows / _MAX_OWN_ROWS)
             else:  # threads that have a group each never wait for one another
@@ -196,25 +199,27 @@ class _Columns:
             size += max(stored, width * values)
         return size, coded
 
-    def _decoders(self, groups: _Groups, cuts: list[int]) -> list[_Decoder]:
-        """For all columns. Rows count from the start of these groups."""
+    def _decoders(self, groups: _Groups, cuts: list[int]) -> Decoders:
+        """Rows count from the start of these groups."""
+        file = self.file
+        rows = file.group_rows[groups.numbers[0]]
 
-        def arrow(columns: list[Column]) -> Iterator[Bundle]:
-            yield from bundles(self.file, columns, groups.numbers, groups.step, groups.coded, cuts[0])
+        def other_way(column: Column, first_wanted: int) -> Bundle:
+            return next(bundles(file, [column], groups.numbers, groups.step, groups.coded, first_wanted))
 
-        def read(leaf: Leaf, chunk: "pq.ColumnChunkMetaData") -> Chunk:
-            return Chunk(leaf, self.file.read(chunk), chunk, self.file.group_rows[groups.numbers[0]], cuts)
+        def read(leaf: Leaf, chunk: "pq.ColumnChunkMetaData", fetched: pa.Buffer | None) -> Chunk:
+            return Chunk(leaf, file.read(chunk) if fetched is None else fetched, chunk, rows, cuts)
 
-        own: list[_Decoder] = []
+        own = {}
         others = []
         for column, leaf in zip(self.columns, self.ordinary, strict=True):
-            chunk = groups.chunks.get(column.leaves[0])
+            chunk = leaf and groups.chunks.get(column.leaves[0])
             if leaf and chunk and chunk.compression in CODECS and ENCODINGS.issuperset(chunk.encodings):
-                other_way = functools.partial(next, arrow([column]))
-                own.append(OwnColumn(column.name, functools.partial(read, leaf, chunk), other_way))
+                own_way = functools.partial(read, leaf, chunk, file.read(chunk) if self.remote else None)
+                own[column.name] = OwnColumn(own_way, functools.partial(other_way, column), len(cuts) > 2)
             else:
                 others.append(column)
-        return [*arrow(others), *own]
+        return Decoders(list(bundles(file, others, groups.numbers, groups.step, groups.coded, cuts[0])), own)
 
 
 def _can_hold(chunks: list["pq.ColumnChunkMetaData"]) -> bool:
@@ -230,29 +235,8 @@ def _width(column: "pq.ColumnSchema") -> float:
     return 0 if column.physical_type == "BYTE_ARRAY" else max(column.length or 0, _VALUE_BYTES)
 
 
-def _ahead(decoder: _Decoder, stop: int, source: Source) -> None:
-    with _reading(source):
-        decoder.take(stop, stop)  # which prepares up to there, and takes nothing
-
-
-def _decode(
-    names: list[str], decoders: list[_Decoder], start: int, stop: int, source: Source
-) -> dict[str, Cells]:
-    cells: dict[str, Cells] = {}
-    busy = []
-    with _reading(source):
-        for decoder in decoders:
-            if decoder.lock.locked():
-                busy.append(decoder)
-            else:
-                cells |= decoder.take(start, stop)
-        for decoder in busy:
-            cells |= decoder.take(start, stop)
-    return {name: cells[name] for name in names}
-
-
 def _group_rows(source: Source) -> list[int]:
-    with source.open() as stream, _reading(source), _opened(source, stream) as (file, _):
+    with source.open() as stream, damage_named(source, "Parquet"), _opened(source, stream) as (file, _):
         return file.group_rows
 
 
@@ -270,17 +254,3 @@ def _opened(source: Source, stream: Readable) -> Iterator[tuple[ParquetFile, Rem
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy, BLOCK_BYTES)
             yield ParquetFile(pa.PythonFile(copy, "r")), None
-
-
-@contextlib.contextmanager
-def _reading(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except ParseError as error:
-        error.source = error.source or source.name
-        raise
-    except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None) or isinstance(error, MemoryError):
-            raise
-        reason = f"this is not Parquet, or it is cut off or damaged ({str(error).strip()}); fetch it again"
-        raise ParseError(reason, source=source.name) from None

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import is_plain_text, viewless
-from sparsefeed.arrow.building import TEXT_TYPES
+from sparsefeed.arrow.building import TEXT_TYPES, list_type
 from sparsefeed.columns.cells.dictionaries import share
 from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.kernels.formats import parquet_headers as headers
@@ -117,9 +117,8 @@ class Chunk:
             valid = pa.py_buffer(np.packbits(row_levels >= item_level - 1, bitorder="little"))
         items = self._values(int(slots[0]), int(slots[-1]), int(offsets[-1]), item_level)
         is_large = isinstance(lists, pa.LargeListType)
-        kind = (pa.large_list if is_large else pa.list_)(lists.value_field.with_type(items.type))
         buffers = [valid, pa.py_buffer(offsets if is_large else offsets.astype(INT32))]
-        return pa.Array.from_buffers(kind, stop - start, buffers, children=[items])
+        return pa.Array.from_buffers(list_type(lists, items.type), stop - start, buffers, children=[items])
 
     def _listed(self, codec: int, slots: int, most_bytes: int) -> Array:
         count = _USUAL_PAGES

@@ -2,15 +2,21 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from sparsefeed.arrow.building import list_type
 from sparsefeed.arrow.validation import dictionary_codes
 from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.io.sources import Source
 from sparsefeed.tables.nested import field_cells
 from sparsefeed.tables.parquet_chunks import Chunk, Unusual
 from sparsefeed.tables.parquet_footer import Column, ParquetFile
+from sparsefeed.tables.segments import damage_named
+
+Key = TypeVar("Key")
 
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
 
@@ -26,6 +32,7 @@ class Bundle:
         self.batches = batches
         self.position = 0
         self.first_wanted = first_wanted
+        self.error: Exception = pa.ArrowInvalid("a column ends early")
         self.ready: list[tuple[int, pa.RecordBatch]] = []  # not yet taken, with the first row's number
         self.lock = threading.Lock()
 
@@ -33,9 +40,13 @@ class Bundle:
         """Blocks may come in any order, and Arrow may cut its batches anywhere."""
         with self.lock:
             while self.position < stop:
-                batch = next(self.batches, None)
+                try:
+                    batch = next(self.batches, None)
+                except (pa.ArrowException, OSError) as error:
+                    self.batches, self.error = iter(()), error  # for all who come after
+                    raise
                 if batch is None:
-                    raise pa.ArrowInvalid("a column ends early")
+                    raise self.error
                 unwanted = max(0, self.first_wanted - self.position)
                 if unwanted < len(batch):
                     self.ready.append((self.position + unwanted, batch[unwanted:]))
@@ -60,26 +71,73 @@ class Bundle:
 class OwnColumn:
     """A column that looks ordinary. PyArrow has the last word on whatever our kernels do not take."""
 
-    def __init__(self, name: str, read: Callable[[], Chunk], other_way: Callable[[], Bundle]) -> None:
-        self.name = name
+    def __init__(self, read: Callable[[], Chunk], other_way: Callable[[int], Bundle], is_cut: bool) -> None:
         self.read = read
-        self.other_way = other_way
+        self.other_way = other_way  # from this row on
+        self.is_cut = is_cut  # into several blocks, for which the chunk is kept
         self.chunk: Chunk | None = None
-        self.bundle: Bundle | None = None
         self.lock = threading.Lock()
 
-    def take(self, start: int, stop: int) -> dict[str, Cells]:
+    def take(self, start: int, stop: int) -> Cells:
+        """Unlike a bundle's, these rows may be taken again."""
         try:
             with self.lock:
-                if not (self.chunk or self.bundle):
-                    self.chunk = self.read()
-            if self.chunk:
-                return {self.name: pa.chunked_array([self.chunk.rows(start, stop)])} if start < stop else {}
+                chunk = self.chunk or self.read()
+                self.chunk = chunk if self.is_cut else None
+            return pa.chunked_array([chunk.rows(start, stop)])
         except (Unusual, pa.ArrowException, OSError):
-            with self.lock:
-                self.bundle = self.bundle or self.other_way()
-        assert self.bundle
-        return self.bundle.take(start, stop)
+            (cells,) = self.other_way(start).take(start, stop).values()
+            return cells
+
+
+class Decoders(NamedTuple):
+    """For all wanted columns of some row groups."""
+
+    bundles: list[Bundle]
+    own: dict[str, OwnColumn]
+
+
+class BlockColumns:
+    """The columns of one block, each made when it is asked for."""
+
+    def __init__(self, decoders: Decoders, start: int, stop: int, source: Source) -> None:
+        self.bundles, self.own = decoders
+        self.rows = start, stop
+        self.source = source
+        self.bundled: dict[str, Cells] = {}
+        self.lock = threading.Lock()
+
+    def some(self, names: list[str]) -> dict[str, Cells]:
+        with damage_named(self.source, "Parquet"):
+            own = _idle_first({name: self.own[name] for name in names if name in self.own})
+            cells = {name: self.own[name].take(*self.rows) for name in own}
+        others = self.others() if len(cells) < len(names) else {}
+        return {name: cells[name] if name in cells else others[name] for name in names}
+
+    def others(self) -> dict[str, Cells]:
+        """Those that PyArrow decodes. A bundle gives its rows only once."""
+        with self.lock, damage_named(self.source, "Parquet"):
+            if not self.bundled:
+                bundled: dict[str, Cells] = {}
+                for number in _idle_first(dict(enumerate(self.bundles))):
+                    bundled |= self.bundles[number].take(*self.rows)
+                self.bundled = bundled
+        return self.bundled
+
+    def head_start(self, bundle: Bundle) -> None:
+        with damage_named(self.source, "Parquet"):
+            bundle.take(self.rows[1], self.rows[1])  # which decodes up to there, and takes nothing
+
+
+def _idle_first(decoders: Mapping[Key, Bundle | OwnColumn]) -> Iterator[Key]:
+    """Those that another thread is working on are put off."""
+    busy = []
+    for key, decoder in decoders.items():
+        if decoder.lock.locked():
+            busy.append(key)
+        else:
+            yield key
+    yield from busy
 
 
 def bundles(
@@ -98,16 +156,33 @@ def bundles(
             if any(texts.get(name) == pa.large_string() for name in own):  # all blocks decode to one type
                 schema = pa.schema([(name, pa.dictionary(pa.int32(), texts[name])) for name in own])
                 series = map(functools.partial(_with_types, schema), series)
+            if instants := [name for name in own if file.is_int96(file.leaves[name])]:
+                series = map(functools.partial(_in_utc, instants), series)
             yield Bundle(series, first_wanted)
     for column in columns:
         if column.path is not None:
-            yield Bundle(map(functools.partial(_field, column), batches(column.leaves)), first_wanted)
+            series = map(functools.partial(_field, column), batches(column.leaves))
+            if file.is_int96(column.leaves):
+                series = map(functools.partial(_in_utc, [column.name]), series)
+            yield Bundle(series, first_wanted)
 
 
 def _field(column: Column, batch: pa.RecordBatch) -> pa.RecordBatch:
     cells = field_cells(pa.chunked_array(batch.columns), column.path)
     assert isinstance(cells, pa.ChunkedArray)
     return pa.RecordBatch.from_arrays(cells.chunks, [column.name])
+
+
+def _in_utc(names: list[str], batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Spark's and Hive's INT96 times are UTC, but PyArrow gives them no zone."""
+
+    def zoned(kind: pa.DataType) -> pa.DataType:
+        if type(kind) in (pa.ListType, pa.LargeListType):
+            return list_type(kind, zoned(kind.value_type))
+        return pa.timestamp(kind.unit, kind.tz or "UTC") if pa.types.is_timestamp(kind) else kind
+
+    fields = [field.with_type(zoned(field.type)) if field.name in names else field for field in batch.schema]
+    return _with_types(pa.schema(fields), batch)
 
 
 def _with_checked_codes(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -111,6 +111,9 @@ class ParquetFile:
                 raise pa.ArrowInvalid(f"a row group counts {rows} rows, but its column {chunk.num_values}")
         return chunks
 
+    def is_int96(self, leaves: list[int]) -> bool:
+        return len(leaves) == 1 and self.metadata.schema.column(leaves[0]).physical_type == "INT96"
+
     def read(self, chunk: "pq.ColumnChunkMetaData") -> pa.Buffer:
         """As much of it as the file has. A stream of its own lets threads read side by side."""
         place = byte_range(chunk)

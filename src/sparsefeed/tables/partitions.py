@@ -31,11 +31,14 @@ def with_constants(block: TableBlock, constants: Constants) -> TableBlock:
     """A block that knows its place, with these columns too. They are made when its own are."""
     if not constants:
         return block
+    stored = set(block.names)
     names = list(dict.fromkeys([*block.names, *constants]))
 
+    def joined(own: dict[str, Cells], asked: list[str]) -> dict[str, Cells]:
+        return {name: own[name] if name in own else _repeated(constants[name], len(block)) for name in asked}
+
     def columns() -> dict[str, Cells]:
-        own = block.columns
-        return {name: own[name] if name in own else _repeated(constants[name], len(block)) for name in names}
+        return joined(block.columns, names)
 
     if isinstance(block, HastyBlock):
         extended: TableBlock = HastyBlock(
@@ -46,6 +49,8 @@ def with_constants(block: TableBlock, constants: Constants) -> TableBlock:
     for attribute, value in vars(block).items():
         if attribute != "columns" and not attribute.startswith("_"):
             setattr(extended, attribute, value)
+    if some := block.some:
+        extended.some = lambda asked: joined(some([name for name in asked if name in stored]), asked)
     return extended
 
 

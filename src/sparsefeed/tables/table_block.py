@@ -30,6 +30,7 @@ class TableBlock:
     fault: Callable[[int], ParseError]  # makes the error of one of them, without its place
     layout: "CsvLayout | None" = None
     head_starts: Sequence[Callable[[], None]] = ()  # steps of making `columns` that idle threads may do first
+    some: Callable[[list[str]], dict[str, Cells]] | None = None  # makes these columns alone, and keeps none
     share = 1.0
     source: str | None = None
     first_row = 0
@@ -108,6 +109,7 @@ class DeferredBlock(TableBlock):
         self.columns = self._make()
         del self._make  # and with these the raw data
         self.head_starts = ()
+        self.some = None
         return self.columns
 
 

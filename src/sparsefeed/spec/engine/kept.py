@@ -4,6 +4,7 @@ import contextlib
 
 import pyarrow as pa
 
+from sparsefeed.arrow.building import list_type
 from sparsefeed.arrow.unwrapping import plain, without_views
 from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.containers import from_objects, is_lossy_time
@@ -16,8 +17,7 @@ def kept_column(block: Block) -> pa.ChunkedArray:
         return from_objects(block, _spelled)
     array = without_views(intact(block))
     if isinstance(array, pa.ListArray | pa.LargeListArray) and isinstance(array.values, pa.DictionaryArray):
-        lists = pa.list_ if isinstance(array, pa.ListArray) else pa.large_list
-        array = array.cast(lists(array.type.value_field.with_type(array.values.dictionary.type)))
+        array = array.cast(list_type(array.type, array.values.dictionary.type))
     return pa.chunked_array([plain(array) if isinstance(array, pa.DictionaryArray) else array])
 
 

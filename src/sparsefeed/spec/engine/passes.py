@@ -85,11 +85,15 @@ class Range(NamedTuple):
 
 @dataclass
 class Pass(Generic[Result]):
-    """`work` must leave no trace when it raises, since it is then tried on fewer rows."""
+    """`work` must leave no trace when it raises, since it is then tried on fewer rows.
+
+    `in_parts` gives the same result from a block that can make `some` columns alone, on so many threads.
+    """
 
     work: Callable[[Rows], Result]
     decimal: str
     skip: bool
+    in_parts: Callable[[TableBlock, int | None], Result] | None = None
 
     def over(
         self, blocks: Iterable[TableBlock], threads: int | None
@@ -97,17 +101,22 @@ class Pass(Generic[Result]):
         """At least one outcome."""
         blocks = iter(blocks)
         first = next(blocks)
-        if first.head_starts and first.share == 1:  # with no other block to take, threads share this one
+        within = threads if first.share == 1 else 1  # with no other block to take, threads share this one
+        if first.head_starts and first.share == 1:
             list(in_order(operator.call, first.head_starts, threads))
         blocks = itertools.chain([first], blocks)
         ranges: Iterable[Range] = itertools.chain.from_iterable(map(_ranges, blocks))
         if is_whole(first):
             ranges = list(ranges)  # a list of one starts no thread
-        with contextlib.closing(in_order(self._outcomes, ranges, threads)) as results:
+        work = functools.partial(self._outcomes, threads=within)
+        with contextlib.closing(in_order(work, ranges, threads)) as results:
             for outcomes in results:
                 yield from outcomes
 
-    def _outcomes(self, own: Range) -> Iterable[Outcome[Result]]:
+    def _outcomes(self, own: Range, threads: int | None = 1) -> Iterable[Outcome[Result]]:
+        if self.in_parts and own.block.some and own.stop - own.start == len(own.block):
+            with contextlib.suppress(ParseError, TooMuchText):  # only all columns can tell the first bad row
+                return [Outcome(self.in_parts(own.block, threads), len(own.block), own.share)]
         rows = None
         try:
             rows = own.rows(self.decimal)

@@ -12,6 +12,7 @@ from sparsefeed.spec.batch import Batch, BatchLayout
 from sparsefeed.spec.engine import passes, targets
 from sparsefeed.spec.engine.alike import Group, alike_groups, computed_together
 from sparsefeed.spec.engine.encoder import Encoder, Encoders
+from sparsefeed.spec.engine.in_parts import InParts
 from sparsefeed.spec.engine.kept import kept_column
 from sparsefeed.spec.engine.rows import Result, Rows
 from sparsefeed.spec.tokens import Tokens
@@ -103,6 +104,10 @@ class Plan:
     def _alike(self) -> list[Group]:
         return alike_groups(self.encoders)
 
+    @functools.cached_property
+    def _in_parts(self) -> InParts:
+        return InParts(self)
+
     def read(
         self, source: object, on_error: str, progress: Progress = False, shard: tuple[int, int] = (0, 1)
     ) -> Generator[TableBlock, None, None]:
@@ -114,7 +119,8 @@ class Plan:
         self, work: Callable[[Rows], Result], blocks: Iterable[TableBlock], on_error: str, threads: int | None
     ) -> Generator[passes.Outcome[Result], None, None]:
         decimal = self.csv.decimal if self.csv else "."
-        return passes.Pass(work, decimal, on_error == "skip").over(blocks, threads)
+        in_parts: Any = self._in_parts if work == self.batch else None
+        return passes.Pass(work, decimal, on_error == "skip", in_parts).over(blocks, threads)
 
     def takes_turns(self, source: object) -> bool:
         """Splits would cut groups, so readers take turns at the batches. A stream deals whole groups."""
