@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import arrow_offsets, is_plain_text, is_view, stored_bytes
+from sparsefeed.arrow.buffers import is_plain_text, is_view
+from sparsefeed.arrow.validation import DAMAGED
 from sparsefeed.columns.cells.containers import Cells
 from sparsefeed.columns.cells.nesting import Block
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.kernels.fused.single_ids import fill_cell_ids
+from sparsefeed.kernels.fused.single_ids import VIEW, fill_cell_ids
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, INT64, empty, index_dtype
 from sparsefeed.runtime.row_blocks import close_gaps, cuts, each
 from sparsefeed.sparse.container import Sparse, assemble
 
+BOUND_BYTES = {  # of each cell, by the class of a text array
+    **dict.fromkeys([pa.StringArray, pa.BinaryArray], 4),
+    **dict.fromkeys([pa.LargeStringArray, pa.LargeBinaryArray], 8),
+    **dict.fromkeys([pa.StringViewArray, pa.BinaryViewArray], VIEW),
+}
+_NO_TEXT = pa.py_buffer(b"")
 _SMALL_CHUNK = 2048  # rows; such chunks are better joined first
 _ROW_BYTES = 32  # that take as long to move as a row takes to hash
 
@@ -46,19 +52,39 @@ def cell_ids(cells: Block | Cells, num_buckets: int | None, threads: int | None 
     return assemble(offsets, ids[: offsets[-1]], None, (rows, num_buckets or INT64_MAX))
 
 
+def ids_of_columns(blocks: Sequence[pa.Array], widths: Sequence[int]) -> list[Sparse | None]:
+    """`cell_ids` of each, in one call. They are text of one length, and their widths fit in int32."""
+    rows = len(blocks[0])
+    offsets = empty(len(blocks) * (rows + 1), INT32)
+    ids = empty(len(offsets), INT32)
+    offsets[:: rows + 1] = 0
+    counts = fill_cell_ids(list(map(_in_memory, blocks, widths)), rows, 0, offsets[1:], ids)
+    places = range(0, len(ids), rows + 1)
+    return [
+        None
+        if count < 0
+        else assemble(offsets[at : at + rows + 1], ids[at : at + count], None, (rows, width))
+        for at, count, width in zip(places, counts, widths, strict=True)
+    ]
+
+
 def _fill(chunks: Sequence[pa.Array], num_buckets: int, first: int, row_ends: Array, ids: Array) -> bool:
     for chunk in filter(len, chunks):
-        bitmap, *buffers = chunk.buffers()
-        if is_view(chunk.type):
-            data = np.frombuffer(buffers[0], np.uint8, 16 * len(chunk), 16 * chunk.offset)
-            bounds = data.view(INT32)
-        else:
-            data, bounds = stored_bytes(chunk), arrow_offsets(chunk)
-        valid = np.frombuffer(bitmap if chunk.null_count else b"", np.uint8)
-        if len(valid) and 8 * len(valid) < chunk.offset + len(chunk):
+        (first,) = fill_cell_ids([_in_memory(chunk, num_buckets)], len(chunk), first, row_ends, ids)
+        if first < 0:
             return False
-        own, row_ends = row_ends[: len(chunk)], row_ends[len(chunk) :]
-        if not fill_cell_ids(data, bounds, valid, chunk.offset, num_buckets, first, own, ids):
-            return False
-        first = own.item(-1)
+        row_ends = row_ends[len(chunk) :]
     return True
+
+
+def _in_memory(array: pa.Array, num_buckets: int) -> tuple[int, ...]:
+    """The fields of a `Column`, which itself takes too long to make."""
+    bitmap, bounds, *texts = array.buffers()
+    step = BOUND_BYTES[type(array)]
+    skipped = array.offset
+    cells = skipped + len(array)
+    if bounds.size < step * (cells + (step != VIEW)) or (bitmap is not None and 8 * bitmap.size < cells):
+        raise ValueError(DAMAGED)
+    data = bounds if step == VIEW else texts[0] or _NO_TEXT
+    valid = bitmap.address if bitmap is not None and array.null_count else 0
+    return valid, skipped, bounds.address, step, data.address, data.size, num_buckets

@@ -1,195 +1,201 @@
 """Hashed ids of Arrow's text cells, each one token, in a single pass.
 
 With so little work for each byte, memory sets the pace. So all stages run on a few cells at a time, while
-the next ones are on their way, and write straight to the result.
+the next ones are on their way, and write straight to the result. Columns are known by their addresses, so
+one call takes any number of them, of any of the text types. Missing cells fall at random, so no
+branch depends on one.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from sparsefeed.kernels.hashing.buckets import UINT64, fill_buckets, fill_fingerprints
-from sparsefeed.kernels.hashing.farmhash import last_word, up_to_16
-from sparsefeed.kernels.text.spans import MARGIN, MAX_SPAN_BYTES
+from sparsefeed.kernels.hashing.buckets import fill_buckets, fill_fingerprints
+from sparsefeed.kernels.hashing.farmhash import up_to_16
+from sparsefeed.kernels.text.spans import MARGIN, MAX_SPAN_BYTES, valid_bits
 from sparsefeed.kernels.text.string_views import INLINE
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
-from sparsefeed.runtime.memory import INT32, readonly
+from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.runtime.simd import (
     LANES,
     Vector,
     bits,
+    bytes_at,
     convert,
-    gather_word_pairs,
+    count_ones,
+    gather_words,
     load,
     load_unchecked,
-    prefetch,
+    load_word,
+    scratch,
     shuffle,
     store,
     view,
+    where,
 )
 
-_Cells = tuple[Array, Array, Array, int]
-_Room = tuple[Array, Array, Array, Array, Array]
-
-_CELLS = 128  # in a group
-_STEPS = np.arange(LANES, dtype=np.int32)
-_VIEW_LANES = 4 * LANES
-_WORD_BYTES, _VIEW_BYTES = 8 * LANES, 16 * LANES
+VIEW = 16  # bytes
+_CELLS = 512  # in a group
+_ROOM = _CELLS + LANES
 _AHEAD = 4096  # bytes
 _EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
+_WORDS = 32  # that are hashed at once
+_BITMAP_BYTES, _WORD_BYTES = _CELLS // 8, 8 * _WORDS
+_STEPS = np.arange(LANES, dtype=np.int32)
+# For each set of lanes, written as bits: those lanes first, and how many of them there are up to each lane.
+_LANE_SETS = np.arange(1 << LANES)[:, None] >> _STEPS & 1
+_CHOSEN_FIRST = np.argsort(1 - _LANE_SETS, kind="stable").astype(np.uint8).ravel()
+_CHOSEN_SO_FAR = np.cumsum(_LANE_SETS, axis=1).astype(np.uint8).ravel()
+
+
+class Column(NamedTuple):
+    """Where a column is in memory, which the caller has checked and keeps alive. A plain tuple will do."""
+
+    valid: int  # the address of Arrow's bitmap, or 0
+    skipped: int  # cells of the bitmap and the bounds that come before the column's
+    bounds: int  # the address of the offsets or the views
+    bound_bytes: int  # 4 or 8, or `VIEW`
+    data: int  # the address of what the offsets point into, or again of the views
+    data_bytes: int
+    num_buckets: int  # 0 for whole hashes, as int64
 
 
 def fill_cell_ids(
-    data: Array,
-    bounds: Array,
-    valid: Array,
-    skipped: int,
-    num_buckets: int,
-    first: int,
-    row_ends: Array,
-    ids: Array,
-) -> bool:
-    """Fill `ids` from `first` on, or tell that the cells need the usual way. No buckets means hashes.
+    columns: list[tuple[int, ...]], rows: int, first: int, row_ends: Array, ids: Array
+) -> list[int]:
+    """Fill `ids` from `first` on, and give where each column's end, or -1 if it needs the usual way.
 
-    `bounds` are the cells' offsets in `data`. If `data` is string views, they are those as int32, four to a
-    cell. `valid` is a bitmap, if any, whose first `skipped` bits belong to other cells.
+    In both results, each column has `rows + 1` places.
     """
     edge = np.empty(_EDGE_BYTES + 2 * MARGIN, np.uint8)
-    room = edge, readonly(edge), np.empty(_CELLS, INT32), np.empty(_CELLS, INT32), np.empty(_CELLS, UINT64)
-    cells = readonly(data), readonly(bounds), readonly(valid), skipped
-    return _fill(cells, num_buckets, room, first, row_ends, ids.view(INT32))
-
-
-@inline
-def _locate(bounds: Array, are_views: bool, size: int, starts: Array, ends: Array) -> tuple[bool, bool]:
-    """Whether the cells can be read, and whether any is empty. Spare lanes may only make that seem so."""
-    wrong = empty = np.uint64(0)
-    steps = load(_STEPS, 0, LANES)
-    for first in range(0, size, LANES):
-        if are_views:
-            length = convert(shuffle(load(bounds, 4 * first, _VIEW_LANES), steps * 4), np.int32)
-            start = (steps + first) * 16 + (MARGIN + 4)
-            wrong |= bits(((length < 0) | (length > INLINE)) & (steps < size - first))
-        else:
-            low, high = load(bounds, first, LANES), load(bounds, first + 1, LANES)
-            start = convert(low - bounds[0], np.int32) + MARGIN
-            length = convert(high - low, np.int32)
-            wrong |= bits(high < low)
-        empty |= bits(length == 0)
-        store(starts, first, start)
-        store(ends, first, start + length)
-    return not wrong, empty != 0
-
-
-@inline
-def _from_views(views: Array, hashes: Array) -> bool:
-    """Hash a full group straight from its views, and tell whether each cell was there and not empty."""
-    wrong = np.uint64(0)
-    evens = load(_STEPS, 0, LANES) * 2
-    for cell in range(0, _CELLS, LANES):
-        words = view(load_unchecked(views, 16 * cell, _VIEW_BYTES), np.uint64)
-        low, high = shuffle(words, evens), shuffle(words, evens + 1)
-        size = view(low & 0xFFFFFFFF, np.int64)
-        head = low >> 32 | high << 32
-        if not bits(size != 8):
-            store(hashes, cell, _of_whole_words(head))
-            continue
-        store(hashes, cell, up_to_16(head, last_word(head, high >> 32, size), size))
-        wrong |= bits((size < 1) | (size > INLINE))
-    return not wrong
-
-
-@inline
-def _from_bounds(data: Array, bounds: Array, hashes: Array) -> bool:
-    """Hash a full group that has margins in `data`, if all its cells have 1 to 16 bytes."""
-    spread = load_unchecked(bounds, 0, LANES) & 0
-    for cell in range(0, _CELLS, LANES):
-        spread |= load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES) - 1
-    if bits(spread >> 4 != 0):
-        return False
-    if not bits(spread > 7) and bounds[_CELLS] - bounds[0] == 8 * _CELLS:
-        for cell in range(0, _CELLS, LANES):
-            words = load_unchecked(data, bounds[0] + 8 * cell, _WORD_BYTES)
-            store(hashes, cell, _of_whole_words(view(words, np.uint64)))
-        return True
-    for cell in range(0, _CELLS, LANES):
-        size = load_unchecked(bounds, cell + 1, LANES) - load_unchecked(bounds, cell, LANES)
-        size = convert(size, np.int64)
-        head, rest = gather_word_pairs(data, bounds, cell, 0)
-        store(hashes, cell, up_to_16(head, last_word(head, rest, size), size))
-    return True
-
-
-@inline
-def _of_whole_words(words: Vector) -> Vector:
-    """Public click logs have ids of eight hex digits. With the length fixed, half of the work folds away."""
-    return up_to_16(words, words, view(words & 0, np.int64) + 8)
-
-
-@inline
-def _append(hashes: Array, num_buckets: int, ids: Array, count: int) -> None:
-    if num_buckets:
-        fill_buckets(hashes, num_buckets, ids[count:])
-        return
-    halves = hashes.view(np.int32)
-    place = ids[2 * count :]
-    for i in range(len(halves)):
-        place[i] = halves[i]
+    ends = np.empty(len(columns), INT64)
+    _fill(np.array(columns, INT64), rows, first, (edge, readonly(edge)), row_ends, ids.view(INT32), ends)
+    return ends.tolist()
 
 
 @kernel
-def _fill(cells: _Cells, num_buckets: int, room: _Room, count: int, all_row_ends: Array, ids: Array) -> bool:
-    """A full group of short cells is hashed straight from the buffers. Any other becomes spans first."""
-    data, bounds, valid, skipped = cells
-    edge, edge_text, starts, ends, hashes = room
-    rows = len(all_row_ends)
-    are_views = len(bounds) == 4 * rows
-    for row in range(0, rows, _CELLS):
-        size = kept = min(_CELLS, rows - row)
-        own = bounds[4 * row if are_views else row :]
-        first, last = (16 * row, 16 * (row + size)) if are_views else (wide(own[0]), wide(own[size]))
-        for at in range(first, min(last, first + _AHEAD), 64):
-            prefetch(data, at + _AHEAD)
-        for at in range(0, 0 if are_views else size, 8):
-            prefetch(own, at + 4 * _CELLS)
-        row_ends = all_row_ends[row : row + size]
-        has_margins = first >= MARGIN and first <= last <= len(data) - MARGIN
-        is_hashed = False
-        if size == _CELLS and has_margins and not len(valid):
-            if are_views:
-                is_hashed = _from_views(data[first:], hashes)
-            else:
-                is_hashed = _from_bounds(data, own[: _CELLS + 1], hashes)
-        if is_hashed:
-            for cell in range(0, _CELLS, LANES):
-                store(row_ends, cell, load(_STEPS, 0, LANES) + (count + cell + 1))
-            _append(hashes, num_buckets, ids, count)
-            count += _CELLS
-            continue
+def _fill(
+    columns: Array, rows: int, first: int, edge: tuple[Array, Array], row_ends: Array, ids: Array, ends: Array
+) -> None:
+    for i in range(len(columns)):
+        own = columns[i]
+        column = Column(own[0], own[1], own[2], own[3], own[4], own[5], own[6])
+        place = i * (rows + 1)
+        ends[i] = _fill_column(column, first, edge, row_ends[place : place + rows], ids[place:])
 
-        sound, any_empty = _locate(own, are_views, size, starts, ends)
-        if not sound or first < 0 or last > min(len(data), first + MAX_SPAN_BYTES):
-            return False
 
-        if has_margins:
-            text = data[first - MARGIN : last + MARGIN]
-        elif last - first > _EDGE_BYTES:
-            return False
+@inline
+def _fill_column(column: Column, count: int, edge: tuple[Array, Array], row_ends: Array, ids: Array) -> int:
+    starts, ends, hashes = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32), scratch(_CELLS, np.uint64)
+    present = scratch(_BITMAP_BYTES, np.uint8)
+    step, cells = column.bound_bytes, column.skipped + len(row_ends)
+    valid = bytes_at(column.valid, (cells + 7) // 8 if column.valid else 0)
+    bounds = bytes_at(column.bounds, step * (cells + (step != VIEW)))
+    data = bytes_at(column.data, column.data_bytes)
+    for cell in range(column.skipped, cells, _CELLS):
+        size = min(_CELLS, cells - cell)
+        first, last = _bound(bounds, step, cell), _bound(bounds, step, cell + size)
+        if not 0 <= first <= last <= min(len(data), first + MAX_SPAN_BYTES):
+            return -1
+        if not _measure(bounds[step * cell :], step, size, starts, ends):
+            return -1
+        own_ends = row_ends[cell - column.skipped :][:size]
+        kept, are_words, fit_views = _mark(ends, valid, cell, count, own_ends, present)
+        if step == VIEW and not fit_views:
+            return -1
+
+        text = data[first:last]
+        are_adjacent = are_words and len(text) == 8 * kept
+        if not are_adjacent:
+            for at in range(size):
+                ends[at] += starts[at]
+            _line_up(present, size if kept < size else 0, starts, ends)
+        if are_adjacent:
+            for at in range(0, kept, _WORDS):
+                store(hashes, at, _of_words(view(load(data, first + 8 * at, _WORD_BYTES), np.uint64)))
+        elif are_words:
+            for at in range(0, kept, LANES):
+                store(hashes, at, _of_words(gather_words(text, starts[:kept], at, -MARGIN)))
+        elif first >= MARGIN and last <= len(data) - MARGIN:
+            fill_fingerprints(data[first - MARGIN : last + MARGIN], starts[:kept], ends[:kept], hashes[:kept])
+        elif last - first <= _EDGE_BYTES:
+            room, with_margins = edge
+            for at in range(len(text)):
+                room[MARGIN + at] = text[at]
+            fill_fingerprints(with_margins, starts[:kept], ends[:kept], hashes[:kept])
         else:
-            for at in range(last - first):
-                edge[MARGIN + at] = data[np.uint64(first + at)]
-            text = edge_text
+            return -1
 
-        if not any_empty and not len(valid):
-            for i in range(size):
-                row_ends[i] = count + i + 1
+        if column.num_buckets:  # whole vectors are quicker, and the next group overwrites the excess
+            fill_buckets(hashes[: min(kept + LANES - 1 & -LANES, size)], column.num_buckets, ids[count:])
         else:
-            kept = 0
-            for i in range(size):
-                start, end = starts[i], ends[i]
-                bit = np.uint64(skipped + row + i)
-                starts[np.uint64(kept)], ends[np.uint64(kept)] = start, end
-                kept += (start < end) & (wide(valid[bit >> 3]) >> wide(bit & 7) if len(valid) else 1)
-                row_ends[i] = count + kept
-        fill_fingerprints(text, starts[:kept], ends[:kept], hashes[:kept])
-        _append(hashes[:kept], num_buckets, ids, count)
+            halves, place = hashes.view(np.int32), ids[2 * count :]
+            for i in range(2 * kept):
+                place[i] = halves[i]
         count += kept
-    return True
+    return count
+
+
+@inline
+def _bound(bounds: Array, step: int, cell: int) -> int:
+    """Where the cell starts in the column's data."""
+    if step == VIEW:
+        return VIEW * cell
+    return wide(load_word(bounds, 4 * cell, np.int32)) if step == 4 else load_word(bounds, 8 * cell, np.int64)
+
+
+@inline
+def _measure(bounds: Array, step: int, size: int, starts: Array, lengths: Array) -> bool:
+    """Whether no offset falls. The starts count from a margin before the first."""
+    falls = False
+    shift = MARGIN - _bound(bounds, step, wide(0))
+    if step == VIEW:
+        for i in range(size):
+            starts[i], lengths[i] = VIEW * i + MARGIN + 4, load_word(bounds, VIEW * i, np.int32)
+    elif step == 4:
+        for i in range(size):
+            low, high = load_word(bounds, 4 * i, np.int32), load_word(bounds, 4 * i + 4, np.int32)
+            starts[i], lengths[i] = low + shift, high - low
+            falls |= high < low
+    else:
+        for i in range(size):
+            low, high = load_word(bounds, 8 * i, np.int64), load_word(bounds, 8 * i + 8, np.int64)
+            starts[i], lengths[i] = low + shift, high - low
+            falls |= high < low
+    return not falls
+
+
+@inline
+def _mark(
+    lengths: Array, valid: Array, cell: int, count: int, row_ends: Array, present: Array
+) -> tuple[int, bool, bool]:
+    """Mark the cells that hold something. Gives their count, and whether all have 8 bytes or fit a view."""
+    size = len(row_ends)
+    store(lengths, size, load_unchecked(_STEPS, 0, LANES) & 0)
+    any_bits = longest = view(load_unchecked(lengths, 0, LANES), np.uint32)
+    total = count
+    for at in range(0, size, LANES):
+        length = view(load_unchecked(lengths, at, LANES), np.uint32)
+        any_bits, longest = any_bits | length, where(length > longest, length, longest)
+        present[at >> 3] = lanes = wide(bits(length != 0)) & valid_bits(valid, cell + at)
+        store(row_ends, at, convert(load_unchecked(_CHOSEN_SO_FAR, LANES * lanes, LANES), np.int32) + total)
+        total += count_ones(lanes)
+    return total - count, not bits(any_bits | 8 != 8), not bits(longest > INLINE)
+
+
+@inline
+def _line_up(present: Array, size: int, starts: Array, ends: Array) -> None:
+    """Move the marked cells together."""
+    kept = wide(0)
+    for at in range(0, size, LANES):
+        lanes = wide(present[at >> 3])
+        order = convert(load_unchecked(_CHOSEN_FIRST, LANES * lanes, LANES), np.int32)
+        store(starts, kept, shuffle(load_unchecked(starts, at, LANES), order))
+        store(ends, kept, shuffle(load_unchecked(ends, at, LANES), order))
+        kept += count_ones(lanes)
+
+
+@inline
+def _of_words(words: Vector) -> Vector:
+    """Public click logs have ids of eight hex digits. With the length fixed, half of the work folds away."""
+    return up_to_16(words, words, view(words & 0, np.int64) + 8)

@@ -32,7 +32,6 @@ _UP_TO_32, _UP_TO_64, _LONGER = range(3)  # the classes of tokens of over 16 byt
 _WORDS = 4  # of marks for a group of tokens, in each class
 _GROUP = 64 * _WORDS
 _MARKS = 3 * _WORDS
-_ROOM = _GROUP + LANES
 _MANY_MEDIUM = 12  # of 64 tokens: with more, giving all lanes their longer hash beats lining them up
 _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
 
@@ -91,7 +90,7 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
             first = group + 64 * word
             size = min(max(len(starts) - first, 0), 64)
             over_16, over_32, over_64 = _longer(starts, ends, first, size)
-            if count_ones(over_16 ^ over_32) > _MANY_MEDIUM:
+            if _MANY_MEDIUM < count_ones(over_16 ^ over_32) < size:
                 _fill_mixed(text, starts, ends, first, size, hashes)
                 over_16 = over_32
             elif count_ones(over_16) < size:
@@ -134,34 +133,42 @@ def _fill_mixed(text: Array, starts: Array, ends: Array, first: int, size: int, 
 
 @inline
 def _fill_class(text: Array, starts: Array, ends: Array, marks: Array, kind: int, hashes: Array) -> None:
-    """Line up the marked tokens, hash them, and put each hash in its place."""
-    places, found = scratch(_ROOM, np.uint32), scratch(_ROOM, np.uint64)
-    own_starts, own_ends = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32)
-    count = place = np.uint64(0)
+    """Line up the marked tokens, hash them, and put each hash in its place. Often they are all there are."""
+    places, found = scratch(_GROUP, np.uint32), scratch(_GROUP, np.uint64)
+    own_starts, own_ends = scratch(_GROUP, np.int32), scratch(_GROUP, np.int32)
+    marked = 0
     for word in range(_WORDS):
-        left = marks[word]
-        while left:
-            place = np.uint64(64 * word + trailing_zeros(left))
-            places[count] = place
-            own_starts[count], own_ends[count] = starts[place], ends[place]
-            count += _ONE
-            left &= left - _ONE
-    for spare in range(wide(count), wide(count) + LANES):
-        own_starts[spare], own_ends[spare] = starts[place], ends[place]
-
-    for at in range(0, wide(count), LANES):
-        length = _lengths(own_starts, own_ends, at)
-        if kind == _LONGER:
-            store(found, at, farmhash.from_65(text, load(own_starts, at, LANES), load(own_ends, at, LANES)))
-            continue
-        outer = _edges(text, own_starts, own_ends, at, wide(0))
-        if kind == _UP_TO_64:
-            inner = _edges(text, own_starts, own_ends, at, wide(16))
-            store(found, at, farmhash.from_33_to_64(outer, inner, length))
-        else:
-            store(found, at, farmhash.from_17_to_32(outer, length))
+        marked += count_ones(marks[word])
+    count = np.uint64(0)
+    if marked == min(len(starts), _GROUP):
+        line_starts, line_ends, line_hashes = starts[:marked], ends[:marked], hashes[:marked]
+    else:
+        for word in range(_WORDS):
+            left = marks[word]
+            while left:
+                place = np.uint64(64 * word + trailing_zeros(left))
+                places[count] = place
+                own_starts[count], own_ends[count] = starts[place], ends[place]
+                count += _ONE
+                left &= left - _ONE
+        line_starts, line_ends, line_hashes = own_starts[:marked], own_ends[:marked], found
+    _fill_line(text, line_starts, line_ends, kind, line_hashes)
     for i in range(wide(count)):
         hashes[places[i]] = found[i]
+
+
+@inline
+def _fill_line(text: Array, starts: Array, ends: Array, kind: int, hashes: Array) -> None:
+    for at in range(0, len(starts), LANES):
+        if kind == _LONGER:
+            store(hashes, at, farmhash.from_65(text, load(starts, at, LANES), load(ends, at, LANES)))
+            continue
+        outer, length = _edges(text, starts, ends, at, wide(0)), _lengths(starts, ends, at)
+        if kind == _UP_TO_64:
+            inner = _edges(text, starts, ends, at, wide(16))
+            store(hashes, at, farmhash.from_33_to_64(outer, inner, length))
+        else:
+            store(hashes, at, farmhash.from_17_to_32(outer, length))
 
 
 @inline
