@@ -42,8 +42,8 @@ def computed_together(groups: Iterable[Group], rows: Rows) -> dict[str, Any]:
                     results = encoders[0].compute_alike(encoders, blocks, rows.decimal)
                 except (ParseError, BadType, TooMuchText, pa.ArrowException):
                     continue
-                features.update(zip(names, results, strict=False))
-    return features
+                features.update(zip(names, results, strict=True))
+    return {name: x for name, x in features.items() if x is not None}
 
 
 def _by_type(group: Group, rows: Rows) -> Iterable[list[tuple[str, Encoder[Any], Block]]]:

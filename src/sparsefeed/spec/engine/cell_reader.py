@@ -1,13 +1,15 @@
 """The ways that features read a block: as tokens, integers, numbers or pairs, each less what is missing."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from sparsefeed.arrow.buffers import validity
 from sparsefeed.arrow.unwrapping import plain
+from sparsefeed.columns.cells.blocks import stacked
 from sparsefeed.columns.cells.faults import NUMBER, faults_by_row, number_fault, refusal
 from sparsefeed.columns.cells.forms import Form, forms_of
 from sparsefeed.columns.cells.integers import (
@@ -57,6 +59,8 @@ class Reader:
         self.at = as_delimiters(delimiter)
         self.strip = strip
         self.is_plain = not (missing or strip)  # whether tokens are taken as they stand
+        # Equal for readers that give the same. Lists take long enough to be read a column at a time.
+        self.alike: Hashable = None if self.at else (tuple(missing), strip)
         self._delimiters = [delimiter] if isinstance(delimiter, str) else delimiter or ()
         # Integers are split as their text is, so that they give the same in a CSV file.
         self._splits_integers = any(not one.strip("-0123456789") for one in self._delimiters)
@@ -75,6 +79,15 @@ class Reader:
                 return found
         offsets, tokens = self.tokens(block, decimal)
         return offsets, tokens, fingerprints(tokens)
+
+    def hashed_columns(self, blocks: Sequence[Block], decimal: str) -> Iterator[tuple[Array, Spans, Array]]:
+        """`hashed_tokens` for each of some blocks of one length and type, which are read as one."""
+        offsets, (text, starts, ends), hashes = self.hashed_tokens(stacked(blocks), decimal)
+        rows = len(blocks[0])
+        bounds = offsets[::rows].tolist()
+        for column, (first, last) in enumerate(itertools.pairwise(bounds)):
+            own = offsets[column * rows : (column + 1) * rows + 1] - first
+            yield own, Spans(text, starts[first:last], ends[first:last]), hashes[first:last]
 
     def keys(self, block: Block, decimal: str, dtype: str = "text") -> Sparse:
         """The tokens, or for "int64" the integers, as a cross takes them."""

@@ -63,9 +63,9 @@ class Encoder(Generic[Value]):
 
     def compute_alike(
         self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str
-    ) -> Sequence[Value]:
-        """Each encoder's result for its block, or none. The blocks have one length and type."""
-        return ()
+    ) -> Sequence[Value | None]:
+        """Each encoder's result for its block, if this way gives it. The blocks have one length and type."""
+        return [None] * len(blocks)
 
     def cross_keys(self: "Encoder[Sparse]") -> list[Keys]:
         """A cross calls this once, when it is built."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from sparsefeed.arguments import check_choice, check_flag, check_integer
 from sparsefeed.columns.cells.containers import Cells
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import DEFAULT_HASH, Hasher, plain_ids
-from sparsefeed.columns.id_columns import cell_ids
+from sparsefeed.columns.id_columns import BOUND_BYTES, cell_ids, ids_of_columns
 from sparsefeed.kernels.hashing.buckets import UINT64, buckets
 from sparsefeed.remedies import option
-from sparsefeed.runtime.memory import index_dtype
+from sparsefeed.runtime.memory import INT32_MAX, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.cell_reader import Reader, text_items
@@ -77,6 +78,8 @@ class _Encoder(Encoder[Sparse]):
         self.hasher = feature.hasher
         self.is_plain = reader.is_plain and self.hasher.is_plain
         self.is_crossed = False
+        if self.hasher.is_plain and feature.max_length is None and feature.num_buckets <= INT32_MAX:
+            self.alike = reader.alike
         self.read_ids = column_reader(feature.source_column, reader, self._hash)
         self.read_keys = column_reader(feature.source_column, reader, reader.keys)
 
@@ -85,8 +88,20 @@ class _Encoder(Encoder[Sparse]):
         x = cell_ids(cells, self.hasher.num_buckets, threads) if are_single_ids else None
         return None if x is None else self._after_reserved(x)
 
+    def compute_alike(
+        self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str
+    ) -> Sequence[Sparse | None]:
+        widths = [encoder.hasher.num_buckets for encoder in encoders]
+        if self.is_plain and type(blocks[0]) in BOUND_BYTES:
+            found = ids_of_columns(blocks, widths)
+        else:
+            columns = zip(self.reader.hashed_columns(blocks, decimal), widths, strict=True)
+            found = [matrix(own, buckets(hashes, width), None, width) for (own, _, hashes), width in columns]
+        return [None if x is None else one._after_reserved(x) for one, x in zip(encoders, found, strict=True)]
+
     def cross_keys(self) -> list[Keys]:
         self.is_crossed = True
+        self.alike = None
         return [self._keys]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:

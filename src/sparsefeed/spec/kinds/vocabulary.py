@@ -15,7 +15,9 @@ from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import INT64_MAX
 from sparsefeed.kernels.hashing.token_table import MAX_TOKENS
+from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
+from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, index_dtype
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
@@ -270,6 +272,11 @@ class _Encoder(Encoder[Sparse]):
         self.unknown = -1 if lookup.default is None else lookup.default
         if lookup.buckets:
             self.unknown = lookup.reserved if lookup.oov == "first" else ids.fitted.stop
+        self.alike = reader.alike if feature.max_length is None else None
+
+    def compute_alike(self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str) -> list[Sparse]:
+        columns = zip(encoders, self.reader.hashed_columns(blocks, decimal), strict=True)
+        return [encoder._known(encoder._found(*column)) for encoder, column in columns]
 
     def cross_keys(self) -> list[Keys]:
         """TensorFlow's crosses see a default of -1."""
@@ -285,10 +292,11 @@ class _Encoder(Encoder[Sparse]):
 
     def _ids(self, rows: Rows) -> Sparse:
         x = self._with_unknown(rows)
-        if self.unknown != -1:
-            return cut(self.feature, x, rows, self.columns)
-        known = without_negative(x.offsets, x.indices.copy(), self.width)
-        return cut(self.feature, known, rows, self.columns, x.offsets[1:] - x.offsets[:-1])
+        lengths = None if self.unknown != -1 else x.offsets[1:] - x.offsets[:-1]
+        return cut(self.feature, self._known(x), rows, self.columns, lengths)
+
+    def _known(self, x: Sparse) -> Sparse:
+        return x if self.unknown != -1 else without_negative(x.offsets, x.indices.copy(), self.width)
 
     def _keys_with_unknown(self, rows: Rows) -> Sparse:
         x = cut(self.feature, self._with_unknown(rows), rows, self.columns)
@@ -300,7 +308,9 @@ class _Encoder(Encoder[Sparse]):
         return self.read(rows)
 
     def _look_up(self, block: Block, decimal: str) -> Sparse:
-        offsets, tokens, hashes = self.reader.hashed_tokens(block, decimal)
+        return self._found(*self.reader.hashed_tokens(block, decimal))
+
+    def _found(self, offsets: Array, tokens: Spans, hashes: Array) -> Sparse:
         ids = self.table.find(
             tokens, hashes, index_dtype(self.width), self.unknown, self.buckets, self.shifts
         )
