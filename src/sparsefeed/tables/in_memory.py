@@ -309,7 +309,7 @@ def _from_frame(frame: Table, wanted: Wanted, is_whole: bool = True) -> TableBlo
     elif is_from(frame, "pandas", "DataFrame"):
         return _from_pandas(frame, wanted, is_whole)
     else:
-        found = frame.columns
+        return _from_columns(wanted, frame.columns, frame.get_column, len(frame), is_whole)
     return _from_columns(wanted, found, frame.__getitem__, len(frame), is_whole)
 
 
@@ -340,7 +340,7 @@ def _from_columns(
 
 def _cells(column: object) -> Cells:
     """One cell per row: the further axes of an array become a list."""
-    if type(column) is list:
+    if type(column) in (list, pa.ChunkedArray):
         return column
     cells, shape = flat_cells(column)
     if len(shape) < 2:

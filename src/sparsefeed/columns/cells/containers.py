@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import datetime
+import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import NoneType
@@ -36,29 +37,28 @@ def as_arrow(column: ColumnLike) -> tuple[pa.ChunkedArray, Shape]:
 
 def flat_cells(column: ColumnLike) -> tuple[Cells, Shape]:
     """As `as_arrow`, but Python objects stay in a list, since there are quicker ways to read their text."""
-    if isinstance(column, list | tuple | range):
+    if isinstance(column, pa.ChunkedArray):
+        return column, (len(column),)
+    if isinstance(column, (list, tuple, range)):
         return (column if type(column) is list else list(column)), (len(column),)
     if isinstance(column, pa.Array):
-        column = pa.chunked_array([column])
-    elif is_from(column, "polars", "Series"):  # asked early, since it is slow to say what it lacks
-        if str(column.dtype) in ("Object", "Int128", "UInt128"):  # Polars' own, not Arrow's
-            return flat_cells(column.to_list())
-        column = pa.chunked_array(column)
-    elif is_from(column, "pandas", "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
+        return flat_cells(pa.chunked_array([column]))
+    if is_from(column, "polars", "Series"):  # asked early, since it is slow to say what it lacks
+        is_its_own = type(column.dtype).__name__ in ("Object", "Int128", "UInt128")  # not Arrow's
+        return flat_cells(column.to_list() if is_its_own else pa.chunked_array(column))
+    if is_from(column, "pandas", "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
         if column.dtype == object:
             return column.tolist(), (len(column),)
         try:
             return flat_cells(pa.array(column, from_pandas=True))
         except pa.ArrowException:  # sparse columns, and categories of mixed types
             return flat_cells(np.asarray(column))
-    elif hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
+    if hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
         return flat_cells(np.asarray(column))
-    elif hasattr(column, "__arrow_c_stream__") and not isinstance(column, pa.ChunkedArray):
-        column = pa.chunked_array(column)
-    elif hasattr(column, "__arrow_c_array__"):
-        column = pa.chunked_array([pa.array(column)])
-    if isinstance(column, pa.ChunkedArray):
-        return column, (len(column),)
+    if hasattr(column, "__arrow_c_stream__"):
+        return flat_cells(pa.chunked_array(column))
+    if hasattr(column, "__arrow_c_array__"):
+        return flat_cells(pa.array(column))
     if not hasattr(column, "__array__"):
         raise BadType(
             f"a column is a list, a NumPy or Arrow array, or a pandas or Polars series, not a "
@@ -162,8 +162,12 @@ def _widened(item: Cell) -> Cell:
 
 def is_from(value: object, module: str, *kinds: str) -> bool:
     """Whether it is of one of these classes of a library, which is not imported just to ask."""
-    library = sys.modules.get(module)
-    return library is not None and isinstance(value, tuple(getattr(library, kind, ()) for kind in kinds))
+    return module in sys.modules and _derives_from(type(value), module, kinds)
+
+
+@functools.lru_cache(maxsize=256)
+def _derives_from(own: type, module: str, kinds: tuple[str, ...]) -> bool:
+    return issubclass(own, tuple(getattr(sys.modules[module], kind, ()) for kind in kinds))
 
 
 def nested_lists_as_axes(column: ColumnLike) -> ColumnLike:

@@ -1,18 +1,23 @@
 """Quicker ways than a pass for a table that is all in memory, if nothing in it is bad."""
 
 import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
 
-from sparsefeed.columns.cells.blocks import ROW_BYTES, mean_bytes
+from sparsefeed.columns.cells.blocks import ROW_BYTES, Cells, mean_bytes
 from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.text.spans import BLOCK_BYTES
 from sparsefeed.runtime.threads import in_order, thread_count
 from sparsefeed.spec.batch import Batch, build
+from sparsefeed.spec.engine.encoder import Encoder
 from sparsefeed.spec.engine.passes import FEW_ROWS, Range, is_whole
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.tables.table_block import TableBlock
 
-_MIN_ROWS = 4096
+_LEAST_JOB, _MOST_JOB = BLOCK_BYTES // 2, 4 * BLOCK_BYTES  # of the columns that a thread takes at once
+_SINGLE_BYTES = 8 + ROW_BYTES
 _SMALL_OBJECT = 32  # bytes; the work on such Python objects holds the GIL, so threads only slow it
 
 
@@ -23,16 +28,30 @@ def whole_batch(plan: Plan, table: TableBlock, threads: int | None) -> Batch | N
     if not is_whole(table):
         return None
     try:
-        if table.rows <= FEW_ROWS:
+        sizes = {} if table.rows <= FEW_ROWS else _cell_bytes(plan, table)
+        if table.rows * sum(sizes.values()) <= _LEAST_JOB:
             return plan.batch(Range(table, 0, table.rows).rows())
-        return _by_column(plan, table, threads) if table.rows >= _MIN_ROWS else None
+        return _by_column(plan, table, sizes, threads)
     except (ParseError, TooMuchText):
         return None
 
 
-def _by_column(plan: Plan, table: TableBlock, threads: int | None) -> Batch:
+def _cell_bytes(plan: Plan, table: TableBlock) -> dict[str, float]:
+    """The cost of a cell in each column. To measure a few single values would take longer than their work."""
+    are_few = table.rows * _SINGLE_BYTES < _LEAST_JOB
+    singles = {one.columns[0] for one in plan.encoders.values() if one.alike and are_few}
+    return {
+        name: _SINGLE_BYTES if name in singles and _is_flat(cells) else mean_bytes(cells) + ROW_BYTES
+        for name, cells in table.columns.items()
+    }
+
+
+def _is_flat(cells: Cells) -> bool:
+    return not isinstance(cells, list) and not cells.type.num_fields
+
+
+def _by_column(plan: Plan, table: TableBlock, sizes: dict[str, float], threads: int | None) -> Batch:
     """Each thread takes whole columns, so its blocks are long and their results never leave its cache."""
-    sizes = {name: mean_bytes(cells) + ROW_BYTES for name, cells in table.columns.items()}
     if all(isinstance(cells, list) and sizes[name] < _SMALL_OBJECT for name, cells in table.columns.items()):
         threads = 1
 
@@ -42,7 +61,10 @@ def _by_column(plan: Plan, table: TableBlock, threads: int | None) -> Batch:
     def cost(job: Plan) -> float:
         return sum(own_sizes(job).values())
 
-    jobs = sorted(plan.independent, key=cost, reverse=True)
+    *parts, others = plan.independent
+    costs = [table.rows * cost(part) for part in parts]
+    enough = min(max(_LEAST_JOB, sum(costs) / (4 * thread_count(threads))), _MOST_JOB)
+    jobs = sorted([*_bundled(parts, costs, enough), others], key=cost, reverse=True)
     left = sum(map(cost, jobs))
     batches = []
     while jobs and cost(jobs[0]) > max(left / (2 * thread_count(threads) - 1), 1):  # too much for one thread
@@ -55,6 +77,20 @@ def _by_column(plan: Plan, table: TableBlock, threads: int | None) -> Batch:
     features = {name: x for batch in batches for name, x in batch.features.items()}
     whole.features = {name: features[name] for name in plan.encoders}
     return whole
+
+
+def _bundled(parts: list[Plan], costs: list[float], enough: float) -> Iterator[Plan]:
+    """Small plans are joined, so that they can compute their like columns together."""
+    bundle: dict[str, Encoder[Any]] = {}
+    total = 0.0
+    for number in sorted(range(len(parts)), key=costs.__getitem__):
+        if bundle and total + costs[number] > enough:
+            yield dataclasses.replace(parts[0], encoders=bundle)
+            bundle, total = {}, 0
+        bundle |= parts[number].encoders
+        total += costs[number]
+    if bundle:
+        yield dataclasses.replace(parts[0], encoders=bundle)
 
 
 def _run(job: Plan, table: TableBlock, sizes: dict[str, float], threads: int | None) -> Batch:
