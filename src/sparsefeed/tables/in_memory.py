@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefeed.columns.cells.blocks import Cells
-from sparsefeed.columns.cells.containers import flat_cells, is_from
+from sparsefeed.columns.cells.containers import flat_cells, is_from, is_polars_own
 from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.io.splits import WHOLE, Portion, even_portions, overlaps
 from sparsefeed.tables.arrow_streams import (
@@ -309,8 +309,20 @@ def _from_frame(frame: Table, wanted: Wanted, is_whole: bool = True) -> TableBlo
     elif is_from(frame, "pandas", "DataFrame"):
         return _from_pandas(frame, wanted, is_whole)
     else:
-        return _from_columns(wanted, frame.columns, frame.get_column, len(frame), is_whole)
+        return _from_polars(frame, wanted, is_whole)
     return _from_columns(wanted, found, frame.__getitem__, len(frame), is_whole)
+
+
+def _from_polars(frame: Table, wanted: Wanted, is_whole: bool) -> TableBlock:
+    """The wanted columns become Arrow's in one call, unless that would copy or misread any."""
+    found = frame.columns
+    present = set(found)
+    names = list(dict.fromkeys(filter(present.__contains__, (*(wanted.required or ()), *wanted.optional))))
+    own = frame[names]
+    ready = {}
+    if names and max(own.n_chunks("all")) == 1 and not any(map(is_polars_own, own.dtypes)):
+        ready = dict(zip(names, pa.RecordBatchReader.from_stream(own).read_all().columns, strict=True))
+    return _from_columns(wanted, found, lambda name: ready.get(name) or frame[name], len(frame), is_whole)
 
 
 def _from_pandas(frame: Table, wanted: Wanted, is_whole: bool) -> TableBlock:

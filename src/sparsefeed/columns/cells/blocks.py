@@ -66,9 +66,11 @@ def mean_bytes(cells: Cells) -> float:
 def cut_block(cells: Cells, start: int, stop: int) -> Block:
     if isinstance(cells, list):
         return cells[start:stop]
-    chunks = (cells if stop - start == len(cells) else cells.slice(start, stop - start)).chunks
-    if len(chunks) == 1:
-        return chunks[0]
+    if stop - start != len(cells):
+        cells = cells.slice(start, stop - start)
+    if cells.num_chunks == 1:
+        return cells.chunk(0)
+    chunks = cells.chunks
     if pa.types.is_dictionary(cells.type):  # or the whole dictionaries would be merged
         chunks = list(map(plain, chunks))
     elif cells.type.num_fields or is_view(cells.type):

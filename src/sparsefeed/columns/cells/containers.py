@@ -44,13 +44,12 @@ def flat_cells(column: ColumnLike) -> tuple[Cells, Shape]:
     if isinstance(column, pa.Array):
         return flat_cells(pa.chunked_array([column]))
     if is_from(column, "polars", "Series"):  # asked early, since it is slow to say what it lacks
-        is_its_own = type(column.dtype).__name__ in ("Object", "Int128", "UInt128")  # not Arrow's
-        return flat_cells(column.to_list() if is_its_own else pa.chunked_array(column))
+        return flat_cells(column.to_list() if is_polars_own(column.dtype) else pa.chunked_array(column))
     if is_from(column, "pandas", "Series", "Index", "Categorical") or hasattr(column, "__arrow_array__"):
         if column.dtype == object:
             return column.tolist(), (len(column),)
         try:
-            return flat_cells(pa.array(column, from_pandas=True))
+            return flat_cells(pa.array(_unwrapped(column), from_pandas=True))
         except pa.ArrowException:  # sparse columns, and categories of mixed types
             return flat_cells(np.asarray(column))
     if hasattr(column, "columns") and hasattr(column, "shape"):  # a table, as a matrix of its cells
@@ -66,6 +65,19 @@ def flat_cells(column: ColumnLike) -> tuple[Cells, Shape]:
         )
     array = column if np.ma.isMaskedArray(column) else np.asarray(column)
     return _numpy_cells(array.reshape(-1)), array.shape
+
+
+def is_polars_own(dtype: object) -> bool:
+    """Whether Arrow lacks this type of Polars."""
+    return type(dtype).__name__ in ("Object", "Int128", "UInt128")
+
+
+def _unwrapped(column: ColumnLike) -> ColumnLike:
+    """What a pandas column holds, if Arrow takes that alike: a series is slow to say what it lacks."""
+    if isinstance(column.dtype, np.dtype):
+        return getattr(column, "values", column) if column.dtype in _NUMBERS else column
+    inner = getattr(column, "array", None)
+    return inner if hasattr(inner, "__arrow_array__") else column
 
 
 def _numpy_cells(flat: Array) -> Cells:
