@@ -16,7 +16,6 @@ from sparsefeed.spec.engine.passes import FEW_ROWS, Range, is_whole
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.tables.table_block import TableBlock
 
-_LEAST_JOB, _MOST_JOB = BLOCK_BYTES // 2, 4 * BLOCK_BYTES  # of the columns that a thread takes at once
 _SINGLE_BYTES = 8 + ROW_BYTES
 _SMALL_OBJECT = 32  # bytes; the work on such Python objects holds the GIL, so threads only slow it
 
@@ -29,7 +28,7 @@ def whole_batch(plan: Plan, table: TableBlock, threads: int | None) -> Batch | N
         return None
     try:
         sizes = {} if table.rows <= FEW_ROWS else _cell_bytes(plan, table)
-        if table.rows * sum(sizes.values()) <= _LEAST_JOB:
+        if table.rows * sum(sizes.values()) <= BLOCK_BYTES / 2:
             return plan.batch(Range(table, 0, table.rows).rows())
         return _by_column(plan, table, sizes, threads)
     except (ParseError, TooMuchText):
@@ -38,7 +37,7 @@ def whole_batch(plan: Plan, table: TableBlock, threads: int | None) -> Batch | N
 
 def _cell_bytes(plan: Plan, table: TableBlock) -> dict[str, float]:
     """The cost of a cell in each column. To measure a few single values would take longer than their work."""
-    are_few = table.rows * _SINGLE_BYTES < _LEAST_JOB
+    are_few = table.rows * _SINGLE_BYTES < BLOCK_BYTES / 2
     singles = {one.columns[0] for one in plan.encoders.values() if one.alike and are_few}
     return {
         name: _SINGLE_BYTES if name in singles and _is_flat(cells) else mean_bytes(cells) + ROW_BYTES
@@ -63,7 +62,7 @@ def _by_column(plan: Plan, table: TableBlock, sizes: dict[str, float], threads: 
 
     *parts, others = plan.independent
     costs = [table.rows * cost(part) for part in parts]
-    enough = min(max(_LEAST_JOB, sum(costs) / (4 * thread_count(threads))), _MOST_JOB)
+    enough = min(max(BLOCK_BYTES / 2, sum(costs) / (4 * thread_count(threads))), 4 * BLOCK_BYTES)
     jobs = sorted([*_bundled(parts, costs, enough), others], key=cost, reverse=True)
     left = sum(map(cost, jobs))
     batches = []
