@@ -57,11 +57,15 @@ def random_feature(rng, column):
     unknown = rng.choice([{}, {"num_oov_buckets": 3}, {"num_oov_buckets": 0}])
     if unknown.get("num_oov_buckets") == 0:
         unknown |= some(rng, 0.5, default_value=[-1, 0])
+    unknown |= some(rng, 0.3, reserved=[1, 3], oov=["first"])
+    hashing = rng.choice(
+        [{}, {}, {"salt": (1, 2)}, {"reserved": 2}, {"hash": rng.choice(["sklearn", "spark"])}]
+    )
     numbers = common | some(rng, 0.3, fill_missing=[0.7, -2])
     bands = numbers | some(rng, 0.4, length=[2, 3], dtype=["float32", "float64"])
     return rng.choice(
         [
-            sf.Hashed(rng.choice([97, 2**40]), **tokens, **some(rng, 0.2, salt=[(1, 2)])),
+            sf.Hashed(97 if "hash" in hashing else rng.choice([97, 2**40]), **tokens, **hashing),
             sf.Vocabulary(rng.choice([None, ["7", "a", "1"]]), **tokens, **unknown),
             sf.Identity(rng.choice([8, 2**62]), **ids, **some(rng, 0.6, default_value=[0, 5])),
             sf.Numeric(**numbers, **some(rng, 0.3, transform=["log1p"])),

@@ -96,6 +96,14 @@ def test_new_tokens_are_found_in_their_columns(layout):
         assert {name for name in names[columns] if "=" in name} - {"given=t0"} == expected
 
 
+def test_a_new_token_is_in_the_field_of_its_feature(tmp_path):
+    spec = sf.Spec({"a": sf.Vocabulary(), "b": sf.Vocabulary()}, label="y")
+    table = {"a": ["old", "new"], "b": ["old", "old"], "y": [0, 1]}
+    spec = spec.fit({name: cells[:1] for name, cells in table.items()}).extend(table)
+    spec.write(table, tmp_path / "a.ffm")
+    assert (tmp_path / "a.ffm").read_text() == "0 0:0:1 1:2:1\n1 1:2:1 0:4:1\n"
+
+
 def test_sharers_agree_on_the_new_ids():
     features = {
         "steps": sf.Sequence(sf.Vocabulary(reserved=1), 2, delimiter="|"),

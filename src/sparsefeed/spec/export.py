@@ -13,7 +13,6 @@ from importlib import import_module
 from types import NoneType
 from typing import IO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -33,6 +32,7 @@ from sparsefeed.libsvm.dialects import is_text
 from sparsefeed.remedies import option
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.plan import Plan
+from sparsefeed.spec.side_by_side import features_at
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import named_files
 
@@ -115,11 +115,10 @@ def write(batches: Iterator[Batch], output: Output, job: Job) -> None:
             write_parquet(tables, output)
         return
     totals = Totals()
-    feature_ends = np.cumsum([job.spec.width(name) for name in job.spec.features])
 
     def side_by_side(batch: Batch) -> FileRows:
         x = batch.to_sparse(threads=job.threads)
-        fields = feature_ends.searchsorted(x.indices, "right") if job.format.name == "ffm" else None
+        fields = features_at(batch.outputs, x.indices) if job.format.name == "ffm" else None
         labels = batch.single_labels(job.format.name, "write Parquet, or name one label")
         data = LibsvmData(x, labels, batch.qid, batch.weights, fields, _kept(batch))
         return totals.add(FileRows(data))

@@ -66,6 +66,18 @@ def placements(outputs: Mapping[str, AnyOutput], share: bool = False) -> tuple[d
     return {name: placed[home] for name, home in homes.items()}, total
 
 
+def features_at(outputs: Mapping[str, AnyOutput], columns: Array) -> Array:
+    """The number of the feature that each of these columns belongs to."""
+    places, _ = placements(outputs)
+    ranges = [
+        (start + shift, number)
+        for number, place in enumerate(places.values())
+        for start, shift in zip(*place, strict=True)
+    ]
+    firsts, numbers = np.array(sorted(ranges)).T
+    return numbers[firsts.searchsorted(columns, "right") - 1]
+
+
 def side_by_side(
     features: Mapping[str, Any], outputs: Mapping[str, AnyOutput], duplicates: str, threads: int | None
 ) -> Sparse:
