@@ -47,6 +47,7 @@ def _columns() -> list[Sparse]:
         sf.hash_tokens(numbers, 10)
     sf.hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
     sf.hash_tokens(tags, 10, None)
+    sf.hash_tokens(tags, 10, hash="sklearn")
     sf.hash_tokens(tags, 10, "||")
     sf.parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
     sf.decode_libsvm(["1.0 -0:1 # note"], 10)
