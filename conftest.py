@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from spark_cluster import NO_JAVA, cluster, has_java
+from spark_cluster import NO_JAVA, cluster, connect_server, has_java
 
 import sparsefeed as sf
 
@@ -46,6 +46,6 @@ def spark(doctest_namespace, tmp_path_factory):
         "spark.executorEnv.NUMBA_CACHE_DIR": str(tmp_path_factory.mktemp("kernels")),
         "spark.executorEnv.HOME": os.devnull,
     }
-    with cluster(settings=settings) as session:
+    with cluster(settings=settings | connect_server()) as session:
         doctest_namespace.update(spark=session, sparsefeed=sf)
         yield session

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import sys
 import tempfile
 from pathlib import Path
@@ -56,3 +57,28 @@ def cluster(executors=2, settings=()):
             gateway.proc.stdin.close()  # which ends the driver's JVM
             gateway.proc.wait()
             pyspark.SparkContext._gateway = pyspark.SparkContext._jvm = None
+
+
+def connect_server():
+    """The settings with which a cluster also serves Spark Connect, at a free port of loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    return {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+
+
+@contextlib.contextmanager
+def connected(spark):
+    """A Connect session with the cluster of `spark`. Meanwhile, PySpark's functions work only with this."""
+    from pyspark.sql.connect.session import SparkSession
+
+    port = spark.conf.get("spark.connect.grpc.binding.port")
+    with mock.patch.dict(os.environ, SPARK_CONNECT_MODE_ENABLED="1"):
+        session = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").create()
+        try:
+            yield session
+        finally:
+            session.stop()
