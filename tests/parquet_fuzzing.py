@@ -133,7 +133,7 @@ def own_kernels(rows):
 
 def ours(rng, path, names):
     """The cells of each column, read in shards and with the blocks in any order."""
-    wanted, shards = Wanted(names, (), ids=rng.choice([names, ()])), rng.choice([1, 1, 3])
+    wanted, shards = Wanted(names, (), kept=rng.choice([names, ()])), rng.choice([1, 1, 3])
     blocks = [block for shard in range(shards) for block in read_table(path, wanted, shard=(shard, shards))]
     for block in rng.sample(blocks, len(blocks)):
         for cells in block.columns.values():
@@ -174,7 +174,7 @@ def check_ids(rng, path, table):
     names = [name for name in table.column_names if not {"float", "double"} & set(type_words(table[name]))]
     if names:
         kinds = {f"{name}'s": sf.Hashed(1000, rng.choice([None, None, "a"]), column=name) for name in names}
-        spec = sf.Spec(kinds, keep=names)
+        spec = sf.Spec(kinds, keep=rng.choice([names, ()]))
         found, expected = spec.transform(path, threads=rng.choice([1, 3])), spec.transform(table)
         assert found.to_arrow().equals(expected.to_arrow())
 

@@ -23,7 +23,6 @@ from sparsefeed.libsvm.convert.any_form import read_rows
 from sparsefeed.runtime.threads import in_order
 from sparsefeed.tables import parquet_ranges
 from sparsefeed.tables.any_table import read_table
-from sparsefeed.tables.table_block import Wanted
 
 
 def texts(seed, rows=3000):
@@ -154,7 +153,7 @@ def test_a_dictionary_is_hashed_once_and_then_forgotten(tmp_path, monkeypatch):
 
     work = dictionaries.by_dictionary(keys)
     before = set(dictionaries._SHARED)
-    for block in read_table(tmp_path, Wanted(["id"], (), ids=["id"])):
+    for block in read_table(tmp_path, ["id"]):
         work(block.columns["id"].chunk(0))
     del block
     assert len(sizes) == 1 and 2000 < sizes[0] <= 5000

@@ -3,10 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import has_offsets, is_list, is_plain_text, validity, viewless
+from sparsefeed.arrow.buffers import has_offsets, is_list, is_plain_text, stored_numbers, validity, viewless
 from sparsefeed.arrow.building import TEXT_TYPES
+from sparsefeed.arrow.coded import NUMBER_TYPES, numbers_at
 from sparsefeed.arrow.validation import intact, offsets_within
 from sparsefeed.runtime.compile import Array
+
+_MANY_CELLS = 4096
 
 
 def plain(array: pa.Array, large: bool = False) -> pa.Array:
@@ -18,6 +21,8 @@ def plain(array: pa.Array, large: bool = False) -> pa.Array:
         stored = array.storage
         return stored if is_plain_text(stored.type) or is_list(stored.type) else array
     if isinstance(array, pa.DictionaryArray):
+        if (numbers := _looked_up(array)) is not None:
+            return numbers
         values = without_views(intact(array).dictionary)
         if large and values.type in TEXT_TYPES:
             values = values.cast(TEXT_TYPES[values.type])
@@ -27,6 +32,18 @@ def plain(array: pa.Array, large: bool = False) -> pa.Array:
 
         return plain(run_end_decode(intact(array)))
     return array
+
+
+def _looked_up(array: pa.DictionaryArray) -> pa.Array | None:
+    """A quicker way than Arrow's, for many cells and few numbers."""
+    entries = array.dictionary
+    if entries.type not in NUMBER_TYPES or entries.null_count or array.offset:
+        return None
+    if not 0 < len(entries) <= len(array) >= _MANY_CELLS:
+        return None
+    table = stored_numbers(entries)
+    numbers = pa.py_buffer(numbers_at(np.append(table, table[-1:]), array))
+    return pa.Array.from_buffers(entries.type, len(array), [array.buffers()[0], numbers], array.null_count)
 
 
 def list_items(array: pa.Array) -> tuple[Array, pa.Array]:

@@ -7,7 +7,7 @@ import itertools
 import math
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +21,7 @@ from sparsefeed.tables.parquet_columns import BlockColumns, Bundle, Decoders, Ow
 from sparsefeed.tables.parquet_footer import HEADER_BYTES, Column, ParquetFile, byte_range, dictionary_of
 from sparsefeed.tables.parquet_ranges import RemoteChunks
 from sparsefeed.tables.segments import damage_named
-from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, no_rows
+from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock, Wanted, no_rows
 from sparsefeed.tables.table_reader import TableReader
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Reader(TableReader):
             columns = file.columns(self.wanted)
             names = [column.name for column in columns]
             own = split.portion.of(file.metadata.num_rows)
-            for decoders, begin, start, stop in _Columns(file, remote, columns, self.wanted.ids).blocks(own):
+            for decoders, begin, start, stop in _Columns(file, remote, columns, self.wanted).blocks(own):
                 cells = BlockColumns(decoders, start, stop, source)
                 block: TableBlock = DeferredBlock(functools.partial(cells.some, names), names, stop - start)
                 if isinstance(file.data, pa.PythonFile) and not remote:  # it is closed with its stream
@@ -103,7 +103,7 @@ class _Columns:
     """The wanted columns of one file."""
 
     def __init__(
-        self, file: ParquetFile, remote: RemoteChunks | None, columns: list[Column], ids: Collection[str]
+        self, file: ParquetFile, remote: RemoteChunks | None, columns: list[Column], wanted: Wanted
     ) -> None:
         self.file = file
         self.remote = remote
@@ -111,8 +111,9 @@ class _Columns:
         self.leaves = file.checked_leaves(columns)
         stored = {leaf: file.metadata.schema.column(leaf) for leaf in self.leaves}
         self.widths = {leaf: _width(stored[leaf]) for leaf in self.leaves}
+        kept = {column.name for column in columns} if wanted.kept is None else set(wanted.kept)
         self.ordinary = [
-            one.kind and Leaf.of(one.kind, stored[one.leaves[0]], one.name in ids) for one in columns
+            one.kind and Leaf.of(one.kind, stored[one.leaves[0]], one.name in kept) for one in columns
         ]
         self.peek = remote.peek_at if remote else file.data.read_at
         self.starts = [0, *itertools.accumulate(file.group_rows)]

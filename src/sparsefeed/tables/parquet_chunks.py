@@ -1,10 +1,11 @@
 """An ordinary column of one row group, decoded by our own kernels. Any thread may take any block of it.
 
-What comes out is Arrow's, so the kinds read it as they read a table in memory. But texts and ids keep their
-dictionary, which all blocks share.
+What comes out is Arrow's, so the kinds read it as they read a table in memory. But texts, and numbers that
+repeat, keep their dictionary, which all blocks share.
 """
 
 import bisect
+import functools
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,11 +14,12 @@ import pyarrow as pa
 
 from sparsefeed.arrow.buffers import is_plain_text, viewless
 from sparsefeed.arrow.building import TEXT_TYPES, list_type
+from sparsefeed.arrow.coded import NUMBER_TYPES
 from sparsefeed.columns.cells.dictionaries import share
 from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.kernels.formats import parquet_headers as headers
 from sparsefeed.kernels.formats.parquet_headers import BODY, CODED, COUNT, FIRST, SIZE, list_pages
-from sparsefeed.kernels.formats.parquet_pages import read_levels, read_values, spread
+from sparsefeed.kernels.formats.parquet_pages import find_rows, read_levels, read_values, spread
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, INT64, empty, readonly
@@ -33,7 +35,9 @@ _INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16(), pa.uint
 _SIZES = {("INT32", kind.id): 4 for kind in _INTEGERS} | {("BYTE_ARRAY", kind.id): 0 for kind in TEXT_TYPES}
 _SIZES |= {("INT64", pa.int64().id): 8, ("INT64", pa.uint64().id): 8}
 _SIZES |= {("FLOAT", pa.float32().id): 4, ("DOUBLE", pa.float64().id): 8}
-_LARGE = {pa.large_string().id, pa.large_binary().id}
+_SMALL = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
+_USES = 4  # of each entry on average, for which a dictionary of numbers is kept
+_CODE_TYPE = pa.int32()
 _TOP_LEVEL = 7
 _USUAL_PAGES = 64
 _NO_BYTES, _NO_CODES, _NO_BOUNDS = np.empty(0, np.uint8), np.empty(0, np.uint32), np.empty(0, INT32)
@@ -51,10 +55,10 @@ class Leaf(NamedTuple):
     size: int  # of a stored number, or 0 for text
     top: int  # the definition level of a value that is there
     lists: pa.DataType | None
-    keeps_codes: bool
+    is_kept: bool  # whether it reaches the user, so that its type counts
 
     @classmethod
-    def of(cls, kind: pa.DataType, column: "pq.ColumnSchema", holds_ids: bool) -> "Leaf | None":
+    def of(cls, kind: pa.DataType, column: "pq.ColumnSchema", is_kept: bool) -> "Leaf | None":
         lists = kind if type(kind) in (pa.ListType, pa.LargeListType) else None
         kind = kind if lists is None else kind.value_type
         if isinstance(kind, pa.DictionaryType) and is_plain_text(kind.value_type):
@@ -63,8 +67,9 @@ class Leaf(NamedTuple):
         top = column.max_definition_level
         if size is None or top > _TOP_LEVEL or column.max_repetition_level != (lists is not None):
             return None
-        keeps_codes = not size or (holds_ids and pa.types.is_integer(kind))
-        return cls(kind if size else viewless(kind), size, top, lists, keeps_codes)
+        if not size:
+            kind = viewless(kind) if is_kept else _SMALL[TEXT_TYPES[kind].id]
+        return cls(kind, size, top, lists, is_kept)
 
 
 class Chunk:
@@ -81,7 +86,7 @@ class Chunk:
         self.data = data
         self.bytes = readonly(np.frombuffer(data, np.uint8))
         codec, slots = footer.compression, footer.num_values
-        self.codec = None if codec == "UNCOMPRESSED" else pa.Codec(codec)
+        self.codec = codec
         table = self._listed(CODECS[codec], slots, footer.total_uncompressed_size)
         self.pages = table[1:]
         self.firsts = [*self.pages[:, FIRST].tolist(), slots]
@@ -93,8 +98,9 @@ class Chunk:
         if leaf.lists is not None:
             repeats = empty(slots, np.uint8)
             self.held += self._open(self.pages, repeats)
-            self.row_slots = np.append(np.flatnonzero(repeats == 0), slots)
-            _demand(len(self.row_slots) == rows + 1 and self.row_slots[0] == 0)
+            self.row_slots = empty(rows + 1, INT32)
+            _demand(find_rows(repeats, self.row_slots) == rows and self.row_slots[0] == 0)
+            self.row_slots[rows] = slots
             return
         for cut in cuts:
             number = bisect.bisect(self.firsts, cut) - 1
@@ -117,7 +123,7 @@ class Chunk:
             valid = pa.py_buffer(np.packbits(row_levels >= item_level - 1, bitorder="little"))
         items = self._values(int(slots[0]), int(slots[-1]), int(offsets[-1]), item_level)
         is_large = isinstance(lists, pa.LargeListType)
-        buffers = [valid, pa.py_buffer(offsets if is_large else offsets.astype(INT32))]
+        buffers = [valid, pa.py_buffer(offsets.astype(INT64) if is_large else offsets)]
         return pa.Array.from_buffers(list_type(lists, items.type), stop - start, buffers, children=[items])
 
     def _listed(self, codec: int, slots: int, most_bytes: int) -> Array:
@@ -138,7 +144,7 @@ class Chunk:
             if checksum >= 0:
                 _demand(zlib.crc32(self.bytes[start:stop]) == checksum)
             if not body:
-                bodies.append(self.codec.decompress(self.data.slice(packed, stop - packed), size))
+                bodies.append(_codec(self.codec).decompress(self.data.slice(packed, stop - packed), size))
                 pages[number, BODY] = bodies[-1].address
         return bodies
 
@@ -152,7 +158,8 @@ class Chunk:
         leaf = self.leaf
         size, entries = page.item(SIZE), page.item(COUNT)
         _demand(entries * (leaf.size or 4) <= size)
-        if not leaf.keeps_codes:
+        repeats = 0 < _USES * entries <= self.firsts[-1]
+        if leaf.size and (leaf.is_kept or leaf.kind not in NUMBER_TYPES or not repeats):
             return None
         page[0, CODED] = False
         out = empty(size + 2 * MARGIN, np.uint8)
@@ -168,52 +175,51 @@ class Chunk:
 
     def _values(self, start: int, stop: int, count: int, item_level: int = 0) -> pa.Array:
         """Those of these slots, of which `count` are at the `item_level` or above."""
-        leaf = self.leaf
         first, last = bisect.bisect(self.firsts, start) - 1, bisect.bisect_left(self.firsts, stop)
         pages = self.pages[first:last].copy()
         bodies = []
-        if leaf.lists is None:
-            own = pages[first in self.shared : len(pages) - (last - 1 in self.shared)]
-            bodies = self._open(own)
+        if self.leaf.lists is None:
+            bodies = self._open(pages[first in self.shared : len(pages) - (last - 1 in self.shared)])
+
+        size = self.leaf.size
         coded = pages[:, CODED].tolist()
-        has_codes = any(coded)
-        gives_codes = has_codes and leaf.keeps_codes and (all(coded) or not leaf.size)
-        slots = stop - start
-        codes = empty(slots + 1, np.uint32) if has_codes else _NO_CODES
+        gives_codes = self.dictionary is not None and (all(coded) if size else any(coded))
+        codes = empty(stop - start + 1, np.uint32) if any(coded) else _NO_CODES
         bounds, out = _NO_BOUNDS, _NO_BYTES
-        if leaf.size and not gives_codes:
-            out = empty(leaf.size * (slots + 1), np.uint8)
-        elif not all(coded):
-            bounds, out = self._room_for_texts(slots, sum(pages[:, SIZE].tolist()), has_codes)
-        where = start, stop, leaf.top
-        found = read_values(pages, self.levels, where, self.dictionary_page, leaf.size, codes, bounds, out)
+        if not size and not all(coded):
+            bounds, out = self._room_for_texts(stop - start, sum(pages[:, SIZE].tolist()), gives_codes)
+        elif not gives_codes:
+            out = empty(size * (stop - start + 1), np.uint8)
+        slots = start, stop, self.leaf.top
+        found = read_values(pages, self.levels, slots, self.dictionary_page, size, codes, bounds, out)
         _demand(found >= 0)
         del bodies
 
-        valid = None
-        if found < count or count < slots:
-            levels = self.levels[start:stop]
-            if count < slots:
-                _demand(np.count_nonzero(levels >= item_level) == count)
-            if found < count:
-                codes[found : found + 1] = 0
-                values = (
-                    codes.view(INT32) if gives_codes else out.view(f"i{leaf.size}") if leaf.size else bounds
-                )
-                bitmap = np.empty((count + 7) // 8, np.uint8)
-                levels = levels[levels >= item_level] if count < slots else levels
-                spread(values[: count + 1], found, levels, leaf.top, bitmap)
-                valid = pa.py_buffer(bitmap)
+        levels = self.levels[start:stop]
         if not gives_codes:
+            valid = self._spread(out.view(f"i{size}") if size else bounds, found, count, levels, item_level)
             return self._array(count, valid, bounds, out, count - found)
         dictionary = self.dictionary
-        if len(bounds):
-            entries = max(len(dictionary), int(codes[:count].max(initial=0)) + bool(found))
+        if len(bounds) and found:
+            entries = max(self.dictionary_page.item(COUNT), int(codes[:found].max()) + 1)
             dictionary = self._array(entries, None, bounds, out, is_shared=True)
-        kind = pa.dictionary(pa.int32(), leaf.kind)
-        return pa.DictionaryArray.from_buffers(
-            kind, count, [valid, pa.py_buffer(codes)], dictionary, count - found
-        )
+        codes[found] = 0
+        buffers = [self._spread(codes.view(INT32), found, count, levels, item_level), pa.py_buffer(codes)]
+        kind = pa.dictionary(_CODE_TYPE, self.leaf.kind)
+        return pa.DictionaryArray.from_buffers(kind, count, buffers, dictionary, count - found)
+
+    def _spread(
+        self, values: Array, found: int, count: int, levels: Array, item_level: int
+    ) -> pa.Buffer | None:
+        """Makes room for the nulls among the values that were `found`, and gives their bitmap."""
+        if found == count:
+            return None
+        if count < len(levels):
+            levels = levels[levels >= item_level]
+        _demand(found < count == len(levels))
+        valid = np.empty((count + 7) // 8, np.uint8)
+        spread(values[: count + 1], found, levels, self.leaf.top, valid)
+        return pa.py_buffer(valid)
 
     def _room_for_texts(self, slots: int, size: int, has_codes: bool) -> tuple[Array, Array]:
         """A writer gives up a dictionary that grows large. The block in which it did extends a copy."""
@@ -238,7 +244,7 @@ class Chunk:
     ) -> pa.Array:
         kind, size = self.leaf.kind, self.leaf.size
         if not size:
-            parts = [bounds[: count + 1].astype(INT64) if kind.id in _LARGE else bounds, out]
+            parts = [bounds[: count + 1].astype(INT64) if kind.id in _SMALL else bounds, out]
         elif kind.byte_width < size:
             parts = [out[: size * count].view(INT32).astype(f"i{kind.byte_width}")]
         else:
@@ -247,6 +253,12 @@ class Chunk:
         if is_shared:
             share(array, parts[0])
         return array
+
+
+@functools.cache
+def _codec(name: str) -> pa.Codec:
+    """Threads can share these two, which keep no state."""
+    return pa.Codec(name)
 
 
 def _demand(is_ordinary: object) -> None:

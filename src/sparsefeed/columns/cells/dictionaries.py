@@ -1,5 +1,6 @@
 """Cells that are codes into a dictionary: each entry is worked on once, and codes go straight to ids."""
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Callable
@@ -9,18 +10,16 @@ from typing import TypeGuard
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.arrow.buffers import is_list, stored_numbers, validity, value_type
+from sparsefeed.arrow.buffers import is_list, validity, value_type
+from sparsefeed.arrow.coded import NUMBER_TYPES, ids_at, numbers_at
 from sparsefeed.arrow.unwrapping import list_items
 from sparsefeed.arrow.validation import dictionary_codes
 from sparsefeed.columns.cells.nesting import Block, ranks
 from sparsefeed.errors import ParseError
-from sparsefeed.kernels.tensors.coded_rows import fill_coded_rows
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, empty, readonly
 from sparsefeed.sparse.container import Sparse, assemble
 
 _REMEMBERED_BYTES = 4 << 20
-_NO_NULLS = np.empty(0, np.uint8)
 
 
 class _Entries:
@@ -33,7 +32,7 @@ class _Entries:
         has_id = x.offsets[1:] > x.offsets[:-1]
         self.rows: Sparse | None = None
         if x.values is None and np.count_nonzero(has_id) == x.nnz and x.indices.min(initial=0) > none:
-            self.table = np.full(len(x) + 1, none, x.indices.dtype)  # as `fill_coded_rows` takes it
+            self.table = np.full(len(x) + 1, none, x.indices.dtype)  # as `ids_at` takes it
             self.table[:-1][slice(None) if x.nnz == len(x) else has_id] = x.indices
         else:
             self.rows = assemble(x.offsets, x.indices.copy(), x.values, x.shape)
@@ -42,7 +41,7 @@ class _Entries:
         """The row for each cell, with an empty one for a null."""
         shape = len(cells), self.width
         if self.rows is None:
-            offsets, ids = _single_ids(self.table, cells)
+            offsets, ids = ids_at(self.table, cells)
             return assemble(offsets.astype(self.offset_type, copy=False), ids, None, shape)
         rows = self.rows[dictionary_codes(cells)]
         offsets = rows.offsets[ranks(validity(cells))] if cells.null_count else rows.offsets
@@ -115,6 +114,15 @@ def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
     return run
 
 
+def by_entry(block: Block, work: Callable[[Block], Array]) -> Array:
+    """`work(block)`, which gives a number for each cell, done for a short dictionary's entries instead."""
+    if is_short_dictionary(block) and block.dictionary.type in NUMBER_TYPES:
+        with contextlib.suppress(ParseError):  # only the rows can tell whether that value is used
+            entries = pa.concat_arrays([block.dictionary, pa.nulls(1, block.dictionary.type)])
+            return numbers_at(work(entries), block)
+    return work(block)
+
+
 def _shared(dictionary: pa.Array) -> _Shared | None:
     buffers = dictionary.buffers()
     shared = _SHARED.get(buffers[1].address) if len(buffers) > 1 and buffers[1] else None
@@ -129,20 +137,3 @@ def _content(values: pa.Array) -> object:
         return None
     buffers = [None if buffer is None else buffer.to_pybytes() for buffer in values.buffers()]
     return values.type, values.offset, len(values), buffers
-
-
-def _single_ids(table: Array, cells: pa.DictionaryArray) -> tuple[Array, Array]:
-    """The offsets and the ids."""
-    indices = cells.indices
-    stored = stored_numbers(indices)
-    codes = readonly(stored.astype(INT32, copy=False).view(np.uint32))
-    valid = _NO_NULLS
-    if indices.null_count and indices.offset % 8:
-        valid = np.packbits(validity(indices), bitorder="little")
-    elif indices.null_count:
-        valid = np.frombuffer(indices.buffers()[0], np.uint8, (len(codes) + 7) // 8, indices.offset // 8)
-    offsets, ids = empty(len(codes) + 1, INT32), empty(len(codes), table.dtype)
-    are_inside = fill_coded_rows(table, codes, readonly(valid), offsets, ids)
-    if not are_inside or stored.itemsize == 8:  # narrowing may have brought one inside
-        dictionary_codes(cells)  # which refuses any that is outside
-    return offsets, ids[: offsets[-1]]

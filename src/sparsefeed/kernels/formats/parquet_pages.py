@@ -20,7 +20,7 @@ from sparsefeed.kernels.formats.parquet_headers import (
     START,
     varint,
 )
-from sparsefeed.kernels.tensors.coded_rows import RANKS
+from sparsefeed.kernels.tensors.coded_rows import bit_places, bit_ranks
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import (
     LANES,
@@ -253,6 +253,12 @@ def read_values(
     return done
 
 
+@inline
+def _flags(levels: Array, at: int, level: int) -> int:
+    """A bit for each of the next eight slots that is at this level."""
+    return wide(bits(load(levels, at, LANES) == level)) & (1 << min(len(levels) - at, LANES)) - 1
+
+
 @kernel
 def spread(values: Array, count: int, levels: Array, top: int, valid: Array) -> None:
     """Moves the first `count` of the `values` to the slots at the `top` level, and sets their `valid` bits.
@@ -262,8 +268,18 @@ def spread(values: Array, count: int, levels: Array, top: int, valid: Array) -> 
     slots = len(levels)
     values[slots] = values[count]
     for at in range((slots - 1) // LANES * LANES, -1, -LANES):
-        flags = wide(bits(load(levels, at, LANES) == top)) & (1 << min(slots - at, LANES)) - 1
+        flags = _flags(levels, at, top)
         valid[np.uint64(at >> 3)] = flags
         count -= count_ones(flags)
-        order = convert(load_unchecked(RANKS, LANES * flags, LANES), np.int32)
-        store(values, at, shuffle(load(values, count, LANES), order))
+        store(values, at, shuffle(load(values, count, LANES), bit_ranks(flags)))
+
+
+@kernel
+def find_rows(repeats: Array, starts: Array) -> int:
+    """How many slots start a row. `starts` gets as many of them as it holds."""
+    rows = 0
+    for at in range(0, len(repeats), LANES):
+        flags = _flags(repeats, at, 0)
+        store(starts, rows, bit_places(flags) + at)
+        rows += count_ones(flags)
+    return rows
