@@ -23,7 +23,7 @@ def test_log1p_is_that_of_numpy(fill):
 def test_log1p_keeps_the_digits_of_float64():
     values = np.exp(np.random.default_rng(1).uniform(-50, 709.78, 100_000))
     out = np.empty_like(values)
-    rescale(values, np.array([[np.nan, 1]]), out)
+    rescale(values, np.array([[np.nan, 1, np.nan, 0, 1]]), out)
     assert np.abs(out.view(np.int64) - np.log1p(values).view(np.int64)).max() <= 2
 
 

@@ -16,7 +16,7 @@ from sparsefeed.spec.outputs import Ids
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
 _STEP = 1 << 20
-_CHANGING = {"fill_missing", "if_empty", "max_length"}  # the options that hide what the table holds
+_CHANGING = {"if_empty", "max_length"}  # the options that hide what the table holds
 
 
 @dataclass(frozen=True)

@@ -25,18 +25,20 @@ _SERIES = (
 def rescale(values: Array, steps: Array, out: Array) -> None:
     """`values` are columns of one length, end to end, and `out` may be the same array.
 
-    Each column has a row of `steps`: what fills its NaNs, and whether to take `log1p`.
+    Each column has a row of `steps`: what fills its NaNs, whether to take `log1p`, what fills the NaNs
+    after that, what to subtract, and what to multiply by.
     """
     size = len(values) // len(steps)
     for column in range(len(steps)):
         fill, takes_log = steps[column, 0], steps[column, 1]
+        late_fill, origin, factor = steps[column, 2], steps[column, 3], steps[column, 4]
         own, own_out = values[column * size :][:size], out[column * size :][:size]
         for first in range(0, size, LANES):
             x = convert(load(own, first, LANES), np.float64)
             x = where(x == x, x, fill)
             if takes_log:
                 x = where(x < np.inf, _log1p(where(x > 0, x, 0)), x)
-            store(own_out, first, x)
+            store(own_out, first, (where(x == x, x, late_fill) - origin) * factor)
 
 
 @inline

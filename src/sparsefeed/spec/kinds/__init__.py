@@ -8,4 +8,5 @@ from sparsefeed.spec.kinds.identity import Identity as Identity
 from sparsefeed.spec.kinds.key_value import KeyValue as KeyValue
 from sparsefeed.spec.kinds.numeric import Numeric as Numeric
 from sparsefeed.spec.kinds.sequence import Sequence as Sequence
+from sparsefeed.spec.kinds.time import Time as Time
 from sparsefeed.spec.kinds.vocabulary import Vocabulary as Vocabulary

@@ -1,6 +1,6 @@
 """Numbers to the ranges that they fall in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,11 +14,13 @@ from sparsefeed.columns.cells.text import Block
 from sparsefeed.kernels.tensors.feature_ids import bucketize
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64, INT32, INT32_MAX, empty, readonly
 from sparsefeed.sparse.container import Sparse
-from sparsefeed.spec.engine.cell_reader import Reader
-from sparsefeed.spec.engine.encoder import Encoder, Encoders, without_negative
+from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey, without_negative
+from sparsefeed.spec.engine.number_reader import NumberReader
+from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.kinds.feature import Feature
+from sparsefeed.spec.learn.quantiles import MAX_BINS, Quantiles
 from sparsefeed.spec.outputs import Ids
 
 _COARSE = 2**24  # from here on, several integers are one float32
@@ -29,6 +31,7 @@ _PAST_FLOAT32 = 2.0**128  # where infinity stands when a number is rounded
 class Bucketized(Feature):
     """The number of `boundaries` that a value reaches. A missing value is `fill_missing`, or gives no id.
 
+    With `num_bins`, `Spec.fit` learns boundaries for so many bins of equal counts, or fewer where values tie.
     As in TensorFlow, values are compared in float32, except with a boundary for which that is too coarse.
     `dtype` states one type for all. A cell may be a list of up to `length` numbers, each with its own ids.
 
@@ -38,24 +41,49 @@ class Bucketized(Feature):
 
     kind = "bucketized"
 
-    boundaries: Sequence[float]
+    boundaries: Sequence[float] | None = None
     dtype: DTypeLike | None = None
     length: int = 1
     fill_missing: float | None = None
+    num_bins: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("boundaries", _check_boundaries)
+        self._check_if_given("boundaries", _check_boundaries)
+        self._check_if_given("num_bins", check_integer, 2, MAX_BINS)
+        if self.boundaries is None and self.num_bins is None:
+            raise ValueError("give " + option("boundaries") + ", or " + option("num_bins") + " to learn them")
+        if self.num_bins is not None and self._buckets > self.num_bins:
+            raise ValueError(
+                option("num_bins", self.num_bins) + " is too few for the boundaries; leave one out"
+            )
         self._check_if_given("dtype", _check_float_type)
-        self._check("length", check_integer, 1, INT32_MAX // (len(self.boundaries) + 1))
+        self._check("length", check_integer, 1, INT32_MAX // (self.num_bins or self._buckets))
         self._check_if_given("fill_missing", check_number)
 
     @property
+    def _buckets(self) -> int:
+        return len(self.boundaries or ()) + 1
+
+    @property
     def output(self) -> Ids:
-        return Ids(self.length * (len(self.boundaries) + 1), self.length)
+        return Ids(self.length * self._buckets, self.length)
+
+    @property
+    def learns(self) -> tuple[str, ...]:
+        return () if self.num_bins is None else ("boundaries",)
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        return _Encoder(self)
+        assert self.boundaries is not None
+        return _Encoder(self, self.boundaries)
+
+    def learner(self) -> Quantiles:
+        assert self.num_bins is not None
+        read = _number_lists(self)
+        return Quantiles(self.source_column, lambda rows: read(rows)[1], self.num_bins)
+
+    def summary(self) -> str:
+        return f"{self._buckets:,} bins"
 
 
 def _check_boundaries(name: str, boundaries: object) -> tuple[float, ...]:
@@ -86,34 +114,44 @@ def _thresholds(boundaries: Sequence[float], dtype: DTypeLike | None) -> Array:
     return np.where(is_large | np.append(merges, False) | np.append(False, merges), exact, least)
 
 
-class _Encoder(Encoder[Sparse]):
-    def __init__(self, feature: Bucketized) -> None:
-        column = feature.source_column
-        super().__init__([column], lambda rows: rows.read(column, self._ids, rows.decimal), strips=True)
-        self.feature = feature
-        self.reader = Reader(feature.missing)
-        self.buckets = len(feature.boundaries) + 1
-        # The search takes a power of two, and no number reaches NaN.
-        self.thresholds = np.full(1 << len(feature.boundaries).bit_length(), np.nan)
-        self.thresholds[: len(feature.boundaries)] = _thresholds(feature.boundaries, feature.dtype)
+def _number_lists(feature: Bucketized) -> Callable[[Rows], tuple[Array | None, Array]]:
+    """Reads the offsets of each cell's numbers, if any cell is a list, and the numbers."""
+    reader = NumberReader(feature.source_column, feature.missing)
 
-    def _ids(self, block: Block, decimal: str) -> Sparse:
+    def read(block: Block, decimal: str) -> tuple[Array | None, Array]:
         offsets, items = cell_items(block)
         if offsets is None:
-            return self._rows(None, self.reader.numbers(items, FLOAT64, decimal))
+            return None, reader.singles(items, FLOAT64, decimal)
         lengths = np.diff(offsets)
-        long = (lengths > self.feature.length).nonzero()[0]
+        long = (lengths > feature.length).nonzero()[0]
         if len(long):
-            remedy = "raise " + option("length") + f" from {self.feature.length}"
+            remedy = "raise " + option("length") + f" from {feature.length}"
             raise refusal(f"the cell has {lengths[long[0]]} numbers; " + remedy, None, long)
         with faults_by_row(offsets):
-            return self._rows(offsets, self.reader.numbers(items, FLOAT64, decimal))
+            return offsets, reader.singles(items, FLOAT64, decimal)
 
-    def _rows(self, offsets: Array | None, values: Array) -> Sparse:
+    return lambda rows: rows.read(reader.column, read, rows.decimal)
+
+
+class _Encoder(Encoder[Sparse]):
+    def __init__(self, feature: Bucketized, boundaries: Sequence[float]) -> None:
+        super().__init__([feature.source_column], lambda rows: self._rows(*self.read(rows)), strips=True)
+        self.feature = feature
+        self.read = _number_lists(feature)
+        self.buckets = len(boundaries) + 1
+        # The search takes a power of two, and no number reaches NaN.
+        self.thresholds = np.full(1 << len(boundaries).bit_length(), np.nan)
+        self.thresholds[: len(boundaries)] = _thresholds(boundaries, feature.dtype)
+
+    def survey(self, rows: Rows, computed: Sparse) -> Survey:
+        offsets, values = self.read(rows)
+        return Survey(self._rows(offsets, values, fills=False))
+
+    def _rows(self, offsets: Array | None, values: Array, fills: bool = True) -> Sparse:
         """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""
         ids = self._search(values)
         length = self.feature.length
-        if self.feature.fill_missing is not None:
+        if fills and self.feature.fill_missing is not None:
             filler = self._search(np.array([self.feature.fill_missing]))
             lengths = np.ones(len(ids), INT32) if offsets is None else np.diff(offsets)
             grid = np.full((len(lengths), length), -1, INT32)
@@ -127,5 +165,5 @@ class _Encoder(Encoder[Sparse]):
 
     def _search(self, values: Array) -> Array:
         ids = empty(len(values), INT32)
-        bucketize(values, self.thresholds, ids)
+        bucketize(readonly(values), self.thresholds, ids)
         return ids

@@ -20,6 +20,7 @@ class Learner(Generic[Seen]):
     # Of the merged tallies, `finish` needs only these. A cluster leaves the others where they are.
     min_count: int | None = None
     max_size: int | None = None  # by falling count, then by key
+    is_bounded = False  # whether merging tallies makes them no larger, so that a cluster should do that
 
     def read(self, rows: Rows) -> Seen:
         """It may refuse rows, and must leave no trace: if any feature refuses, fewer rows are tried."""

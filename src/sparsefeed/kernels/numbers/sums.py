@@ -1,0 +1,125 @@
+"""Sums of floats and of their squares with no rounding at all, so that no order can change them.
+
+Numbers of about one size lie on one grid of 72 bits. Each is cut into three slices of 24 bits, whose
+products and sums a float holds exactly. Those go into long integers of 32-bit limbs.
+"""
+
+import numpy as np
+
+from sparsefeed.runtime.compile import Array, inline, kernel
+from sparsefeed.runtime.simd import (
+    LANES,
+    Vector,
+    convert,
+    load,
+    load_unchecked,
+    multiply_add,
+    prefetch,
+    scratch,
+    store,
+    view,
+    where,
+)
+
+LIMBS = 136
+LIMB_BITS = 32
+UNIT_BITS = 1093  # sums count in `2**-UNIT_BITS`, and squares in the square of that
+
+_RUN = 128 * LANES  # a lane's sum of so many products of 46 bits is still exact
+_SLICE = 24
+_REACH = 2.0**-18  # times a run's largest number is the least that lies on its grid
+_LEAST = 2.0**-1000  # smaller numbers count as 0
+_LIMB_MASK = 2**LIMB_BITS - 1
+_UNITS = 2.0 ** (_SLICE * np.arange(5))  # make whole numbers of the slices and products of each rank
+_RANKS, _TIMES = (0, 1, 2, 2, 3, 4), (1, 2, 2, 1, 2, 1)  # of the terms of `(a + b + c) ** 2`
+_PLACES = np.arange(LANES, dtype=np.float64)
+
+
+@kernel
+def add_sums(values: Array, counts: Array, bounds: Array, limbs: Array) -> None:
+    """For each row of `values`, take in the finite ones: their count, least and greatest, sum and squares."""
+    run = scratch(_RUN, np.float64)
+    lanes = scratch(LANES, np.float64)
+    places = load_unchecked(_PLACES, 0, LANES)
+    for row in range(len(values)):
+        own = values[row]
+        for start in range(0, len(own), _RUN):
+            size = min(_RUN, len(own) - start)
+            count, least, greatest = places * 0, places + np.inf, places - np.inf
+            for first in range(0, size, LANES):
+                x = load(own, start + first, LANES)
+                counts_in = (_size(x) < np.inf) & (places < size - first)
+                store(run, first, where(counts_in, x, 0))
+                count = where(counts_in, count + 1, count)
+                x = where(counts_in, x, np.nan)
+                least, greatest = where(x < least, x, least), where(x > greatest, x, greatest)
+            counts[row] += _total(count, lanes)
+            low, high = -_greatest(0 - least, lanes), _greatest(greatest, lanes)
+            bounds[row, 0], bounds[row, 1] = min(bounds[row, 0], low), max(bounds[row, 1], high)
+            top = max(-low, high)
+            while top >= _LEAST:
+                top = _add_largest(run[:size], top, limbs[row], lanes, own[start + size :])
+
+
+@inline
+def _add_largest(run: Array, top: float, limbs: Array, lanes: Array, coming: Array) -> float:
+    """Add those up to `top` in size that lie on its grid, and give the size of the next."""
+    store(lanes, 0, load_unchecked(_PLACES, 0, LANES) * 0 + top)
+    exponent = view(load_unchecked(lanes, 0, LANES), np.int64) >> 52
+    scale = view(2068 - exponent << 52, np.float64)  # which brings `top` below 2**23
+    store(lanes, 0, convert(exponent, np.float64))
+    position = int(lanes[0])  # of the grid's lowest bit
+    bottom = max(top * _REACH, _LEAST)
+    left = sa = sb = sc = aa = ab = ac = bb = bc = cc = scale * 0
+    for first in range(0, len(run), LANES):
+        prefetch(coming, first)
+        x = load_unchecked(run, first, LANES)
+        size = _size(x)
+        x = where((size >= bottom) & (size <= top), x, 0) * scale
+        size = where(size < bottom, size, 0)
+        left = where(size > left, size, left)
+        a = x + 1.5 * 2.0**52 - 1.5 * 2.0**52
+        b = x - a + 1.5 * 2.0**28 - 1.5 * 2.0**28
+        c = x - a - b
+        sa, sb, sc = sa + a, sb + b, sc + c
+        aa, ab, ac = multiply_add(a, a, aa), multiply_add(a, b, ab), multiply_add(a, c, ac)
+        bb, bc, cc = multiply_add(b, b, bb), multiply_add(b, c, bc), multiply_add(c, c, cc)
+    for rank, sums in enumerate((sa, sb, sc)):
+        _deposit(limbs[0], position + _SLICE * (2 - rank), _total(sums * _UNITS[rank], lanes))
+    for number, sums in enumerate((aa, ab, ac, bb, bc, cc)):
+        rank, times = _RANKS[number], _TIMES[number]
+        _deposit(limbs[1], 2 * position + _SLICE * (4 - rank), times * _total(sums * _UNITS[rank], lanes))
+    return _greatest(left, lanes)
+
+
+@inline
+def _size(x: Vector) -> Vector:
+    return view(view(x, np.int64) & 2**63 - 1, np.float64)
+
+
+@inline
+def _total(wholes: Vector, lanes: Array) -> int:
+    store(lanes, 0, wholes)
+    total = 0
+    for lane in range(LANES):
+        total += int(lanes[lane])
+    return total
+
+
+@inline
+def _greatest(x: Vector, lanes: Array) -> float:
+    store(lanes, 0, x)
+    greatest = -np.inf
+    for lane in range(LANES):
+        greatest = max(greatest, lanes[lane])
+    return greatest
+
+
+@inline
+def _deposit(limbs: Array, position: int, number: int) -> None:
+    """Add `number << position`, and leave the carries for later."""
+    at, shift = position // LIMB_BITS, position % LIMB_BITS
+    low, high = (number & _LIMB_MASK) << shift, number >> LIMB_BITS << shift
+    limbs[at] += low & _LIMB_MASK
+    limbs[at + 1] += (low >> LIMB_BITS) + (high & _LIMB_MASK)
+    limbs[at + 2] += high >> LIMB_BITS
