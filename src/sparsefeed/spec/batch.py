@@ -226,14 +226,15 @@ class Batch:
         inputs = {}
         for name, x in self.features.items():
             inputs[name], weights = self.outputs[name].to_padded(x, lengths.get(name), pad, side)
-            if weights is None:
-                continue
-            if f"{name}_weights" in self.features:
-                raise ValueError(
-                    f"the weights of {name!r} need the name '{name}_weights'; rename that feature"
-                )
-            inputs[f"{name}_weights"] = weights
+            if weights is not None:
+                inputs[self.weights_name(name)] = weights
         return inputs
+
+    def weights_name(self, name: str) -> str:
+        """Of a padded feature's weights."""
+        if f"{name}_weights" in self.features:
+            raise ValueError(f"the weights of {name!r} need the name '{name}_weights'; rename that feature")
+        return f"{name}_weights"
 
     def to_arrow(self) -> pa.Table:
         """A table of the label, weight and group, the kept columns and the features, each under its name.

@@ -20,6 +20,7 @@ from sparsefeed.sparse.container import Sparse, canonical
 from sparsefeed.sparse.exports import padded_weights
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.outputs import AnyOutput, Ids, Numbers, WeightedIds
+from sparsefeed.spec.steps import Steps
 
 _ALIGNED = 16  # TensorFlow copies a slice unless it starts and ends at a multiple of 64 bytes
 
@@ -60,8 +61,9 @@ def pack(batches: Batch, size: int, padded: bool) -> list[Array]:
 def unpack(packs: tf.data.Dataset, blank: Batch, padded: bool) -> tf.data.Dataset:
     """The batches of a dataset of packs. `blank` is a batch of the same spec without rows."""
     types = _by_type(_parts(blank, np.zeros(1, INT64), padded))
-    if padded:
-        blank.to_padded()  # which refuses names that clash
+    for name, output in blank.outputs.items():
+        if isinstance(output, Steps) or (padded and isinstance(output, Ids)):
+            blank.weights_name(name)  # which refuses one that is taken
 
     def each_row(table: tf.Tensor, *arrays: tf.Tensor) -> tf.data.Dataset:
         rows = tf.data.Dataset.from_tensor_slices(table)

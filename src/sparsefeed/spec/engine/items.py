@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from sparsefeed.arrow.buffers import is_plain_text, is_view, validity
 from sparsefeed.arrow.building import arrow_texts
-from sparsefeed.arrow.unwrapping import plain
 from sparsefeed.columns.cells.faults import faults_by_row, refusal
 from sparsefeed.columns.cells.forms import UNORDERED, Form, form_of, type_form, type_forms
 from sparsefeed.columns.cells.nesting import Block, cell_items, ranks
@@ -16,6 +16,7 @@ from sparsefeed.columns.cells.text import cell_spans
 from sparsefeed.columns.hashing import as_delimiters
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.text.items import split_in_place
+from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.engine.cell_reader import Delimiter
@@ -53,14 +54,18 @@ class ItemReader:
 
     def _items(self, block: Block) -> tuple[Array, Block]:
         offsets, items = cell_items(self._as_lists(block) if isinstance(block, list) else block)
+        if offsets is None and self.at and _are_texts(items):  # the usual case needs no copy of the cells
+            offsets, texts = self._unlisted(cell_spans(items, "a sequence")).without_empty()
+            return self._split(offsets, texts)
         if offsets is None:
             held = self._hold_something(items)
             offsets, items = ranks(held), items if held.all() else take(items, np.flatnonzero(held))
-        if self.at is None:
-            return offsets, items
         with faults_by_row(offsets):
-            inner, items = self._split(items)
-        return offsets if inner is None else inner[offsets].astype(offsets.dtype), items
+            if self.at and _are_texts(items):
+                return self._split(offsets, cell_spans(items, "a sequence"))
+            if self.at and isinstance(items, list) and type_forms(items) & _TEXTS:
+                return self._split_among_others(offsets, items)
+        return offsets, items
 
     def _as_lists(self, cells: list) -> list:
         """Where some cells are lists, the others must not pass for a list of one missing item."""
@@ -78,32 +83,32 @@ class ItemReader:
 
     def _hold_something(self, cells: Block) -> Array:
         try:
-            texts = number_spans(cells)
+            texts = self._unlisted(number_spans(cells))
         except ParseError:  # a type that has no spelling, such as times
             return validity(cells)
-        texts = self.markers.blank(texts) if self.markers else texts
         return texts.starts < texts.ends
 
-    def _split(self, items: Block) -> tuple[Array | None, Block]:
-        """Only text is split."""
-        assert self.at is not None
-        if isinstance(items, list):
-            forms = type_forms(items)
-            are_texts = forms <= _TEXTS | {Form.MISSING}
-            if not are_texts and forms & _TEXTS:
-                return cell_items(self._split_among_others(items), arrays=False)
-        else:
-            items = plain(items)
-            are_texts = is_plain_text(items.type) or is_view(items.type)
-        if not are_texts:
-            return None, items
-        offsets, bounds, text = split_in_place(cell_spans(items, "a sequence"), self.at, self.size)
-        return offsets, arrow_texts(bounds, text, binary=True)
+    def _unlisted(self, texts: Spans) -> Spans:
+        return self.markers.blank(texts) if self.markers else texts
 
-    def _split_among_others(self, items: list) -> list[list]:
-        texts = [item if form_of(item) in _TEXTS else None for item in items]
-        offsets, pieces = self._split(texts)
-        assert offsets is not None and not isinstance(pieces, list)
-        listed = pieces.to_pylist()
-        spans = zip(items, texts, offsets, offsets[1:], strict=False)
-        return [[item] if text is None else listed[start:end] for item, text, start, end in spans]
+    def _split(self, offsets: Array, texts: Spans) -> tuple[Array, pa.Array]:
+        assert self.at is not None
+        inner, bounds, text = split_in_place(texts, self.at, self.size)
+        return inner[offsets], arrow_texts(bounds, text, binary=True)
+
+    def _split_among_others(self, offsets: Array, items: list) -> tuple[Array, list]:
+        """Only text is split. Anything else stays as it is, in the place of an empty text."""
+        are_texts = np.array([form_of(item) in _TEXTS for item in items])
+        texts = [item if is_text else None for item, is_text in zip(items, are_texts, strict=True)]
+        inner, pieces = self._split(np.arange(len(items) + 1), cell_spans(texts, "a sequence"))
+        split = pieces.to_pylist()
+        for number in np.flatnonzero(~are_texts).tolist():
+            split[inner[number]] = items[number]
+        return inner[offsets], split
+
+
+def _are_texts(items: Block) -> bool:
+    if isinstance(items, list):
+        return type_forms(items) <= _TEXTS | {Form.MISSING}
+    kind = items.type.value_type if isinstance(items, pa.DictionaryArray) else items.type
+    return is_plain_text(kind) or is_view(kind)
