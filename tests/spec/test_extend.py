@@ -158,3 +158,16 @@ def test_what_cannot_be_extended():
     spec = sf.Spec({"item": sf.Vocabulary()}).fit(day(0)).extend(day(3))
     with pytest.raises(ValueError, match="'wider': the ids that extend added must follow all others"):
         sf.Spec({**spec.features, "wider": sf.Vocabulary(shared_with="item", num_oov_buckets=2)})
+
+
+def test_learned_numbers_stay(tmp_path):
+    features = {
+        "item": sf.Vocabulary(),
+        "age": sf.Numeric(normalize="standard"),
+        "band": sf.Bucketized(num_bins=3, column="age"),
+    }
+    old = sf.Spec(features).fit(day(0))
+    (tmp_path / "monday").write_text('{"item": "new"}\n')
+    spec = old.extend(tmp_path / "monday", format="jsonl")
+    assert spec.features["item"].tokens[-1] == "new" and spec.learnable == old.learnable
+    assert (spec.features["age"], spec.features["band"]) == (old.features["age"], old.features["band"])

@@ -126,6 +126,7 @@ class Spec:
         self,
         source: object,
         *,
+        format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
@@ -137,7 +138,7 @@ class Spec:
         ['city=oslo', 'city#1', 'city=lima']
         """
         fitting = Fitting(self, on_error, extend=True)
-        fitting.read(source, threads, progress)
+        fitting.read(with_format(source, format), threads, progress)
         return fitting.finish(threads)
 
     def transform(
