@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from sparsefeed.kernels.formats.csv_marks import BACKSLASH, QUOTE, is_escapable
 from sparsefeed.kernels.text.spans import MARGIN
-from sparsefeed.runtime.compile import Array, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty
-from sparsefeed.runtime.simd import load_unchecked, store
+from sparsefeed.runtime.simd import load_unchecked, prefetch, store
 
 _TILE_ROWS = 64  # whose text stays in the first-level cache while each column takes its cells
+_MOST_FETCHED = 2048  # items for each column, since few of many columns need little of a tile
 
 
 def gather_columns(
@@ -73,20 +74,57 @@ def _pack_columns(
     offsets: Array,
     packed: Array,
 ) -> None:
+    last = len(firsts) - 1
     for tile in range(0, len(firsts), _TILE_ROWS):
+        own = firsts[tile : tile + _TILE_ROWS]
+        # No processor foresees these strides, so each column fetches a portion of the next tile.
+        low, high = wide(firsts[min(tile + _TILE_ROWS, last)]), wide(firsts[min(tile + 2 * _TILE_ROWS, last)])
+        cell_items = 2 * (high - low) // max(len(columns), 1) + 1
+        text_bytes = (cells[high, 1] - cells[low, 1]) // max(len(columns), 1) + 1
         for column in range(len(columns)):
-            number = columns[column]
             at = wide(offsets[column, tile])
-            for row in range(tile, min(tile + _TILE_ROWS, len(firsts))):
-                cell = np.uint64(firsts[np.uint64(row)] + number)
-                start, end = wide(cells[cell, 0]), wide(cells[cell, 1])
-                if start >= 0:
-                    store(packed, at, load_unchecked(text, start, 16))  # the next cell overwrites the excess
-                    done = 16
-                    while done < end - start:
-                        store(packed, at + done, load_unchecked(text, start + done, 64))
-                        done += 64
-                    at += end - start
-                else:
-                    at = _unescape(text, ~start, end, separator, escapes, packed, at)
-                offsets[column, np.uint64(row + 1)] = at
+            ends = offsets[column, tile + 1 :]
+            _fetch(cells, 2 * low + column * cell_items, cell_items)
+            _fetch(text, cells[low, 1] + column * text_bytes, text_bytes)
+            _fetch(packed, at + 8 * _TILE_ROWS, wide(8 * _TILE_ROWS))
+            _fetch(offsets, column * offsets.shape[1] + tile + _TILE_ROWS, wide(_TILE_ROWS))
+            _pack_cells(text, cells[columns[column] :], own, separator, escapes, packed, at, ends)
+
+
+@inline
+def _fetch(array: Array, first: int, count: int) -> None:
+    for at in range(first, first + min(count, _MOST_FETCHED), 64 // array.itemsize):
+        prefetch(array, at)
+
+
+@inline
+def _pack_cells(
+    text: Array,
+    cells: Array,
+    numbers: Array,
+    separator: int,
+    escapes: bool,
+    packed: Array,
+    at: int,
+    ends: Array,
+) -> None:
+    """Short cells have a tight loop, until the first that is not. The next cell overwrites any excess."""
+    short = 0
+    for number in numbers:
+        start, end = wide(cells[np.uint64(number), 0]), wide(cells[np.uint64(number), 1])
+        if start < 0 or end - start > 16:
+            break
+        store(packed, at, load_unchecked(text, start, 16))
+        at += end - start
+        ends[np.uint64(short)] = at
+        short += 1
+    for row in range(short, len(numbers)):
+        number = numbers[np.uint64(row)]
+        start, end = wide(cells[np.uint64(number), 0]), wide(cells[np.uint64(number), 1])
+        if start < 0:
+            at = _unescape(text, ~start, end, separator, escapes, packed, at)
+        else:
+            for done in range(0, max(end - start, 1), 64):
+                store(packed, at + done, load_unchecked(text, start + done, 64))
+            at += end - start
+        ends[np.uint64(row)] = at
