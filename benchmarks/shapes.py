@@ -1,9 +1,11 @@
 """Feature kinds, options, containers and files away from the headline cases, each against Polars."""
 
+import uuid
 from functools import partial
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 import sparsefeed as sf
 from benchmarks import inputs
@@ -13,9 +15,11 @@ from benchmarks.spec import BUCKETS, click_expressions, click_frame, click_spec,
 ROWS = 2_000_000
 
 
-def spec_row(work, spec, source, plan):
+def spec_row(work, spec, source, plan, target=2):
     peers = {f"Polars, {e}": partial(plan.collect, engine=e) for e in ("streaming", "in-memory")}
-    return compare(f"`transform`, {work}", partial(spec.transform, source), peers, check=same_work, target=2)
+    return compare(
+        f"`transform`, {work}", partial(spec.transform, source), peers, check=same_work, target=target
+    )
 
 
 def features(rng):
@@ -52,6 +56,22 @@ def wide_frame(rng):
     return pl.DataFrame(texts | {f"number{i}": rng.random(20_000).round(3) for i in range(500)})
 
 
+def write_uuids(path):
+    """Three skewed columns, as PyArrow writes them: with Snappy, and with a dictionary until that is full."""
+    rng, columns = np.random.default_rng(0), {}
+    for name, distinct in ("user", 10**6), ("item", 10**5), ("campaign", 1000):
+        ids = pl.Series([str(uuid.UUID(bytes=rng.bytes(16), version=4)) for _ in range(distinct)])
+        columns[name] = ids.gather((distinct * rng.random(10**6) ** 3).astype(int))
+    pq.write_table(pl.DataFrame(columns).to_arrow(compat_level=pl.CompatLevel.oldest()), path, 10**6 // 8)
+
+
+def uuid_row():
+    path = generated("uuids.parquet", write_uuids)
+    plan = pl.scan_parquet(path).select(pl.all().hash() % BUCKETS)
+    spec = sf.Spec(dict.fromkeys(plan.collect_schema(), sf.Hashed(BUCKETS)))
+    return spec_row("Parquet with UUIDs as ids", spec, path, plan, target=1)
+
+
 def rows():
     rng = np.random.default_rng(0)
     for work, cells, feature, expression in features(rng):
@@ -84,3 +104,4 @@ def rows():
     )
     kinds = {name: sf.Hashed(BUCKETS) if "id" in name else sf.Numeric() for name in plan.collect_schema()}
     yield spec_row("Parquet with 1,000 columns", sf.Spec(kinds), path, plan)
+    yield uuid_row()

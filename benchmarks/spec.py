@@ -175,7 +175,7 @@ def request_row(count, target):
 
 
 CASES = {
-    "parquet": lambda: [click_row("parquet", 2.5), click_row("snappy.parquet", 2.5)],
+    "parquet": lambda: [click_row("parquet", 3), click_row("snappy.parquet", 3)],
     "csv": lambda: [click_row("csv", 1.4)],
     "ids": lambda: [id_columns_row(26, 10**6, 1, held_as) for held_as in ("Arrow", "Polars")],
     "wide": lambda: [id_columns_row(500, 50_000, 1)],

@@ -33,6 +33,7 @@ def warm_up() -> None:
         _conversions(x)
     _libsvm_files()
     _tables()
+    _parquet_file()
     _frameworks()
 
 
@@ -126,6 +127,17 @@ def _tables() -> None:
         spec.report(path)
         path.with_suffix(".jsonl").write_text(json.dumps(row))
         spec.transform(path.with_suffix(".jsonl"))
+
+
+def _parquet_file() -> None:
+    """Large enough for our own kernels to decode it."""
+    import pyarrow.parquet as pq
+
+    cells = pa.table({"id": [7, None], "kept": [0.5, None], "seen": [["a"], None], "y": [0, 1]})
+    file = io.BytesIO()
+    pq.write_table(cells.take(np.arange(1 << 15) % 2), file)
+    features = {"id": sf.Numeric(), "seen": sf.Hashed(10), "both": sf.Crossed([sf.Column("id"), "seen"], 10)}
+    sf.Spec(features, "y", keep=["kept"]).transform(io.BytesIO(file.getvalue()))
 
 
 def _frameworks() -> None:
