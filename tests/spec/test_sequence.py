@@ -1,5 +1,6 @@
 """A sequence is its kind for each item, in every container and on every way out."""
 
+import datetime
 import io
 import json
 import pickle
@@ -126,6 +127,36 @@ def test_learning_and_sharing(tmp_path):
     assert draft.with_vocabularies({"item": ["a"], "own": ["x", "y"]}).width("own") == 3
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        sf.Numeric(normalize="standard", fill_missing="mean"),
+        sf.Numeric(normalize="minmax", transform="log1p"),
+        sf.Bucketized(num_bins=3),
+        sf.Time("hour", unit="s", time_zone="Europe/Oslo"),
+        sf.Vocabulary(reserved=2, oov="first", max_size=3),
+    ],
+)
+def test_a_kind_learns_from_items_as_from_rows(kind, tmp_path):
+    rows = [[4000, None, 9000], [], [70_000, 4000, 1, 25_000, 12]] * 3
+    items = [item for row in rows for item in row]
+    expected = one_by_one(sf.Spec({"x": kind}).fit({"x": items}).features["x"], items)
+    for source in sources(rows, tmp_path):
+        sf.Spec({"x": sf.Sequence(kind, 5, delimiter="^")}).fit(source).save(tmp_path / "x.spec")
+        found = lists(sf.Spec.load(tmp_path / "x.spec").transform(source))
+        assert [item for row in found for item in row] == expected
+
+
+def test_times():
+    noon = datetime.datetime(2024, 3, 1, 12, 30)
+    rows = [[noon, None], None, [noon]]
+    feature = sf.Sequence(sf.Time("hour"), 2, delimiter="^")
+    for column in rows, pa.array(rows), [f"{noon}^", "", noon], pa.array([f"{noon}^", None, str(noon)]):
+        assert lists(steps(feature, column)) == [[12, None], [], [12]]
+    for column in [noon, None], pa.array([noon, None]), pd.Series([noon, pd.NaT]):
+        assert lists(steps(feature, column)) == [[12], []]
+
+
 ALIGNED = sf.Spec(
     {
         "seen": sf.Sequence(sf.Vocabulary(dtype="int64"), 2, delimiter="^"),
@@ -165,6 +196,8 @@ def test_cells_that_are_no_sequence(cell, message):
         (lambda: sf.Sequence("x", 3), "must be a kind"),
         (lambda: sf.Sequence(sf.KeyValue(9), 3), "one id or one number"),
         (lambda: sf.Sequence(sf.Bucketized([1], length=2), 3), "one id or one number"),
+        (lambda: sf.Sequence(sf.Numeric(length=2), 3), "one id or one number"),
+        (lambda: sf.Sequence(sf.Hashed(9, hash="sklearn"), 3), "one id or one number"),
         (lambda: sf.Sequence(sf.Crossed(["a", "b"], 9), 3), "one id or one number"),
         (lambda: sf.Sequence(sf.Sequence(sf.Numeric(), 1), 3), "one id or one number"),
         (lambda: sf.Sequence(sf.Hashed(9, "|"), 3), "delimiter belongs on the Sequence"),

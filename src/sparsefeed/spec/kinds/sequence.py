@@ -198,6 +198,7 @@ class _Learner(Learner[Seen]):
         self.each = each
         self.min_count = each.min_count
         self.max_size = each.max_size
+        self.is_bounded = each.is_bounded
 
     def read(self, rows: Rows) -> Seen:
         offsets, items = self.reader.read(rows)
