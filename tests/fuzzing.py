@@ -22,6 +22,7 @@ from random_json import JSON_DAMAGE, JSON_NAMES, digits, json_object
 from reference import Refused
 from spec_fuzzing import check_spec
 from support import assert_same_bits, block_bytes, fenced, rows_of
+from tf_example_fuzzing import check_tf_examples
 
 import sparsefeed as sf
 from sparsefeed.columns.cells.numbers import cell_numbers
@@ -404,6 +405,7 @@ CHECKS = [
     check_csv,
     check_json_lines,
     check_parquet,
+    check_tf_examples,
     check_spec,
 ]
 

@@ -9,7 +9,19 @@ from google.protobuf.message import DecodeError
 
 import sparsefeed as sf
 
-NAMES = [b"", b"a", b"b", b"age", b"12345678", b"123456789", "caf\u00e9".encode(), b"x" * 119, b"y" * 300]
+NAMES = [
+    b"",
+    b"a",
+    b"b",
+    b"age",
+    b"12345678",
+    b"123456789",
+    "caf\u00e9".encode(),
+    b"w" * 54,
+    b"x" * 55,
+    b"x" * 119,
+    b"y" * 300,
+]
 KINDS = ["bytes_list", "float_list", "int64_list"]
 DAMAGE = [*(bytes([byte]) for byte in b"\0\1\2\4\x08\x0a\x0b\x0c\x0d\x12\x1a\x7f\x80\xff"), b"\x80" * 9, b""]
 
@@ -174,7 +186,7 @@ def check_tf_examples(rng):
     records = [speller.example(kinds) for _ in range(rng.randint(1, 8))]
     check_records(rng, records, [name.decode() for name in kinds])
     for record in records:
-        check_damaged(damaged(rng, record))
+        check_damaged(record, damaged(rng, record))
 
 
 def check_records(rng, records, names):
@@ -195,7 +207,7 @@ def check_records(rng, records, names):
     table.validate(full=True)
     assert spelled(table.to_pydict()) == spelled(expected)
     if rng.random() < 0.1 and all(any(name.encode() in row for row in rows) for name in names):
-        assert spelled(sf.read_tfrecord(io.BytesIO(framed(*records)), names).to_pydict()) == spelled(expected)
+        check_file(rng, records, names, expected)
     if rng.random() < 0.1:
         check_written(table, expected)
 
@@ -213,16 +225,30 @@ def check_written(table, expected):
     assert not rest
 
 
-def check_damaged(record):
-    """With all its features asked for, a record is refused just where protobuf refuses it."""
-    features = parsed(record)
+def check_damaged(sound, record):
+    """A record is refused just where protobuf refuses it, also after one that it looks like."""
+    rows = [parsed(sound), parsed(record)]
     try:
-        table = sf.decode_tf_examples([record])
+        table = sf.decode_tf_examples([sound, record])
     except sf.ParseError as error:
-        if "SequenceExample" in error.reason or "not UTF-8" in error.reason:
-            return
-        assert features is None
+        if "one type" in error.reason and rows[1] is not None:
+            before, after = (row[error.column.encode()][0] for row in rows)
+            assert before and after and before != after
+        elif "SequenceExample" not in error.reason and "not UTF-8" not in error.reason:
+            assert rows[1] is None and error.row == 1
         return
-    assert features is not None
-    expected = {key.decode(): [values] for key, (_, values) in features.items()}
-    assert spelled(table.to_pydict()) == spelled(dict(sorted(expected.items())))
+    assert rows[1] is not None
+    names = sorted({*rows[0], *rows[1]})
+    expected = {name.decode(): [row.get(name, (None, None))[1] for row in rows] for name in names}
+    assert spelled(table.to_pydict()) == spelled(expected)
+
+
+def check_file(rng, records, names, expected):
+    """No change to a file goes unnoticed."""
+    data = framed(*records)
+    assert spelled(sf.read_tfrecord(io.BytesIO(data), names).to_pydict()) == spelled(expected)
+    at = rng.randrange(len(data))
+    with pytest.raises(sf.ParseError, match="checksum|damaged"):
+        sf.read_tfrecord(
+            io.BytesIO(data[:at] + bytes([data[at] ^ rng.randint(1, 255)]) + data[at + 1 :]), names
+        )

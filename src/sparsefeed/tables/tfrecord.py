@@ -8,7 +8,7 @@ are bad depends on neither the blocks nor the shards.
 import contextlib
 import functools
 import io
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,7 +136,7 @@ class Reader(TableReader):
 
     def _block(self, records: Spans, kinds: Kinds, own: SplitRecords, first_row: int) -> TableBlock:
         absent = [name for name in dict.fromkeys(self.wanted.optional) if name not in self.names]
-        lists = self.names if self.wanted.kept is None else self.wanted.kept
+        lists = set(self.names if self.wanted.kept is None else self.wanted.kept)
 
         def first_record() -> int:
             return records_before(own.file, own.start) + first_row
@@ -157,7 +157,7 @@ class _Records:
     names: list[str]
     absent: list[str]
     kinds: Kinds
-    lists: Collection[str]  # the columns whose type must not depend on the block
+    lists: set[str]  # the columns whose type must not depend on the block
     source: str
     first_record: Callable[[], int]
 

@@ -1,6 +1,6 @@
 """Serialised `tf.train.Example`s as columns, and what can be wrong with one."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import TypeAlias
 
 import numpy as np
@@ -98,34 +98,46 @@ class Examples:
         reason = f"the feature is {now} here, but {before} in earlier records; give it one type"
         return ParseError(reason, column=name)
 
-    def columns(self, names: Sequence[str], kinds: Kinds, lists: Collection[str]) -> dict[str, Cells]:
+    def columns(self, names: Sequence[str], kinds: Kinds, lists: Set[str]) -> dict[str, Cells]:
         """Of the first `names`. Single values stand for themselves, except in the columns of `lists`."""
-        lists = set(lists)
-        arrays = (self._column(i, kinds.get(name, 0), name in lists) for i, name in enumerate(names))
-        return {name: pa.chunked_array([array]) for name, array in zip(names, arrays, strict=True)}
-
-    def _column(self, field: int, kind: int, as_lists: bool) -> pa.Array:
+        own = [kinds.get(name, 0) for name in names]
+        listed = [name in lists or bool(seen & LISTED) for name, seen in zip(names, self.seen, strict=False)]
+        texts = [field for field, kind in enumerate(own) if kind == BYTES and not listed[field]]
         found = self.found
-        if not kind:
-            return pa.nulls(self.records.size)
-        present = found.flags[field] & KINDS != 0
-        valid = None if present.all() else present
-        if not as_lists and not self.seen[field] & LISTED:
-            return self._values(field, kind, found.cells[field], valid)
-        offsets, items = parser.list_items(found, field)
-        nulls = None if valid is None else arrow_numbers(~valid)
-        values = self._values(field, kind, items, None)
-        return pa.ListArray.from_arrays(arrow_numbers(offsets), values, mask=nulls)
+        offsets, data = parser.item_texts(self.records.text, found.cells, texts, found.text_bytes[texts])
+        text_offsets = dict(zip(texts, offsets, strict=True))
+        present = found.flags & KINDS != 0
 
-    def _values(self, field: int, kind: int, items: Array, valid: Array | None) -> pa.Array:
+        def column(field: int) -> pa.Array:
+            valid = None if present[field].all() else present[field]
+            if not own[field]:
+                return pa.nulls(self.records.size)
+            if listed[field]:
+                return self._lists(field, own[field], valid)
+            if own[field] == BYTES:
+                return arrow_texts(text_offsets[field], data, valid, binary=True)
+            return _numbers(found.cells[field], own[field], valid)
+
+        return {name: pa.chunked_array([column(field)]) for field, name in enumerate(names)}
+
+    def _lists(self, field: int, kind: int, valid: Array | None) -> pa.Array:
+        offsets, items = parser.list_items(self.found, field)
         if kind == BYTES:
-            texts = parser.item_texts(self.records.text, items, self.found.text_bytes[field])
-            return arrow_texts(*texts, valid, binary=True)
-        return arrow_numbers(items.astype(np.uint32).view(np.float32) if kind == FLOATS else items, valid)
+            sizes = self.found.text_bytes[[field]]
+            (bounds,), data = parser.item_texts(self.records.text, items[None], [0], sizes)
+            values = arrow_texts(bounds, data, binary=True)
+        else:
+            values = _numbers(items, kind, None)
+        nulls = None if valid is None else arrow_numbers(~valid)
+        return pa.ListArray.from_arrays(arrow_numbers(offsets), values, mask=nulls)
 
     def _wrong(self, kinds: Kinds) -> Array:
         """The flags that spoil a row, for each feature."""
         return np.array([DAMAGED | KINDS & ~kinds.get(name, 0) for name in self.names], np.uint8)
+
+
+def _numbers(items: Array, kind: int, valid: Array | None) -> pa.Array:
+    return arrow_numbers(items.astype(np.uint32).view(np.float32) if kind == FLOATS else items, valid)
 
 
 def stepped(records: Spans, columns: int) -> Iterator[tuple[int, Spans]]:

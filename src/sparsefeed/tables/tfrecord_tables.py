@@ -61,7 +61,7 @@ def decode_tf_examples(column: ColumnLike, columns: Sequence[str] | None = None)
         for start, some in stepped(records, len(names)):
             examples = Examples(some, names, framed=False)
             examples.check(kinds, start)
-            blocks.append(TableBlock(examples.columns(names, kinds, names), some.size))
+            blocks.append(TableBlock(examples.columns(names, kinds, set(names)), some.size))
         return blocks
 
     results = map_blocks(decode, cells, threads=1)  # each block needs the kinds of those before it

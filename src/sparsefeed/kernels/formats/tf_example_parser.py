@@ -22,7 +22,7 @@ from sparsefeed.kernels.formats.name_table import Names, field_of, name_hash, na
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, INT64, empty
-from sparsefeed.runtime.simd import load_unchecked, load_word, scratch, store, trailing_zeros
+from sparsefeed.runtime.simd import bits, load_unchecked, load_word, scratch, store, trailing_zeros
 
 # The flags of a cell. Those of an absent feature are 0.
 BYTES, FLOATS, INTEGERS = 1, 2, 4
@@ -38,6 +38,13 @@ _VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END, _FIXED32 = range(6)  # the lo
 _ONE_INTEGER, _ONE_FLOAT = 8 | _VARINT, 8 | _FIXED32
 _BAD = 0  # which is no tag
 _DEEPEST = 100  # groups within groups, as in protobuf
+_AROUND_NAME = 10  # the bytes of tags and lengths before a single value
+_COMPARED = 64  # bytes of an entry, at most
+_COPIED = 32  # bytes at once
+_TILE = 256  # rows
+_SHAPE_BITS = 13
+_SHAPES = 1 << _SHAPE_BITS
+_ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 _LOW_HALF = 0xFFFFFFFF
 
@@ -75,11 +82,14 @@ def list_items(found: Found, field: int) -> tuple[Array, Array]:
     return offsets, items
 
 
-def item_texts(text: Array, items: Array, most_bytes: int) -> tuple[Array, Array]:
-    """The offsets of these items' bytes, and the bytes."""
-    offsets = empty(len(items) + 1, INT32)
-    packed = empty(most_bytes, np.uint8)
-    _pack(text, items, offsets, packed)
+def item_texts(text: Array, items: Array, fields: list[int], most_bytes: Array) -> tuple[Array, Array]:
+    """Of these rows of `items`: the offsets of each one's bytes, and the bytes of all."""
+    shape = len(fields), items.shape[1] + 1
+    offsets = empty(shape[0] * shape[1], INT32).reshape(shape)
+    rooms = most_bytes + _COPIED
+    offsets[:, 0] = rooms.cumsum() - rooms
+    packed = empty(rooms.sum(), np.uint8)
+    _pack(text, items, np.array(fields, INT64), offsets, packed)
     return offsets, packed
 
 
@@ -244,34 +254,92 @@ def _name(text: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _single(text: Array, at: int, end: int) -> tuple[int, int, int]:
-    """Of a short entry of one value, as writers spell it: its kind or else 0, its item and its name's size.
+def _shape(text: Array, at: int) -> np.uint64:
+    """A hash of what a short entry of one value has before that value, as writers spell it.
 
-    0a 03 a g e   12 05   1a 03   0a 01   1f
-    the name      Feature list    payload
+    0a 0c   0a 03 a g e   12 05     1a 03   0a 01   1f
+    entry   name          Feature   list    packed  the value
     """
-    name_size = _byte(text, at + 1)
-    start = at + name_size + 8
+    name_size = _byte(text, at + 3) & _COMPARED - 1
+    mixed = load_word(text, at, np.uint64) * _ODD_FACTOR + load_word(text, at + name_size + 2, np.uint64)
+    mixed = mixed * _ODD_FACTOR + load_word(text, at + max(0, name_size - 6), np.uint64)
+    return mixed * _ODD_FACTOR >> np.uint64(64 - _SHAPE_BITS)
+
+
+@inline
+def _single_kind(text: Array, at: int, end: int) -> int:
+    """Of an entry that is spelled as `_shape` shows, and else 0."""
+    start = at + _byte(text, at + 3) + _AROUND_NAME
     size = end - start
-    if end - at > 0x7F or size < 1 or _byte(text, at) != FIRST:
-        return 0, 0, 0
+    if size < 1 or end - at - 2 != _byte(text, at + 1) or end - at > 0x81 or _byte(text, at + 2) != FIRST:
+        return 0
     marks = load_word(text, start - 6, np.int64) & 0xFFFFFFFFFFFF
     number = marks >> 19 & 3
     expected = SECOND | (size + 4) << 8 | (number << 3 | _DELIMITED) << 16 | (size + 2) << 24
     kind = 1 << number >> 1 if marks == expected | FIRST << 32 | size << 40 else 0
-    if kind == INTEGERS:
-        item, length = _varint(text, start)
-        return kind if length == size <= 10 else 0, item, name_size
-    if kind == FLOATS:
-        return kind if size == 4 else 0, wide(load_word(text, start, np.uint32)), name_size
-    return kind, start | size << 32, name_size
+    return 0 if (kind == FLOATS and size != 4) or (kind == INTEGERS and size > 10) else kind
+
+
+@inline
+def _put(found: Found, field: int, row: np.uint64, flags: int, cell: int, size: int) -> None:
+    own = np.uint64(field)
+    found.flags[own, row] = found.flags[own, row] & (DAMAGED | SEQUENCE) | flags | PRESENT
+    found.cells[own, row] = cell
+    found.text_bytes[own] += size
+
+
+@inline
+def _read_alike(text: Array, at: int, end: int, shapes: Array, found: Found, row: np.uint64) -> int:
+    """Read on while entries differ from an earlier one only in their value, and give where that ends.
+
+    `shapes` holds the start, kind and field of earlier ones. So one comparison spares checks and look-ups.
+    """
+    while at < end:
+        start = at + _byte(text, at + 3) + _AROUND_NAME
+        stop = at + _byte(text, at + 1) + 2
+        shape = shapes[_shape(text, at)]
+        same = load_unchecked(text, at, _COMPARED) == load_unchecked(text, shape & 0x7FFFFFFF, _COMPARED)
+        kind = shape >> 32 & KINDS
+        if not kind or trailing_zeros(~bits(same)) < start - at or stop > end:
+            break
+        field = shape >> 35
+        if field >= 0:
+            if kind == BYTES:
+                item = start | (stop - start) << 32
+            elif kind == FLOATS:
+                item = wide(load_word(text, start, np.uint32))
+            else:
+                item, length = _varint(text, start)
+                if length != stop - start:
+                    break
+            _put(found, field, row, kind, item, stop - start)
+        at = stop
+    return at
+
+
+@inline
+def _read_entry(text: Array, at: int, end: int, found: Found, field: int, row: np.uint64, count: int) -> int:
+    """Gives the new count of items on the tape."""
+    tape = found.tape
+    flags, stop, size = _read_feature(text, at, end, tape, count)
+    item = tape[min(count, len(tape) - 1)]
+    if stop == count + 1 and (flags != BYTES or item >> 32):
+        _put(found, field, row, flags, item, size)
+        return count
+    if flags & KINDS:
+        _put(found, field, row, flags | LISTED, count | (stop - count) << 32, size)
+    else:
+        _put(found, field, row, flags, 0, 0)
+    return stop
 
 
 @kernel
 def _walk(examples: Spans, names: Names, list_others: bool, found: Found) -> int:
     """Gives the count of items on the tape. With `list_others`, those are the names that are not wanted."""
     text, starts, ends = examples
-    flags, cells, tape, text_bytes, malformed = found
+    shapes = scratch(_SHAPES, np.int64)
+    for slot in range(len(shapes)):
+        shapes[slot] = 0
     count = 0
     for row in range(np.uint64(len(starts))):
         end = wide(starts[row])
@@ -280,41 +348,29 @@ def _walk(examples: Spans, names: Names, list_others: bool, found: Found) -> int
         while end < ends[row]:
             outer_tag, at, end = _field(text, end, wide(ends[row]))
             is_malformed |= outer_tag == _BAD
-            while outer_tag in (FIRST, SECOND) and at < end:
-                tag, start, at = _field(text, at, end)
-                if tag != FIRST:
-                    is_malformed |= tag == _BAD and outer_tag == FIRST
+            are_features = outer_tag == FIRST
+            while outer_tag in (FIRST, SECOND):
+                entry = _read_alike(text, at, end, shapes, found, row) if are_features else at
+                if entry == end:
+                    break
+                tag, start, at = _field(text, entry, end)
+                name, name_size = _name(text, start, at) if tag == FIRST else (at, -1)
+                if name_size < 0:
+                    is_malformed |= are_features and tag in (FIRST, _BAD)
                     continue
-                flag, cell, name_size = _single(text, start, at)
-                name = start + 2
-                size = at - name - name_size - 6
-                if not flag:
-                    name, name_size = _name(text, start, at)
-                    if name_size < 0:
-                        is_malformed |= outer_tag == FIRST
-                        continue
                 field = field_of(text, name, name_size, name_hash(text, name, name_size), names)
-                if list_others or field < 0:
-                    if list_others and field < 0:
-                        count = _note(tape, count, name | name_size << 32)
+                if list_others and field < 0:
+                    count = _note(found.tape, count, name | name_size << 32)
                     continue
-                if outer_tag == SECOND:
-                    flag = SEQUENCE
-                elif not flag:
-                    flag, stop, size = _read_feature(text, start, at, tape, count)
-                    if stop == count + 1 and (flag != BYTES or tape[min(count, len(tape) - 1)] >> 32):
-                        cell = tape[min(count, len(tape) - 1)]
-                    elif flag & KINDS:
-                        flag |= LISTED
-                        cell = count | (stop - count) << 32
-                        count = stop
-                    else:
-                        cell = 0
-                own = np.uint64(field)
-                flags[own, row] = flags[own, row] & (DAMAGED | SEQUENCE) | flag | PRESENT
-                cells[own, row] = cell
-                text_bytes[own] += size
-        malformed[row] = is_malformed
+                field = -1 if list_others else field
+                kind = _single_kind(text, entry, at)
+                if are_features and kind:
+                    shapes[_shape(text, entry)] = entry | kind << 32 | field << 35
+                if field >= 0 and are_features:
+                    count = _read_entry(text, start, at, found, field, row, count)
+                elif field >= 0:
+                    _put(found, field, row, SEQUENCE, 0, 0)
+        found.malformed[row] = is_malformed
         count = first if is_malformed and list_others else count
     return count
 
@@ -339,13 +395,21 @@ def _gather_items(flags: Array, cells: Array, tape: Array, offsets: Array, items
 
 
 @kernel
-def _pack(text: Array, items: Array, offsets: Array, packed: Array) -> None:
-    at = offsets[0] = 0
-    for i in range(len(items)):
-        start = items[i] & _LOW_HALF
-        size = items[i] >> 32
-        store(packed, at, load_unchecked(text, start, 32))  # the next item overwrites the excess
-        for done in range(32, size, 32):
-            store(packed, at + done, load_unchecked(text, start + done, 32))
-        at += size
-        offsets[i + 1] = at
+def _pack(text: Array, items: Array, fields: Array, offsets: Array, packed: Array) -> None:
+    """All fields of a few records at a time, so that their text comes from memory only once."""
+    count = items.shape[1]
+    for first in range(0, count, _TILE):
+        for column in range(len(fields)):
+            own = items[fields[column]]
+            ends = offsets[column, 1:]
+            at = wide(offsets[column, first])
+            for i in range(np.uint64(first), np.uint64(min(first + _TILE, count))):
+                start = own[i] & _LOW_HALF
+                size = own[i] >> 32
+                store(packed, at, load_unchecked(text, start, _COPIED))  # the next item overwrites the excess
+                done = _COPIED
+                while done < size:
+                    store(packed, at + done, load_unchecked(text, start + done, _COPIED))
+                    done += _COPIED
+                at += size
+                ends[i] = at

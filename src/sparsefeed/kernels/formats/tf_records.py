@@ -11,13 +11,14 @@ from sparsefeed.kernels.hashing.crc32c import crc32c
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty, readonly
-from sparsefeed.runtime.simd import load_word
+from sparsefeed.runtime.simd import load_word, prefetch
 
 HEADER, FOOTER = 12, 4
 FRAME = HEADER + FOOTER
 MAX_RECORD_BYTES = 256 << 20
 BROKEN, TOO_LONG = -1, -2
 
+_AHEAD = 4096  # bytes
 _MASK_SHIFT = np.uint64(0xA282EAD8)
 
 
@@ -61,6 +62,8 @@ def _follow(text: Array, at: int, end: int, bounds: Array) -> tuple[int, int]:
         needed = _frame_bytes(text, at) if at + HEADER <= end else HEADER
         if needed < 0 or at + needed > end:
             return count, needed
+        for place in range(at + _AHEAD, at + _AHEAD + needed * (needed < _AHEAD), 64):
+            prefetch(text, place)  # or each header would be awaited from memory
         at += needed
         count += 1
 
