@@ -67,3 +67,20 @@ def test_a_pickled_batch_of_the_first_release():
 def test_a_spec_is_saved_as_the_first_release_did():
     opened("spec.pickle").save(file := io.BytesIO())
     assert file.getvalue() == (STORED / "format-1.spec").read_bytes()
+
+
+def results(spec, rows):
+    """Each column, and those that can stand side by side as a matrix. Floats are rounded."""
+    flat = spec.with_features({name: f for name, f in spec.features.items() if f.kind != "sequence"})
+    found = spec.transform(rows).to_arrow().to_pydict()
+    found |= {"matrix": entries(flat.transform(rows).to_scipy()), "names": flat.feature_names()}
+    return json.loads(json.dumps(found), parse_float=lambda text: round(float(text), 4))
+
+
+@pytest.mark.parametrize("name", ["format-1-later-kinds.spec", "later-kinds.pickle"])
+def test_the_kinds_and_options_that_came_later(name):
+    stored = json.loads((STORED / "later-kinds.json").read_text())
+    spec = opened(name)
+    assert results(spec, stored["rows"]) == stored["results"]
+    spec.save(file := io.BytesIO())
+    assert file.getvalue() == (STORED / "format-1-later-kinds.spec").read_bytes()
