@@ -58,6 +58,14 @@ def store(code: Code, array: Value, at: Value, vector: Value) -> ir.Value:
     return code.context.get_dummy_value()
 
 
+@operation(lambda array, at, vector: types.none)
+def store_unchecked(code: Code, array: Value, at: Value, vector: Value) -> ir.Value:
+    """As `store`, where the caller knows that all lanes are inside the array."""
+    value = code.lanes(vector, VectorType(array.type.dtype, vector.type.count))
+    code.builder.store(value, code.pointer(array, code.scalar(at), value.type, vector.type.count), align=1)
+    return code.context.get_dummy_value()
+
+
 @operation(lambda text, at, dtype: dtype.instance_type)
 def load_word(code: Code, text: Value, at: Value, _: Value) -> ir.Value:
     """`load_word(text, at, dtype)`: the little-endian integer that starts at this byte."""

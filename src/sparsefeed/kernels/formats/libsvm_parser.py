@@ -8,7 +8,7 @@ from sparsefeed.kernels.text.spans import CR, SPACE, TAB, Spans, skip_blanks
 from sparsefeed.kernels.text.tokenizer import ONE
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty
-from sparsefeed.runtime.simd import bits, leading_zeros, load_unchecked, load_word, trailing_zeros
+from sparsefeed.runtime.simd import bits, leading_zeros, load_unchecked, load_word, prefetch, trailing_zeros
 
 # How a line starts. A list may hold a blank after each comma; it is optional where entries have colons.
 NO_LABEL, ONE_LABEL, LABEL_LIST, OPTIONAL_LABEL_LIST = range(4)
@@ -18,6 +18,7 @@ _HASH, _COLON, _COMMA, _DOT = b"#:,."
 _EXCEL_ERRORS = b"#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!"
 _FAILED_LABELS = np.array(_EXCEL_ERRORS.split(), "S8").view(int)
 _FAILED_VALUES = np.array(b"#INF #IND #QNAN #SNAN".split(), "S8").view(int)  # as in 1.#INF, from old Windows
+_LINES_AHEAD = 8
 _QID = int.from_bytes(b"qid:", "little")
 
 
@@ -79,6 +80,7 @@ def _cut_lines(text: Array, starts: Array, ends: Array, label_form: int, table: 
     next_hash = -1
     for line in range(len(starts)):
         start, end = wide(starts[line]), wide(ends[line])
+        prefetch(text, starts[min(line + _LINES_AHEAD, len(starts) - 1)])
         if next_hash < start:
             next_hash = _find(text, start, wide(ends[-1]), wide(_HASH))
         while next_hash < end and _in_failed_number(text, next_hash, start, end):

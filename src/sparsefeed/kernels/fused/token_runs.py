@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsefeed.kernels.hashing.buckets import fill_buckets, fill_fingerprints
 from sparsefeed.kernels.numbers.float_lanes import floats_in_lanes
-from sparsefeed.kernels.numbers.integer_lanes import integers_in_lanes
+from sparsefeed.kernels.numbers.integer_lanes import integers_in_lanes, short_indices
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.pairs import AT_FIRST_DELIMITER, cut_nearby
 from sparsefeed.kernels.text.spans import Spans, is_blank
@@ -103,10 +103,12 @@ def fill_pairs(
         run = _next_run(run, marks, len(indices), all_starts, all_ends)
         starts, key_ends = all_starts[: run.size], all_key_ends[: run.size]
         value_starts, ends = all_value_starts[: run.size], all_ends[: run.size]
-        if not cut_nearby(text, starts, ends, within, AT_FIRST_DELIMITER, key_ends, value_starts):
-            return -1
-        if integers_in_lanes(text, starts, key_ends, base, width - 1 + base, base, indices[run.first :], odd):
-            return -1
+        own = indices[run.first :]
+        if not short_indices(text, starts, ends, within, width, base, own, value_starts):
+            if not cut_nearby(text, starts, ends, within, AT_FIRST_DELIMITER, key_ends, value_starts):
+                return -1
+            if integers_in_lanes(text, starts, key_ends, base, width - 1 + base, base, own, odd):
+                return -1
         for i in odd[: floats_in_lanes(text, value_starts, ends, values[run.first :], odd)]:
             if 3 * count == len(left) or is_blank(text[value_starts[i]]) or is_blank(text[ends[i] - 1]):
                 return -1

@@ -2,21 +2,27 @@
 
 import numpy as np
 
-from sparsefeed.kernels.numbers.number_grammar import EACH_BYTE, MINUS, PLUS, ZEROS
+from sparsefeed.kernels.numbers.number_grammar import MINUS, PLUS, ZERO, ZEROS
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import (
     LANES,
     Vector,
     bits,
     convert,
+    count_ones,
     gather_words,
     join_pairs,
     load,
+    load_unchecked,
+    scratch,
     store,
+    store_unchecked,
     trailing_zeros,
     view,
     where,
 )
+
+GROUP = 64  # numbers that go through each stage together: as many as a word has bits
 
 
 @kernel
@@ -51,6 +57,44 @@ def integers_in_lanes(
     return count
 
 
+@kernel
+def short_indices(
+    text: Array, starts: Array, ends: Array, byte: int, width: int, base: int, indices: Array, rests: Array
+) -> bool:
+    """Read the index that stands before this byte, and note where the rest starts, both from one word.
+
+    False unless each span starts with up to seven digits that are in range, and has more behind the byte.
+    """
+    words, shifts = scratch(GROUP, np.uint64), scratch(GROUP, np.uint64)
+    for first in range(0, len(starts), GROUP):
+        size = min(GROUP, len(starts) - first)
+        for at in range(0, size, LANES):
+            digits = gather_words(text, starts, first + at, 0) ^ ZEROS
+            others = byte_mask(view(digits, np.uint8) > 9)
+            store_unchecked(words, at, digits)
+            store_unchecked(shifts, at, count_ones(others - 1 & ~others) & 63)  # eight digits pass for none
+        wrong = load(starts, first, LANES) & 0  # negative for a fault
+        for at in range(0, size, LANES):
+            digits, shift = load_unchecked(words, at, LANES), load_unchecked(shifts, at, LANES)
+            index = value_of(digits << (0 - shift & 63)) - base
+            both = convert(digits >> shift << 8 | shift, np.int32)
+            count, following = both >> 3 & 7, both >> 8 & 0xFF
+            rest = load(starts, first + at, LANES) + count + 1
+            wrong |= count - 1 | 0 - (following ^ (byte ^ ZERO)) | load(ends, first + at, LANES) - 1 - rest
+            wrong |= index | min(width, 10**7) - 1 - index
+            store(indices, first + at, index)
+            store(rests, first + at, rest)
+        if bits(wrong < 0):
+            return False
+    return True
+
+
+@inline
+def byte_mask(chosen: Vector) -> Vector:
+    """Words with all ones in the chosen bytes."""
+    return view(convert(chosen, np.uint8), np.uint64)
+
+
 @inline
 def last_digits(words: Vector, count: Vector) -> Vector:
     """The last `count` characters of each word as digits, one to a byte, behind zeros."""
@@ -62,7 +106,14 @@ def last_digits(words: Vector, count: Vector) -> Vector:
 @inline
 def not_digits(digits: Vector) -> np.uint64:
     """The lanes that have a byte above 9."""
-    return bits(((digits + 0x76 * EACH_BYTE) | digits) & np.uint64(0x80 * EACH_BYTE) != 0)
+    return bits(above_nine(digits) != 0)
+
+
+@inline
+def above_nine(digits: Vector) -> Vector:
+    """Words whose bytes are 0 just where those of `digits` are digits."""
+    each = view(digits, np.uint8)
+    return view(where(each > 9, each - 9, 0), np.uint64)
 
 
 @inline

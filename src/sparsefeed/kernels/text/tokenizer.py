@@ -14,18 +14,26 @@ from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, empty, readonly
 from sparsefeed.runtime.simd import (
     CAN_COMPRESS_BYTES,
+    Vector,
     bits,
     convert,
     count_ones,
     first_lanes,
+    load,
     load_unchecked,
+    scratch,
     set_bit_places,
     store,
+    store_unchecked,
     trailing_zeros,
+    view,
 )
 
 ONE = np.uint64(1)
 SLACK = 64  # spare items that `list_bits` may write behind its result
+_STEP_WORDS = 64
+_STEP_PLACES = 16 * _STEP_WORDS
+_FLOAT_BIAS = 127
 
 
 class Delimiters(NamedTuple):
@@ -147,13 +155,14 @@ def list_bits(marks: Array, count: int, first: int, positions: Array) -> int:
     usual = count / len(marks)
     if CAN_COMPRESS_BYTES:
         return _list_by_compressing(marks, usual > 14, first, positions)
-    if usual > 5.2:
-        return _list_in_turns(marks, wide(8), first, positions)
-    if usual > 3.2:
-        return _list_in_turns(marks, wide(6), first, positions)
-    if usual > 1:
-        return _list_in_turns(marks, wide(4), first, positions)
-    return _list_in_turns(marks, wide(1), first, positions)
+    if usual < 1:
+        return _list_in_turns(marks, wide(1), first, positions)
+    listed = 0
+    for word in range(0, len(marks), _STEP_WORDS):
+        step, rest = marks[word : word + _STEP_WORDS], positions[listed:]
+        found = _list_in_lanes(step, first + 64 * word, rest) if usual < 11 else -1
+        listed += found if found >= 0 else _list_in_turns(step, wide(8), first + 64 * word, rest)
+    return listed
 
 
 @inline
@@ -168,6 +177,42 @@ def _list_by_compressing(marks: Array, dense: bool, first: int, positions: Array
             store(positions, listed, convert(places, np.int32) + base)
         listed += found
     return listed
+
+
+@inline
+def _list_in_lanes(marks: Array, first: int, positions: Array) -> int:
+    """With half a word in each lane. Gives -1 if a half has over eight bits."""
+    places = scratch(_STEP_PLACES, np.uint8)
+    for word in range(0, len(marks), 4):
+        left, early = _lowest_four(view(load(marks, word, 4), np.int32))
+        exponents = convert(early, np.uint64)
+        if bits(left != 0):
+            left, late = _lowest_four(left)
+            exponents |= convert(late, np.uint64) << 32
+            if bits(left != 0):
+                return -1
+        store_unchecked(places, 16 * word, view(exponents, np.uint8))
+    listed = 0
+    base = convert(load_unchecked(places, 0, 8) & 0, np.int32) + (first - _FLOAT_BIAS)
+    for word in range(len(marks)):  # each store overwrites the excess of the last
+        lower = convert(load_unchecked(places, 16 * word, 8), np.int32)
+        upper = convert(load_unchecked(places, 16 * word + 8, 8), np.int32)
+        store_unchecked(positions, listed, lower + base)
+        store_unchecked(positions, listed + count_ones(marks[word] << 32), upper + base + 32)
+        base += 64
+        listed += count_ones(marks[word])
+    return listed
+
+
+@inline
+def _lowest_four(left: Vector) -> tuple[Vector, Vector]:
+    """Each lane without its lowest four bits, and a byte for the place of each: its exponent as a float."""
+    places = view(left, np.uint32) & 0
+    for _ in range(4):
+        lowest = left & 0 - left
+        left &= left - 1
+        places = places >> 8 | view(convert(lowest, np.float32), np.uint32) << 1
+    return left, places
 
 
 @inline
@@ -203,10 +248,13 @@ def mark_line_ends(text: Array, end: int, other_end: int, marks: Array) -> int:
 
 @inline
 def _mark_bytes(text: Array, ranges: Array, marks: Array) -> None:
-    for i in range(len(ranges)):
+    for i in range(0, len(ranges), 2):  # a pass over the text costs more than a comparison
+        other = min(i + 1, len(ranges) - 1)
         lowest, more = ranges[i, 0], ranges[i, 1]
+        other_lowest, other_more = ranges[other, 0], ranges[other, 1]
         for word in range(len(marks)):
-            marks[word] |= bits(load_unchecked(text, 64 * word, 64) - lowest <= more)
+            window = load_unchecked(text, 64 * word, 64)
+            marks[word] |= bits((window - lowest <= more) | (window - other_lowest <= other_more))
 
 
 @kernel
