@@ -2,7 +2,9 @@
 
 from sparsefeed.errors import require
 
-require("pyspark", "spark")
+_VERSION = require("pyspark", "spark").__version__
+if [int(number) for number in _VERSION.split(".")[:2]] < [3, 5]:
+    raise ImportError(f"sparsefeed.spark needs Spark 3.5 or later, and this is PySpark {_VERSION}")
 
 from sparsefeed.spark.fit_frame import extend, fit  # noqa: E402
 from sparsefeed.spark.libsvm_frame import read_libsvm  # noqa: E402

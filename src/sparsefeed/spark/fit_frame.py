@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame, Window, functions
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.errors import INT64_MAX
+from sparsefeed.spark.sessions import collected
 from sparsefeed.spark.skip_counts import partition_report, total, unpacked
 from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
 from sparsefeed.spec.learn.fitting import Fitting
@@ -61,7 +62,7 @@ def _learned(spec: Spec, frame: DataFrame, on_error: str, extend: bool) -> Spec:
         if on_error == "skip":
             yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
 
-    kept = _selected(columns.map(tally, spec, _TALLIES), learners).toArrow()
+    kept = collected(_selected(columns.map(tally, spec, _TALLIES), learners))
     numbers = kept["learner"].to_numpy()
     for number, learner in enumerate(learners):
         learner.merge(kept.filter(numbers == number))

@@ -17,6 +17,7 @@ from sparsefeed.libsvm.parse import Dialect
 from sparsefeed.libsvm.parsed_blocks import ParsedBlock, read_blocks
 from sparsefeed.runtime.memory import FLOAT64
 from sparsefeed.spark.mllib_vectors import as_vectors, vector_field
+from sparsefeed.spark.sessions import collected, is_spark, shipped, total_cores
 from sparsefeed.spark.skip_counts import REPORTS, Report, total, unpacked, with_counter
 from sparsefeed.spark.tasks import Batches, check_on_error, cores
 from sparsefeed.sparse.container import canonical
@@ -49,7 +50,7 @@ def read_libsvm(
     >>> sparsefeed.spark.read_libsvm(spark, "train.svm", 4, index_base=1).collect()
     [Row(label=1.0, features=SparseVector(4, {2: 0.5}))]
     """
-    if not isinstance(spark, SparkSession):
+    if not is_spark(spark, SparkSession):
         raise BadType(f"spark must be a SparkSession, got {type(spark).__name__}")
     width = check_integer("num_features", num_features)
     dialect = Dialect(width, FLOAT64, FLOAT64, check_integer("index_base", index_base, 0, 1))
@@ -58,7 +59,7 @@ def read_libsvm(
     on_error = check_on_error(on_error)
     files = _find(path)
     if partition_bytes is None:
-        per_core = math.ceil(sum(file.size or 0 for file in files) / spark.sparkContext.defaultParallelism)
+        per_core = math.ceil(sum(file.size or 0 for file in files) / total_cores(spark))
         partition_bytes = min(max(per_core, _LEAST_BYTES), _MOST_BYTES)
     most = check_integer("partition_bytes", partition_bytes)
     splits = []
@@ -86,7 +87,7 @@ def read_libsvm(
                 report.skipped.add(len(block.skipped_at), map(_on_spark, errors))
             yield report.as_row()
 
-        return unpacked(_map(spark, work, tasks, REPORTS).toArrow()["report"])
+        return unpacked(collected(_map(spark, work, tasks, REPORTS))["report"])
 
     def count_skipped() -> Skipped:
         """One task makes the errors that are kept, so that the lines before them are counted once."""
@@ -131,12 +132,12 @@ def _map(
     spark: SparkSession, work: Callable[[int, Split], Batches], tasks: list[Task], schema: StructType | str
 ) -> DataFrame:
     """`work(number, split)` for each split, with a partition for each task."""
-    shared = spark.sparkContext.broadcast(tasks)
+    own_tasks = shipped(spark, tasks)
 
     def run(batches: Batches) -> Batches:
         for batch in batches:
             for task in batch["id"].to_pylist():
-                for number, split in shared.value[task]:
+                for number, split in own_tasks()[task]:
                     yield from work(number, split)
 
     return spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(run, schema)

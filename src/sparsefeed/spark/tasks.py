@@ -10,6 +10,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StringType, StructFi
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import BadType, ParseError
+from sparsefeed.spark.sessions import collected, is_spark, shipped
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.nested import first_step, holders, steps
@@ -25,7 +26,7 @@ def check_on_error(on_error: str) -> str:
 def check_arguments(spec: object, frame: object, on_error: str) -> None:
     if not isinstance(spec, Spec):
         raise BadType(f"spec must be a Spec, got {type(spec).__name__}; Spec.load reads a saved one")
-    if not isinstance(frame, DataFrame):
+    if not is_spark(frame, DataFrame):
         raise BadType(
             f"frame must be a Spark DataFrame, got {type(frame).__module__.partition('.')[0]}."
             f"{type(frame).__name__}; other tables go to the spec's own fit and transform"
@@ -59,13 +60,13 @@ class Columns:
     def no_rows(self) -> pa.Table:
         """An empty table of their types, on which the driver tries a spec before any job starts."""
         nulls = [functions.lit(None).cast(field.dataType) for field in self.schema]
-        return self._frame.sparkSession.range(0).select(nulls).toArrow().rename_columns(self.names)
+        return collected(self._frame.sparkSession.range(0).select(nulls)).rename_columns(self.names)
 
     def map(
         self, work: Callable[[Spec, Batches], Batches], spec: Spec, schema: StructType | str
     ) -> DataFrame:
-        """`work` on each partition that has rows. A worker unpacks the spec once, for all its tasks."""
-        shared = self._frame.sparkSession.sparkContext.broadcast(spec)
+        """`work` on each partition that has rows."""
+        own_spec = shipped(self._frame.sparkSession, spec)
         names = self.names  # the task must not take the frame along
 
         def task(batches: Batches) -> Batches:
@@ -73,7 +74,7 @@ class Columns:
             first = next(named, None)
             try:
                 if first is not None:
-                    yield from work(shared.value, itertools.chain([first], named))
+                    yield from work(own_spec(), itertools.chain([first], named))
             except ParseError as error:
                 raise in_partition(error) from None
 

@@ -8,6 +8,7 @@ from pyspark.sql.types import StructField, StructType
 from sparsefeed.arguments import check_text
 from sparsefeed.errors import Skipped
 from sparsefeed.spark.mllib_vectors import as_vectors, vector_field
+from sparsefeed.spark.sessions import collected
 from sparsefeed.spark.skip_counts import REPORTS, partition_report, total, unpacked, with_counter
 from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
 from sparsefeed.spec.batch import Batch
@@ -45,7 +46,7 @@ def transform(
             yield from outcome.result.to_batches()
 
     def count_skipped() -> Skipped:
-        return total(unpacked(columns.map(_report, spec, REPORTS).toArrow()["report"]))
+        return total(unpacked(collected(columns.map(_report, spec, REPORTS))["report"]))
 
     return with_counter(columns.map(work, spec, _schema(spec, columns, vector)), on_error, count_skipped)
 

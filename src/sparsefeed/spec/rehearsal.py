@@ -7,13 +7,13 @@ up the tables. A kind that takes only cells of a special form gives `examples`.
 import contextlib
 import csv
 import functools
-import itertools
 import json
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from sparsefeed.runtime.compile_ahead import Call
@@ -30,14 +30,13 @@ if TYPE_CHECKING:
 Form = Callable[[pa.Table], Iterator[object]]  # gives a table as sources of one sort
 
 _ITEMS = ["1", "0", "0.5", "-1e-7", "nan", "1" * 40, "1" * 41, " 1", 1, 0, -(10**9), 1.0, 0.5, 1e30]
-_SIZES = 1, 3, 500, 5000  # rows: there are quicker ways for requests, for small tables and for large ones
+_SOME, _MANY = 500, 5000  # rows: there are quicker ways for requests, for small tables and for large ones
 # How pandas, Polars and others hold the same cells.
 _OTHER_TYPES = {
     pa.string(): [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())],
     pa.int64(): [pa.int32()],
     pa.float64(): [pa.float32()],
 }
-_CONVERSIONS = Batch.to_scipy, Batch.to_padded, Batch.to_ids, Batch.to_arrow, lambda batch: batch[[0]].dense()
 
 
 def rehearsal(spec: "Spec", files: bool) -> list[Call]:
@@ -112,16 +111,18 @@ class _Stage:
 
     def play(self, form: Form) -> None:
         for table in self.tables():
+            spec = self.spec
             for source in form(table):
                 with contextlib.suppress(ValueError):  # not every form can hold every cell
-                    self._use(source)
+                    if self.unfitted and spec is self.spec:
+                        spec = spec.fit(source, on_error="skip")
+                    _convert(spec.transform(source, on_error="skip"))
 
-    def _use(self, source: object) -> None:
-        spec = self.spec.fit(source, on_error="skip") if self.unfitted else self.spec
-        batch = spec.transform(source, on_error="skip")
-        for convert in _CONVERSIONS:
-            with contextlib.suppress(ValueError):  # nor does every conversion suit every spec
-                convert(batch)
+
+def _convert(batch: Batch) -> None:
+    for convert in batch.to_scipy, batch.to_padded, batch.to_ids, batch.to_arrow, batch[[0]].dense:
+        with contextlib.suppress(ValueError):  # not every conversion suits every spec
+            convert()
 
 
 def _candidates(feature: Feature) -> list[object]:
@@ -145,26 +146,29 @@ def _by_type(cells: list[object]) -> dict[pa.DataType, list[object]]:
 
 
 def _repeated(table: pa.Table, rows: int) -> pa.Table:
-    return table.take([row % len(table) for row in range(rows)])
+    return table.take(np.arange(rows) % len(table))
 
 
 def _as_objects(table: pa.Table) -> Iterator[object]:
-    for rows in _SIZES[:-1]:
+    for rows in _SOME, 3, 1:
         yield _repeated(table, rows).to_pylist()
 
 
 def _as_arrow(table: pa.Table) -> Iterator[object]:
-    for rows in _SIZES[1:]:
+    for rows in _SOME, 3:
         whole = _repeated(table, rows)
         yield whole
         for kind in _OTHER_TYPES.keys() & set(whole.schema.types):
             for other in _OTHER_TYPES[kind]:
                 fields = [field.with_type(other) if field.type == kind else field for field in whole.schema]
                 yield whole.cast(pa.schema(fields), safe=False)
+    yield _repeated(table, _MANY)
 
 
 def _as_csv(table: pa.Table) -> Iterator[object]:
-    for rows in _SIZES[1::2]:
+    if any(map(pa.types.is_nested, table.schema.types)):
+        return
+    for rows in _SOME, 3:
         with _scratch_file("table.csv") as path:
             with path.open("w", encoding="utf-8", newline="") as file:
                 cells = _repeated(table, rows).to_pydict()
@@ -175,9 +179,9 @@ def _as_csv(table: pa.Table) -> Iterator[object]:
 def _as_parquet(table: pa.Table) -> Iterator[object]:
     from pyarrow import parquet
 
-    for rows, has_dictionaries in itertools.product(_SIZES[1::2], (True, False)):
+    for has_dictionaries in True, False:
         with _scratch_file("table.parquet") as path:
-            parquet.write_table(_repeated(table, rows), path, use_dictionary=has_dictionaries)
+            parquet.write_table(_repeated(table, _SOME), path, use_dictionary=has_dictionaries)
             yield path
 
 
