@@ -11,6 +11,7 @@ from sparsefeed.runtime.threads import Chore
 
 _ALLOWANCE = 1.25  # room that is never written costs no memory
 _SEGMENT_ITEMS = 1 << 21
+_ENOUGH_ITEMS, _ENOUGH_BLOCKS = 1 << 17, 8  # to copy at once; a block may keep a larger array alive
 _CHORE_BYTES = 1 << 15  # copying less takes no longer than handing it to a thread
 
 
@@ -25,28 +26,45 @@ class Pile:
         self._segments: list[Array] = []
         self._used = 0  # of the last segment
         self._copies: list[Chore[None]] = []
+        self._waiting: list[tuple[Array, int]] = []  # blocks with their shifts
+        self._waiting_items = 0
+        self._dtype = np.dtype(bool)  # of those blocks
 
     def add(self, block: Array, share: float = 0, shift: int = 0, dtype: np.dtype | None = None) -> None:
         """Append `block + shift`. `share` is how much of the input has come so far, or 0 if unknown."""
         dtype = block.dtype if dtype is None else dtype
+        if self._waiting and dtype != self._dtype:
+            self._place(share)
+        self._dtype = dtype
+        self._waiting.append((block, shift))
+        self._waiting_items += len(block)
+        self.size += len(block)
+        if self._waiting_items >= _ENOUGH_ITEMS or len(self._waiting) == _ENOUGH_BLOCKS or share == 1:
+            self._place(share)
+
+    def _place(self, share: float) -> None:
+        """Small blocks wait for each other, as a wide table has thousands and each step holds the GIL."""
+        blocks, count = self._waiting, self._waiting_items
+        self._waiting, self._waiting_items = [], 0
         last = self._segments[-1] if self._segments else None
-        if last is None or self._used + len(block) > len(last) or dtype.itemsize > last.itemsize:
+        if last is None or self._used + count > len(last) or self._dtype.itemsize > last.itemsize:
             if last is not None:
                 self._segments[-1] = last[: self._used]
-            expected = (self.size + len(block)) / share - self.size if share else _SEGMENT_ITEMS
-            room = len(block) if share == 1 else max(len(block), int(expected * _ALLOWANCE))
-            self._segments.append(empty(room, dtype))
+            expected = self.size / share - self.size + count if share else _SEGMENT_ITEMS
+            room = count if share == 1 else max(count, int(expected * _ALLOWANCE))
+            self._segments.append(empty(room, self._dtype))
             self._used = 0
-        place = self._segments[-1][self._used : self._used + len(block)]
+        place = self._segments[-1][self._used : self._used + count]
         if place.nbytes < _CHORE_BYTES:
-            _copy(block, shift, place)
+            _copy(blocks, place)
         else:
-            self._copies.append(Chore(functools.partial(_copy, block, shift, place)))
-        self._used += len(block)
-        self.size += len(block)
+            self._copies.append(Chore(functools.partial(_copy, blocks, place)))
+        self._used += count
 
     def finish(self, dtype: np.dtype | None = None) -> Array:
         """The whole array, by default in the widest type of its blocks."""
+        if self._waiting:
+            self._place(1)
         while self._copies:
             self._copies.pop().result()
         segments, self._segments = self._segments, []
@@ -65,8 +83,11 @@ class Pile:
         return whole
 
 
-def _copy(block: Array, shift: int, place: Array) -> None:
-    if shift:
-        np.add(block, shift, out=place, dtype=place.dtype)
-    else:
-        place[:] = block
+def _copy(blocks: list[tuple[Array, int]], place: Array) -> None:
+    arrays, shifts = zip(*blocks, strict=True)
+    if not any(shifts):
+        np.concatenate(arrays, out=place, casting="unsafe")
+        return
+    for block, shift in blocks:
+        np.add(block, shift, out=place[: len(block)], dtype=place.dtype)
+        place = place[len(block) :]

@@ -20,7 +20,7 @@ class SparseBuilder:
         """`share` is how much of the input has come so far, or 0 if unknown."""
         self.width = max(self.width, block.shape[-1])
         offsets = block.offsets[1:] if self.offsets.size else block.offsets
-        expected_entries = (self.indices.size + block.nnz) / (share or 1)  # widening later is costly
+        expected_entries = (self.indices.size + len(block.indices)) / (share or 1)  # widening later is costly
         dtype = index_dtype(self.width, int(expected_entries))
         self.offsets.add(offsets, share, self.indices.size, dtype)
         self.indices.add(block.indices, share, 0, dtype)

@@ -311,11 +311,12 @@ def build(blocks: Iterable[tuple[Batch, float]]) -> Batch:
     for block, share in itertools.chain(start, stream):
         _check_alike(first, block)
         for name, builder in features.items():
+            x = block.features[name]
             if name in entries:
-                entries[name] += block[name].nnz
-                builder.add(block[name], _share_of_cross(name, entries[name], share))
+                entries[name] += x.nnz
+                builder.add(x, _share_of_cross(name, entries[name], share))
             else:
-                builder.add(block[name], share)
+                builder.add(x, share)
         for name, builder in targets.items():
             builder.add(getattr(block, name), share)
         for name, chunks in kept.items():
