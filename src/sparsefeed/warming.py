@@ -125,6 +125,7 @@ def _tables() -> None:
             batch.to_padded()
             batch[[0]].dense()
         spec.report(path)
+        sf.Spec({"tags": sf.Sequence(sf.Hashed(10), 2, delimiter="|")}).transform(path)
         path.with_suffix(".jsonl").write_text(json.dumps(row))
         spec.transform(path.with_suffix(".jsonl"))
 

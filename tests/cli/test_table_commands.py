@@ -138,7 +138,12 @@ def test_init_on_ids_saved_as_floats(run):
     assert draft["features"]["user_id"]["dtype"] == "int64"
 
 
-@pytest.mark.parametrize("flag", ["--label", "--weight", "--group"])
+def test_init_with_several_labels(run):
+    draft = run("init a.csv --label a --label B --json", a_csv="a,b,c\n1,2,3\n").json()
+    assert draft["label"] == ["a", "b"] and list(draft["features"]) == ["c"]
+
+
+@pytest.mark.parametrize("flag", ["--weight", "--group"])
 def test_a_second_target_is_refused(run, flag):
     assert f"{flag} takes one column" in run(f"init a.csv {flag} a {flag} b", 2, a_csv="a,b,c\n1,2,3\n").err
 

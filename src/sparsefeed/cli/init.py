@@ -16,7 +16,7 @@ _SPELLED: dict[str | None, str] = {r"\t": "\t", r"\x01": "\x01", r"\001": "\x01"
 def init(
     context: Context,
     table: Annotated[str, Argument(metavar="TABLE", help=TABLE_HELP)],
-    label: Annotated[list[str] | None, Option(metavar="NAME", help="The column to predict.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="NAME", help="A column to predict.")] = None,
     weight: Annotated[
         list[str] | None, Option(metavar="NAME", help="The column of each row's weight.")
     ] = None,
@@ -58,7 +58,12 @@ def init(
     listed = None if names is None else [name.strip() for name in names.split(",")]
     separator = _SPELLED.get(separator, separator)
     csv = Csv(separator, listed, decimal, encoding, quote, escape, strip, empty_rows)
-    roles = _single("label", label), _single("weight", weight), _single("group", group)
+    labels = list(dict.fromkeys(label or ()))
+    roles = (
+        labels if len(labels) > 1 else _single("label", label),
+        _single("weight", weight),
+        _single("group", group),
+    )
     spec, remarks = draft_spec(table_of([table], format), *roles, keep or (), csv, rows, may_show_progress())
     if as_json:
         return show_json(tomllib.loads(spec.to_toml()))

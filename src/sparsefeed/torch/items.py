@@ -164,7 +164,7 @@ pytree.register_pytree_node(
 )
 
 
-def _packed(item: Item) -> tuple[object, ...]:
+def _packed(item: Item) -> tuple[Callable[..., Item], tuple[object, ...]]:
     """Each tensor that leaves a worker costs a file of shared memory, so those of a type go as one."""
     groups: dict[torch.dtype, list[torch.Tensor]] = {}
     counting = torch.arange(len(item), dtype=torch.int32)

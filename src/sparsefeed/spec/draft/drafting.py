@@ -5,7 +5,8 @@ import dataclasses
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from sparsefeed.remedies import call, option
 from sparsefeed.spec.draft import guessing
 from sparsefeed.spec.draft.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, not_numbers
 from sparsefeed.spec.engine.plan import Plan
+from sparsefeed.spec.engine.targets import Columns, check_label, column_list
 from sparsefeed.spec.kinds.feature import Feature
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.kinds.numeric import Numeric
@@ -37,7 +39,7 @@ _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)?|__index_level_0__")
 
 def draft_spec(
     source: object,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     weight: str | None = None,
     group: str | None = None,
     keep: Sequence[str] = (),
@@ -46,8 +48,9 @@ def draft_spec(
     progress: Progress = False,
 ) -> tuple[Spec, list[str]]:
     """A spec for any table that holds for about so many `rows`, and remarks on it for the user."""
-    roles = {"label": label, "weight": weight, "group": group}
-    blocks = read_table(source, Wanted(None, (), label), csv=csv, progress=progress)
+    roles = {"label": check_label(label), "weight": weight, "group": group}
+    first_label = next(iter(column_list(roles["label"])), None)
+    blocks = read_table(source, Wanted(None, (), first_label), csv=csv, progress=progress)
     with contextlib.closing(blocks):
         draft = _Draft(blocks, roles, keep, csv or Csv())
         done = 0
@@ -63,7 +66,7 @@ def draft_spec(
 
 class _Draft:
     def __init__(
-        self, blocks: Iterator[TableBlock], roles: dict[str, str | None], keep: Sequence[str], csv: Csv
+        self, blocks: Iterator[TableBlock], roles: Mapping[str, Columns | None], keep: Sequence[str], csv: Csv
     ) -> None:
         self.remarks: list[str] = []
         self.sampled, self.cells = _sample(blocks)
@@ -72,11 +75,16 @@ class _Draft:
         if not any(self.cells.values()):
             raise ParseError("the table has no rows to draft a spec from", source=self.source)
         self.csv = _completed(csv, layout, self.cells) if layout else csv
-        self.roles = {role: self._column(name) for role, name in roles.items() if name is not None}
+        self.roles: dict[str, Any] = {
+            role: self._column(names) if isinstance(names, str) else tuple(map(self._column, names))
+            for role, names in roles.items()
+            if names is not None
+        }
+        targets = {name for names in self.roles.values() for name in column_list(names)}
         self.keep = [self._column(name) for name in keep]
         self.features: dict[str, Feature | None] = {}
         for name, cells in self.cells.items():
-            if name in self.keep or name in self.roles.values():
+            if name in self.keep or name in targets:
                 continue
             is_unnamed = name == "column_1" and layout and not layout.names[0]
             if is_unnamed or _PANDAS_INDEX.fullmatch(name):

@@ -1,7 +1,7 @@
 """The rows that one thread works on at a time."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.arrow.unwrapping import without_views
@@ -9,7 +9,6 @@ from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.runtime.compile import Array
-from sparsefeed.sparse.container import Sparse
 
 Result = TypeVar("Result")
 Owner = TypeVar("Owner")
@@ -28,7 +27,7 @@ class Rows:
         self.columns = columns
         self.size = size
         self.decimal = decimal
-        self.results: dict[object, Sparse] = {}  # of each encoder's one `shared` method
+        self.results: dict[object, Any] = {}  # of each encoder's one `shared` method
 
     def read(self, column: str, work: Callable[..., Result], *more: object) -> Result:
         """`work(block, *more)`, with the column's name in any error."""
@@ -49,10 +48,10 @@ class Rows:
         return Rows(columns, len(range(self.size)[rows]), self.decimal)
 
 
-def shared(method: Callable[[Owner, Rows], Sparse]) -> Callable[[Owner, Rows], Sparse]:
+def shared(method: Callable[[Owner, Rows], Result]) -> Callable[[Owner, Rows], Result]:
     """An encoder's method that runs once for some rows, however many features need its result."""
 
-    def once(owner: Owner, rows: Rows) -> Sparse:
+    def once(owner: Owner, rows: Rows) -> Result:
         if owner not in rows.results:
             rows.results[owner] = method(owner, rows)
         return rows.results[owner]
