@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import sparsefeed as sf
-from benchmarks import inputs
+from benchmarks import inputs, tfrecord
 from benchmarks.harness import generated
 from benchmarks.spec import click_file, click_spec
 
@@ -46,6 +46,12 @@ def main():
         program = f"spec = sf.Spec.load({str(generated(f'{name}.spec', spec.save))!r}); {calls[name]}"
         for suffix in "csv", "parquet":
             show(f"`Spec.{name}`, {suffix}", program, [click_file(suffix)], [click_file(suffix)] * 10)
+
+    load = f"spec = sf.Spec.load({str(generated('tfrecord.spec', tfrecord.spec().save))!r}); "
+    for name, path in ("TFRecord", tfrecord.plain_file()), ("gzipped TFRecord", tfrecord.gzip_file()):
+        show(f"`Spec.scan`, {name}", load + calls["scan"], [path], [path] * 10)
+    write = load + "spec.write(paths, os.devnull, to='tfrecord')"
+    show("`Spec.write`, TFRecord", write, [tfrecord.plain_file()], [tfrecord.plain_file()] * 10)
 
 
 if __name__ == "__main__":

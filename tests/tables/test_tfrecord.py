@@ -177,7 +177,7 @@ def test_a_bad_record_is_named_or_skipped(reason, pack):
         assert (error.source, error.line, error.row) == ("day=1/b", None, 300) and reason in str(error)
 
 
-def test_a_bad_record_sets_no_type_and_adds_no_name():
+def test_a_bad_record_sets_no_type():
     name = put("a.tfrecord", flipped(framed(example(n=b"text", y=1)), 20) + DATA)
     assert numbers([SPEC.transform(name, on_error="skip")]) == list(range(300))
 
@@ -285,6 +285,7 @@ def test_no_cell_depends_on_whether_its_neighbours_are_lists():
 
 def test_the_commands():
     rows = [example(y=n % 2, city=b"c%d" % (n % 3), price=n / 4, age=n or [], tags=[n, 1]) for n in range(50)]
+    rows = [row + example(picture=[0.5, 1.0]) for row in rows]
     name = put("train.tfrecord-00000-of-00001", gzip.compress(framed(*rows)))
 
     def run(*arguments):
@@ -295,6 +296,7 @@ def test_the_commands():
     Path("a.toml").write_text(run("init", name, "--label", "y"))
     run("fit", "a.toml", name, "-o", "a.spec")
     kinds = {name: type(one).__name__ for name, one in sf.Spec.load("a.spec").features.items()}
+    assert kinds.pop("picture") == "Numeric"
     assert kinds == {"age": "Numeric", "city": "Vocabulary", "price": "Numeric", "tags": "Vocabulary"}
     assert json.loads(run("inspect", name, "--spec", "a.spec", "--json"))["rows"] == 50
     run("transform", "a.spec", name, "-o", "out.tfrecord-00000-of-00001")

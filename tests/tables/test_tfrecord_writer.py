@@ -12,8 +12,7 @@ import pyarrow as pa
 import pytest
 
 import sparsefeed as sf
-from sparsefeed.spec.export import export
-from sparsefeed.tables import tfrecord_writer
+from sparsefeed.tables import tfrecord_frames, tfrecord_writer
 
 CELLS = {
     "i": [1, -(2**63), 300],
@@ -62,9 +61,11 @@ def test_narrow_types_grids_and_structs():
         "h": np.array([[0.5, np.nan], [1, 2]], np.float32),
         "user": [{"age": 3, "home": {"city": "oslo"}}, None],
         "nothing": [None, None],
+        7: [1, [2, 3]],
     }
     assert repr(read_back(table)) == repr(
         {
+            "7": [[1], [2, 3]],
             "b": [[1], [0]],
             "h": [[0.5, math.nan], [1.0, 2.0]],
             "u": [[2**63 - 1], [0]],
@@ -77,7 +78,7 @@ def test_narrow_types_grids_and_structs():
 def test_blocks_and_threads_change_no_byte(monkeypatch):
     table = pa.concat_tables([pa.table(CELLS)] * 50)
     whole = written(table)
-    monkeypatch.setattr(tfrecord_writer, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(tfrecord_frames, "_BLOCK_BYTES", 200)
     assert written(table, threads=1) == written(table, threads=3) == whole == written(CELLS) * 50
 
 
@@ -97,6 +98,8 @@ def test_compression_and_no_rows():
         ({"x": [datetime.date(2024, 1, 1)]}, "not date32", 0),
         ({"x": np.array([1, 2**63], np.uint64)}, "too large for int64", 1),
         ({"x": [[1.0, math.inf], [1e39]]}, "too large for float32", 1),
+        ({"x": [2**70]}, "not all int64", 0),
+        ({"x": ["a", 7]}, "not all int64", 1),
         ([pa.table({"x": [1, 2]}), pa.table({"x": ["a"]})], "another type", 2),
     ],
 )
@@ -120,7 +123,7 @@ def test_the_output_of_a_spec():
         "q": sf.Sequence(sf.Identity(9), 3),
     }
     rows = [{"i": [1, 2], "kv": "3:0.5", "f": 2, "q": [4, None], "y": 1, "id": "a"}, {"y": 0}]
-    export(sf.Spec(features, label="y", keep=["id"]), rows, "a.tfrecord", "tfrecord")
+    sf.Spec(features, label="y", keep=["id"]).write(rows, "a.tfrecord")
     assert repr(sf.read_tfrecord("a.tfrecord").to_pydict()) == repr(
         {
             "f": [[2.0], [math.nan]],

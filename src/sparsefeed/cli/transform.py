@@ -28,8 +28,8 @@ def transform(
 ) -> None:
     """Turn a table into model input, as a spec says.
 
-    Parquet gets a column for each feature. LIBSVM, libffm and .npz get the features side by side; in libffm
-    each is a field.
+    Parquet and TFRecord get a column for each feature. LIBSVM, libffm and .npz get the features side by side;
+    in libffm each is a field.
 
     \b
     Examples:

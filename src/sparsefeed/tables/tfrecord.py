@@ -77,7 +77,7 @@ class Reader(TableReader):
         own = SplitRecords(split)
         kinds = self.head_kinds
         rows = 0
-        for records in own.read(stream):
+        for records in own.read(stream, len(self.wanted.required or ())):
             if self.head is None:
                 self._read_head(split.file, records)
                 kinds = self.head_kinds

@@ -29,6 +29,8 @@ HEAD_BYTES = 1 << 18  # the size of the blocks in which a reader looks at others
 OVER_THE_LIMIT = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB; split it into several"
 
 _BLOCK_BYTES = 2 * BLOCK_BYTES  # over half of a record is names and lengths
+_COLUMN_BYTES = 1 << 14
+_MOST_BLOCKS = 8
 _SEARCH_BYTES = 1 << 16
 _FAULTS = {
     BROKEN: "the record's length fails its checksum, so the file is damaged or no TFRecord; fetch it again",
@@ -39,6 +41,11 @@ _NESTED = (
     "the record holds TFRecord data itself, which another reader has taken for the file's; compress the "
     "file, so that each reads it from its start"
 )
+
+
+def block_bytes(columns: int) -> int:
+    """More for very many columns, since Python works on each in each block."""
+    return _BLOCK_BYTES * min(1 + columns * _COLUMN_BYTES // _BLOCK_BYTES, _MOST_BLOCKS)
 
 
 def can_skip_to_records(file: Source) -> bool:
@@ -57,14 +64,14 @@ class SplitRecords:
         self.start = _record_start(self.file, own.start) if self.by_bytes else 0
         self.stop = _record_start(self.file, own.stop) if self.by_bytes else 0
 
-    def read(self, stream: io.BufferedReader) -> Iterator[Spans]:
+    def read(self, stream: io.BufferedReader, columns: int) -> Iterator[Spans]:
         """Blocks of records. `stream` is the whole file, for a split that must be read from there."""
         if not self.by_bytes:
-            yield from _blocks(_unwrapped(self.file, stream), self.file, 0, _BLOCK_BYTES)
+            yield from _blocks(_unwrapped(self.file, stream), self.file, 0, block_bytes(columns))
             return
         if_cut = _CUT_OFF if self.stop == self.file.size else _NESTED
         with self.file.open_range(self.start, self.stop) as own:
-            for records in _blocks(own, self.file, self.start, _BLOCK_BYTES, if_cut):
+            for records in _blocks(own, self.file, self.start, block_bytes(columns), if_cut):
                 self.share = own.position / (self.stop - self.start)
                 yield records
 
@@ -100,13 +107,13 @@ def _unwrapped(file: Source, stream: io.BufferedReader) -> Readable:
 
 
 def _blocks(
-    stream: Readable, file: Source, position: int, block_bytes: int, if_cut: str = _CUT_OFF
+    stream: Readable, file: Source, position: int, size: int, if_cut: str = _CUT_OFF
 ) -> Iterator[Spans]:
     """The whole records of a stream that starts at this `position`, and then any fault of the next."""
     rest: Array = np.empty(0, np.uint8)
     count = needed = 0
     while True:
-        room = max(block_bytes, needed)
+        room = max(size, needed)
         text = empty(room + MARGIN, np.uint8)
         text[: len(rest)] = rest
         before = stream.tell()

@@ -10,22 +10,22 @@ from sparsefeed.arrow.buffers import is_plain_text, stored_numbers, stored_text,
 from sparsefeed.arrow.unwrapping import plain, without_views
 from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.blocks import cut_block, mean_bytes
-from sparsefeed.columns.cells.containers import as_arrow
+from sparsefeed.columns.cells.containers import from_objects
 from sparsefeed.columns.cells.faults import faults_by_row
+from sparsefeed.columns.cells.forms import Cell, Form, form_of, forms_of, text_of
 from sparsefeed.columns.cells.nesting import cell_items
 from sparsefeed.errors import INT64_MAX, ParseError, quoted
 from sparsefeed.io.output import Output, open_output
 from sparsefeed.kernels.formats import tf_example_writer as spelling
 from sparsefeed.kernels.formats.tf_example_writer import Feature, Items
 from sparsefeed.kernels.formats.tf_records import FRAME, MAX_RECORD_BYTES
-from sparsefeed.kernels.text.spans import BLOCK_BYTES
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, INT64, readonly
 from sparsefeed.runtime.threads import in_order
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.nested import field_cells, leaf_names
 from sparsefeed.tables.table_block import TableBlock
-from sparsefeed.tables.tfrecord_frames import OVER_THE_LIMIT
+from sparsefeed.tables.tfrecord_frames import OVER_THE_LIMIT, block_bytes
 
 _ENTRY_BYTES = 16  # about what a feature takes beside its name and its text
 
@@ -56,25 +56,39 @@ def write_blocks(blocks: Iterable[TableBlock], output: Output, threads: int | No
 
 
 def _cut(blocks: Iterable[TableBlock]) -> Iterator[TableBlock]:
-    """Blocks of Arrow's columns, each small enough for a cache. A struct gives a column for each field."""
+    """Blocks of Arrow's columns, for a thread each. A struct gives a column for each field."""
     rows = 0
     for block in filter(len, blocks):
         columns: dict[str, pa.ChunkedArray] = {}
-        for name, cells in block.columns.items():
+        for name, cells in zip(map(str, block.columns), block.columns.values(), strict=True):
             with _placed(name, rows):
-                column, _ = as_arrow(cells)
+                column = _from_python(cells) if isinstance(cells, list) else cells
             for leaf in leaf_names(name, column.type):
                 if leaf in columns:
                     raise ParseError(f"two columns or fields are called {quoted(leaf)}; rename one")
                 columns[leaf] = column if leaf == name else field_cells(column, leaf[len(name) + 1 :])
         row_bytes = FRAME + sum(len(name) + _ENTRY_BYTES + mean_bytes(one) for name, one in columns.items())
-        step = max(1, int(2 * BLOCK_BYTES / row_bytes))
+        step = max(1, int(block_bytes(len(columns)) / row_bytes))
         for start in range(0, len(block), step):
             size = min(step, len(block) - start)
             piece = TableBlock({name: column.slice(start, size) for name, column in columns.items()}, size)
             piece.first_row = rows + start
             yield piece
         rows += len(block)
+
+
+def _from_python(cells: list[Cell]) -> pa.ChunkedArray:
+    if Form.LIST in forms_of(cells):
+        cells = [cell if form_of(cell) in (Form.LIST, Form.MISSING) else [cell] for cell in cells]
+    return from_objects(cells, _only_text)
+
+
+def _only_text(item: Cell) -> bytes | None:
+    """Where no type holds a column's items, numbers must not turn into text unasked."""
+    if form_of(item) not in (Form.TEXT, Form.BYTES, Form.MISSING):
+        reason = "the column's values are not all int64, all floats or all text; give it one of these types"
+        raise ParseError(reason, token=str(item))
+    return text_of(item)
 
 
 @contextlib.contextmanager

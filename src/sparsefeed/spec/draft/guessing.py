@@ -40,6 +40,8 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
         return _key_value({as_text(key) for cell in cells for key in dict(cell)})
     if all(isinstance(cell, list) and len(cell) == 1 for cell in cells):  # as in a `tf.train.Example`
         return guess_feature(name, [item for (item,) in cells], decimal)
+    if all(map(_is_vector, cells)) and len(set(map(len, cells))) == 1:
+        return Numeric(length=len(cells[0]))
     if any(isinstance(cell, list) for cell in cells):
         lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
         return _tokens(name, Counter(as_text(item) for items in lists for item in items if item is not None))
@@ -53,6 +55,10 @@ def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
 
 def _is_map(cell: object) -> bool:
     return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], tuple))
+
+
+def _is_vector(cell: object) -> bool:
+    return isinstance(cell, list) and float in map(type, cell)
 
 
 def _has_spelling(cell: object) -> bool:
