@@ -248,7 +248,7 @@ def check_file(rng, records, names, expected):
     data = framed(*records)
     assert spelled(sf.read_tfrecord(io.BytesIO(data), names).to_pydict()) == spelled(expected)
     at = rng.randrange(len(data))
-    with pytest.raises(sf.ParseError, match="checksum|damaged"):
+    with pytest.raises(sf.ParseError, match=r"checksum|damaged"):
         sf.read_tfrecord(
             io.BytesIO(data[:at] + bytes([data[at] ^ rng.randint(1, 255)]) + data[at + 1 :]), names
         )
