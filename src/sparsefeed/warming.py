@@ -34,6 +34,7 @@ def warm_up() -> None:
     _libsvm_files()
     _tables()
     _parquet_file()
+    _tfrecord_file()
     _frameworks()
 
 
@@ -139,6 +140,13 @@ def _parquet_file() -> None:
     pq.write_table(cells.take(np.arange(1 << 15) % 2), file)
     features = {"id": sf.Numeric(), "seen": sf.Hashed(10), "both": sf.Crossed([sf.Column("id"), "seen"], 10)}
     sf.Spec(features, "y", keep=["kept"]).transform(io.BytesIO(file.getvalue()))
+
+
+def _tfrecord_file() -> None:
+    file = io.BytesIO()
+    sf.write_tfrecord(file, {"id": [7, None], "tags": [["a"], []]})
+    sf.read_tfrecord(io.BytesIO(file.getvalue()))
+    list(sf.Spec({"tags": sf.Hashed(10)}).scan(io.BytesIO(file.getvalue()), 1, shard=(1, 2)))
 
 
 def _frameworks() -> None:

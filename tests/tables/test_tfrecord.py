@@ -283,6 +283,12 @@ def test_no_cell_depends_on_whether_its_neighbours_are_lists():
     assert repr(alone.to_pylist()) == repr(beside.to_pylist()[:2])
 
 
+def test_a_draft_takes_an_empty_list_for_a_missing_label():
+    name = put("a", framed(example(y=1, x=0.5), example(y=[], x=1.5)))
+    result = CliRunner().invoke(app, ["init", name, "--label", "y"])
+    assert result.exit_code == 0 and "Some rows have no label" in result.output
+
+
 def test_the_commands():
     rows = [example(y=n % 2, city=b"c%d" % (n % 3), price=n / 4, age=n or [], tags=[n, 1]) for n in range(50)]
     rows = [row + example(picture=[0.5, 1.0]) for row in rows]

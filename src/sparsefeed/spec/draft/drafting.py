@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefeed.columns.cells.blocks import Cells
+from sparsefeed.columns.cells.blocks import Cells, cut_block
+from sparsefeed.columns.cells.nesting import single_items
 from sparsefeed.errors import ParseError, quoted
 from sparsefeed.io.progress import Progress
 from sparsefeed.remedies import call, option
@@ -138,7 +139,11 @@ class _Draft:
         return None
 
     def _add_labels(self, cells: Cells) -> None:
-        distinct = cells if isinstance(cells, list) else cells.unique().to_pylist()
+        try:
+            labels = single_items(cut_block(cells, 0, len(cells)), "label")
+        except ParseError as error:
+            raise ParseError(error.reason, source=self.source) from None
+        distinct = labels if isinstance(labels, list) else labels.unique().to_pylist()
         texts = {"" if cell is None else as_text(cell).strip(BLANKS) for cell in distinct}
         spelled = (as_text(cell) for cell in distinct if isinstance(cell, str | bytes))
         self.label_strays |= not_numbers(spelled, self.csv.decimal)
