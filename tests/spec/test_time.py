@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import rows_of
 
@@ -65,6 +66,13 @@ def test_every_source_gives_the_same(zone, tmp_path):
     spec = sf.Spec({"x": sf.Time("hour", time_zone="Europe/Oslo")})
     for source in sources:
         assert rows_of(spec.transform(source)["x"]) == [[] if pd.isna(h) else [h] for h in local.dt.hour]
+
+
+def test_int96_is_utc(tmp_path):
+    table = pa.table({"x": [datetime.datetime(2024, 7, 1, 10)]})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    spec = sf.Spec({"x": sf.Time("hour", time_zone="Europe/Oslo")})
+    assert rows_of(spec.transform(tmp_path / "t.parquet")["x"]) == [[12]]
 
 
 def test_damaged_iso_text_is_refused_or_read_as_python_reads_it():

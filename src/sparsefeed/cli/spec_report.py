@@ -17,8 +17,12 @@ _COLUMNS = {
     "colliding": ("Colliding", ".1%"),
     "unknown": ("Unknown", ".1%"),
     "suggested_buckets": ("Suggested buckets", ","),
+    "minimum": ("Minimum", ",.6g"),
+    "mean": ("Mean", ",.6g"),
+    "maximum": ("Maximum", ",.6g"),
 }
 _PLOTTED = 40
+_SHOWN_TOKENS = 3
 
 
 def report_of(spec: "Spec", source: object, on_error: str, threads: int | None) -> Facts:
@@ -27,6 +31,8 @@ def report_of(spec: "Spec", source: object, on_error: str, threads: int | None) 
     for name, feature in spec.features.items():
         if not feature.is_fitted:
             features[name]["unknown"] = None
+        if top := reports[name].top:
+            features[name]["top"] = [[_as_text(token), count] for token, count in top]
     return {"rows": next(iter(features.values()))["rows"], "features": features}
 
 
@@ -38,11 +44,27 @@ def show_report(facts: Facts) -> None:
         if any(cells):
             columns.append([heading, *cells])
     show_table(zip(*columns, strict=True), "<<".ljust(len(columns), ">"))
+    tops = [
+        (shortened(name), _commonest(one["top"])) for name, one in facts["features"].items() if one["top"]
+    ]
+    if tops:
+        show()
+        show_table([("Feature", "Commonest"), *tops], "<<")
     show(f"\n{counted(facts['rows'], 'row')}")
+
+
+def _as_text(token: str | bytes | int) -> str | int:
+    return token.decode(errors="backslashreplace") if isinstance(token, bytes) else token
+
+
+def _commonest(top: list[tuple[str | int, int]]) -> str:
+    return ", ".join(f"{shortened(str(token))} ({count:,})" for token, count in top[:_SHOWN_TOKENS])
 
 
 def _cell(number: float | None, style: str) -> str:
     text = "" if number is None else format(number, style)
+    if "e+" in text and abs(number or 0) < 1e15:  # epoch seconds differ only in their last digits
+        return f"{number:,.0f}"
     return "<0.1%" if text == "0.0%" and number else text
 
 

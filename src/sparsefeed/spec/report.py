@@ -1,22 +1,28 @@
 """What each feature finds in a table."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sparsefeed.kernels.hashing.token_table import HEAD
+from sparsefeed.kernels.hashing.token_table import HEAD, TokenTable
 from sparsefeed.kernels.text.spans import MARGIN, Spans
 from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.spec.engine.encoder import Encoders
 from sparsefeed.spec.engine.rows import Rows
-from sparsefeed.spec.learn.counting import Counter
+from sparsefeed.spec.learn.counting import Counter, commonest
+from sparsefeed.spec.learn.moments import Sums
 from sparsefeed.spec.outputs import Ids
+from sparsefeed.spec.tokens import Tokens
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
+_TOP = 10
 _STEP = 1 << 20
 _CHANGING = {"if_empty", "max_length"}  # the options that hide what the table holds
+
+_Top = Sequence[tuple[str | bytes | int, int]]
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,8 @@ class FeatureReport:
     """One feature's part of `Spec.report`. What does not apply to its kind is `None`.
 
     `missing` is the share of rows without a value, `colliding` that of distinct tokens whose id another
-    one has too, and `unknown` that of all tokens which are not in the vocabulary.
+    one has too, and `unknown` that of all tokens which are not in the vocabulary. `minimum`, `mean`
+    and `maximum` are of the finite numbers, and `top` has the ten commonest tokens with their counts.
 
     >>> sf.Spec({"tags": sf.Hashed(1000, "|")}).report({"tags": ["a|b|a", ""]})["tags"].tokens_per_row
     1.5
@@ -39,6 +46,10 @@ class FeatureReport:
     colliding: float | None = None
     unknown: float | None = None
     suggested_buckets: int | None = None
+    minimum: float | None = None
+    mean: float | None = None
+    maximum: float | None = None
+    top: _Top | None = None
 
 
 class Surveys:
@@ -51,43 +62,67 @@ class Surveys:
         self.encoder = as_found.encoder(others)
         self.kind = feature.kind
         self.has_tokens = isinstance(feature.core.output, Ids)
-        self.counter = Counter()
+        self.pairs = Counter()  # of a token and its id
+        self.texts = Counter()
+        self.sums = Sums.of(np.empty((0, 1)))
         self.lock = threading.Lock()
         self.rows = self.empty = self.tokens = self.longest = 0
         self.unknown: int | None = None
-        self.is_hashed = False
+        self.is_hashed = self.has_texts = False
 
     def add(self, rows: Rows, computed: Any) -> None:
         """`computed` is what the feature gives for these rows, which will do unless it fills or cuts them."""
-        tokens, ids, unknown = self.encoder.survey(
-            rows, self.encoder.compute(rows) if self.changes else computed
-        )
+        computed = self.encoder.compute(rows) if self.changes else computed
+        tokens, ids, unknown, texts, numbers = self.encoder.survey(rows, computed)
         lengths = np.diff(tokens.offsets)
-        for start in range(0, tokens.nnz if self.has_tokens else 0, _STEP):
-            some = slice(start, start + _STEP)
-            self.counter.add(_as_spans(tokens.indices[some], 0 if ids is None else ids[some]))
+        if texts is not None:
+            self.texts.add(texts)
+        if self.has_tokens and (texts is None or ids is not None):
+            for start in range(0, tokens.nnz, _STEP):
+                some = slice(start, start + _STEP)
+                self.pairs.add(_as_spans(tokens.indices[some], 0 if ids is None else ids[some]))
         with self.lock:
             self.rows += len(lengths)
             self.tokens += tokens.nnz
             self.empty += int(np.count_nonzero(lengths == 0))
             self.longest = max(self.longest, int(lengths.max(initial=0)))
-            self.is_hashed = ids is not None
+            self.is_hashed, self.has_texts = ids is not None, texts is not None
             if unknown is not None:
                 self.unknown = unknown + (self.unknown or 0)
+            if numbers is not None:
+                self.sums = self.sums.plus(Sums.of(numbers.reshape(-1, 1)))
 
     def finish(self) -> FeatureReport:
-        common = self.kind, self.rows, self.empty / max(self.rows, 1)
+        report = FeatureReport(self.kind, self.rows, self.empty / max(self.rows, 1))
+        if found := self.sums.statistics(0):
+            report = replace(report, minimum=found.minimum, mean=found.mean, maximum=found.maximum)
         if not self.has_tokens:
-            return FeatureReport(*common)
-        table = self.counter.finish()
-        colliding = suggested = None
+            return report
+        pairs, texts = self.pairs.finish(), self.texts.finish()
         if self.is_hashed:
-            _, sharing = np.unique(table.records[table.places() + HEAD + 1], return_counts=True)
-            colliding = int(sharing[sharing > 1].sum()) / max(table.size, 1)
-            suggested = 1 << max(_BUCKETS_PER_TOKEN * table.size - 1, 1).bit_length()
-        unknown = None if self.unknown is None else self.unknown / max(self.tokens, 1)
-        per_row = self.tokens / max(self.rows, 1)
-        return FeatureReport(*common, per_row, self.longest, table.size, colliding, unknown, suggested)
+            _, sharing = np.unique(pairs.records[pairs.places() + HEAD + 1], return_counts=True)
+            colliding = int(sharing[sharing > 1].sum()) / max(pairs.size, 1)
+            suggested = 1 << max(_BUCKETS_PER_TOKEN * pairs.size - 1, 1).bit_length()
+            report = replace(report, colliding=colliding, suggested_buckets=suggested)
+        return replace(
+            report,
+            tokens_per_row=self.tokens / max(self.rows, 1),
+            longest_row=self.longest,
+            distinct=pairs.size or texts.size,
+            unknown=None if self.unknown is None else self.unknown / max(self.tokens, 1),
+            top=_top_texts(texts) if self.has_texts else None if self.is_hashed else _top_integers(pairs),
+        )
+
+
+def _top_texts(table: TokenTable) -> _Top:
+    places = commonest(table, 1, _TOP, 1)
+    return tuple(zip(Tokens(table.tokens_at(places)), table.records[places].tolist(), strict=True))
+
+
+def _top_integers(pairs: TokenTable) -> _Top:
+    places = pairs.places()
+    tokens, counts = pairs.records[places + HEAD], pairs.records[places]
+    return tuple((int(tokens[at]), int(counts[at])) for at in np.lexsort((tokens, -counts))[:_TOP])
 
 
 def _as_spans(tokens: np.ndarray, ids: np.ndarray | int) -> Spans:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from sparsefeed.runtime.compile import Array, inline, kernel
-from sparsefeed.runtime.simd import LANES, Vector, convert, load, store, view, where
+from sparsefeed.runtime.simd import Vector, convert, load, store, view, where
 
+_LANES = 16  # more than a register holds, so that their steps overlap
 _ROOT_OF_HALF = int(np.sqrt(0.5).view(np.int64))
 _EXPONENT = 0x7FF << 52
 _FOUR = int(np.float64(4).view(np.int64))
@@ -33,8 +34,8 @@ def rescale(values: Array, steps: Array, out: Array) -> None:
         fill, takes_log = steps[column, 0], steps[column, 1]
         late_fill, origin, factor = steps[column, 2], steps[column, 3], steps[column, 4]
         own, own_out = values[column * size :][:size], out[column * size :][:size]
-        for first in range(0, size, LANES):
-            x = convert(load(own, first, LANES), np.float64)
+        for first in range(0, size, _LANES):
+            x = convert(load(own, first, _LANES), np.float64)
             x = where(x == x, x, fill)
             if takes_log:
                 x = where(x < np.inf, _log1p(where(x > 0, x, 0)), x)

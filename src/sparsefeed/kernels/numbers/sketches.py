@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from sparsefeed.runtime.compile import Array, inline, kernel
+from sparsefeed.kernels.text.tokenizer import list_bits
+from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.simd import (
     LANES,
     Vector,
     bits,
+    convert,
     load,
+    load_unchecked,
     prefetch,
     scratch,
     store,
-    trailing_zeros,
     view,
     where,
 )
@@ -23,6 +25,8 @@ _GOLDEN, _MIXER = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93  # the first spreads ne
 _NOT_FINITE = np.uint64(0x7FF << 52)  # the one key of NaN and infinity
 _ONE, _TWO, _HALF, _TOP = np.uint64(1), np.uint64(2), np.uint64(32), np.uint64(1 << 63)
 _RUN = 512
+_WORDS, _ROOM = _RUN // 64, _RUN + 64  # of a run's bitmap, and for the list of its bits
+_PLACES = np.arange(LANES)
 
 
 @inline
@@ -35,7 +39,8 @@ def _keys(values: Array, first: int) -> Vector:
 def count_cells(values: Array, counts: Array, shift: int, room: int, table: Array) -> tuple[int, int]:
     """Count the values by all but their low bits, until soon after `room` cells are new.
 
-    No `counts` mean ones. It tells how many values are done, and the room that is left.
+    Keys are stored inverted, so that none is 0. No `counts` mean ones.
+    It tells how many values are done, and the room that is left.
     """
     keys, slots = scratch(_RUN, np.uint64), scratch(_RUN, np.uint64)
     for start in range(0, len(values), _RUN):
@@ -45,16 +50,16 @@ def count_cells(values: Array, counts: Array, shift: int, room: int, table: Arra
         for first in range(0, size, LANES):
             prefetch(values, start + first + _RUN)
             cells = _keys(values, start + first) >> shift
-            store(keys, first, cells << shift)
+            store(keys, first, ~(cells << shift))
             store(slots, first, cells * np.uint64(_GOLDEN) >> 64 - CELL_BITS << 1)
         for i in range(size):
-            at = slots[i]
-            while table[at] != keys[i] or not table[at + _ONE]:
-                if not table[at + _ONE]:
-                    table[at] = keys[i]
+            at, key = slots[i], keys[i]
+            while table[at] != key:
+                if table[at]:
+                    at = at + _TWO & np.uint64(len(table) - 1)
+                else:
+                    table[at] = key
                     room -= 1
-                    break
-                at = at + _TWO & np.uint64(len(table) - 1)
             table[at + _ONE] += counts[start + i] if len(counts) else _ONE
     return len(values), room
 
@@ -66,34 +71,34 @@ def count_sample(values: Array, counts: Array, state: Array, table: Array) -> No
     `state` is the floor that a hash must pass, and how many slots pass the next floor, which lets half as
     many through. That takes over once it would fill half of the table.
     """
-    hashes, chosen = scratch(_RUN, np.uint64), scratch(_RUN, np.uint64)
+    hashes, marks, chosen = scratch(_RUN, np.uint64), scratch(_WORDS, np.uint64), scratch(_ROOM, np.int32)
+    passed = scratch(_RUN, np.uint8)
+    places = load_unchecked(_PLACES, 0, LANES)
+    found = wide(0)
     floor, above = state[0], state[1]
+    is_key = load_unchecked(_PLACES, 0, 2) == 0
     last = np.uint64(len(table) - 2)
     for start in range(0, len(values), _RUN):
         size = min(_RUN, len(values) - start)
-        found = 0
-        for word in range(0, size, 64):
-            passed = np.uint64(0)
-            for first in range(word, min(word + 64, size), LANES):
-                mixed = _keys(values, start + first)
-                mixed = (mixed ^ mixed >> _HALF) * np.uint64(_GOLDEN)
-                mixed = (mixed ^ mixed >> _HALF) * np.uint64(_MIXER)
-                store(hashes, first, mixed)
-                passed |= bits(mixed > floor) << np.uint64(first - word)
-            passed &= ~np.uint64(0) >> np.uint64(max(word + 64 - size, 0))
-            while passed:
-                chosen[found] = i = np.uint64(word + trailing_zeros(passed))
-                prefetch(table, hashes[i] >> np.uint64(16) & last)
-                passed &= passed - _ONE
-                found += 1
+        for first in range(0, _RUN, LANES):
+            mixed = _keys(values, min(start + first, len(values) - 1))
+            mixed = (mixed ^ mixed >> _HALF) * np.uint64(_GOLDEN)
+            mixed = (mixed ^ mixed >> _HALF) * np.uint64(_MIXER)
+            store(hashes, first, mixed)
+            store(passed, first, convert((mixed > floor) & (places < size - first), np.uint8))
+        for word in range(_WORDS):
+            marks[word] = bits(load_unchecked(passed, 64 * word, 64) != 0)
+        found = list_bits(marks, found, wide(0), chosen)
         higher = floor >> _ONE | _TOP
         for i in chosen[:found]:
-            new = hashes[i]
+            new = hashes[np.uint64(i)]
             at = new >> np.uint64(16) & last
             old = table[at]
-            count = counts[np.uint64(start) + i] if len(counts) else _ONE
-            table[at] = max(new, old)
-            table[at + _ONE] = table[at + _ONE] * np.uint64(old >= new) + count * np.uint64(new >= old)
+            count = counts[start + i] if len(counts) else _ONE
+            # In lanes, since the compiler would make branches of these choices, which cannot be foreseen.
+            slot = load_unchecked(table, at, 2)
+            held, entry = slot * 0 + old, where(is_key, new, count)
+            store(table, at, where(held > new, slot, entry + where((held == new) & ~is_key, slot, 0)))
             above += np.uint64((new > higher) & (old <= higher))
         while above > np.uint64(len(table) // 4):
             floor = floor >> _ONE | _TOP

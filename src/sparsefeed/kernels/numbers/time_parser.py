@@ -4,12 +4,14 @@ PyArrow's parsers cannot judge a cell alone: one refuses a whole column for a ba
 and the other takes 30 February for a day in March.
 """
 
+import struct
+
 import numpy as np
 
 from sparsefeed.kernels.numbers.calendar import DAY, days_of, is_date
 from sparsefeed.kernels.text.spans import is_blank, skip_blanks
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
-from sparsefeed.runtime.simd import bits, load_unchecked, load_word, scratch
+from sparsefeed.runtime.simd import load_word, scratch
 
 ZONED, LOCAL, DATE, MISSING, BAD = range(5)  # the seconds of the first are UTC's
 
@@ -30,8 +32,10 @@ _FIELDS = dict(zip("YymdHIMSp", range(9), strict=True)) | {"b": _MONTH, "B": _MO
 _DEFAULTS = np.array([2000, -1, 1, 1, 0, -1, 0, 0, 1, 0])  # a leap year, so that any day is in it
 _LETTERS = np.frombuffer("".join(f"{code}:{words} \n" for code, words in _WORDS.items()).encode(), np.uint8)
 
-_LOWEST = np.frombuffer(b"0000-00-00 00:00", np.uint8)
-_RANGES = np.frombuffer(b"9999-19-39T29:59", np.uint8) - _LOWEST
+_RUN = 256
+_PATTERNS = struct.unpack("<3q", b"0000-00-00T00:00:00".ljust(24, b"\0"))
+_LIMITS = struct.unpack("<3q", bytes(map(int, "999901903902905905900000")))  # of each byte above that
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F
 _ZERO, _PLUS, _MINUS, _COLON, _POINT, _COMMA, _SPACE, _LF, _T, _Z = b"0+-:., \nTz"
 _UTC = int.from_bytes(b"utc", "little")
 
@@ -125,29 +129,41 @@ def _trimmed(text: Array, start: int, end: int) -> tuple[int, int]:
 
 
 @inline
-def _pair(text: Array, at: int) -> int:
-    return 10 * wide(text[at]) + text[at + 1] - 11 * _ZERO
+def _pairs(word: int, pattern: int, limits: int) -> tuple[int, bool]:
+    """In each byte the number of two digits that starts there, and whether none is over its limit."""
+    digits = word ^ pattern
+    return 10 * digits + (digits >> 8), (digits | digits + (_LOW_BITS - limits)) & ~_LOW_BITS == 0
 
 
 @inline
-def _is_usual(text: Array, at: int, end: int) -> bool:
-    """Whether it starts like `2024-03-31T01:30:00`, which needs no search for its numbers."""
-    fits = load_unchecked(text, at, 16) - load_unchecked(_LOWEST, 0, 16) <= load_unchecked(_RANGES, 0, 16)
-    has_marks = ((text[at + 10] == _T) | (text[at + 10] == _SPACE)) & (text[at + 16] == _COLON)
-    has_seconds = (np.uint8(text[at + 17] - _ZERO) < 6) & (np.uint8(text[at + 18] - _ZERO) < 10)
-    return (bits(fits) == 0xFFFF) & has_marks & has_seconds & (at + 19 <= end)
+def _read_usual(text: Array, starts: Array, seconds: Array, sorts: Array) -> None:
+    """A run of cells, as if all began like `2024-03-31T01:30:00`. The compiler makes vectors of this."""
+    first, second, third = scratch(_RUN, np.int64), scratch(_RUN, np.int64), scratch(_RUN, np.int64)
+    for i in range(len(starts)):
+        first[i] = load_word(text, starts[i], np.int64)
+        second[i] = load_word(text, starts[i] + 8, np.int64)
+        third[i] = load_word(text, starts[i] + 16, np.int64) & 0xFFFFFF
+    for i in range(len(starts)):
+        mark = _T ^ _SPACE if second[i] >> 16 & 0xFF == _SPACE else 0
+        date, has_date = _pairs(first[i], _PATTERNS[0], _LIMITS[0])
+        time, has_time = _pairs(second[i] ^ mark << 16, _PATTERNS[1], _LIMITS[1])
+        rest, has_rest = _pairs(third[i], _PATTERNS[2], _LIMITS[2])
+        year, month, day = 100 * (date & 0xFF) + (date >> 16 & 0xFF), date >> 40 & 0xFF, time & 0xFF
+        clock = 3600 * (time >> 24 & 0xFF) + 60 * (time >> 48 & 0xFF) + (rest >> 8 & 0xFF)
+        is_good = has_date & has_time & has_rest & (clock < DAY) & is_date(year, month, day)
+        seconds[i] = DAY * days_of(year, month, day) + clock
+        sorts[i] = LOCAL if is_good else BAD
 
 
 @kernel
 def read_iso(text: Array, starts: Array, ends: Array, seconds: Array, sorts: Array) -> None:
+    for first in range(0, len(starts), _RUN):
+        _read_usual(text, starts[first : first + _RUN], seconds[first:], sorts[first:])
     for i in range(len(starts)):
         at, end = wide(starts[i]), wide(ends[i])
         sort = LOCAL
-        if _is_usual(text, at, end):
-            year = 100 * _pair(text, at) + _pair(text, at + 2)
-            month, day = _pair(text, at + 5), _pair(text, at + 8)
-            clock = 3600 * _pair(text, at + 11) + 60 * _pair(text, at + 14) + _pair(text, at + 17)
-            at = at + 19 if clock < DAY else end + 1
+        if sorts[i] == LOCAL and at + 19 <= end:
+            at += 19
         else:
             start, end = _trimmed(text, at, end)
             at, year = _number(text, start, end, 4, 4)
@@ -158,18 +174,18 @@ def read_iso(text: Array, starts: Array, ends: Array, seconds: Array, sorts: Arr
                 at, clock = _clock(text, at + 1, end)
             else:  # digits alone could be an epoch
                 sort = MISSING if start == end else DATE if at == end == start + 10 else BAD
+            seconds[i] = DAY * days_of(year, month, day) + clock
+            at = at if is_date(year, month, day) else end + 1
         if at < end:
-            if (text[at] == _POINT or text[at] == _COMMA) and at - starts[i] >= 15:
+            if (text[at] == _POINT or text[at] == _COMMA) and at - starts[i] >= 15:  # not of an hour
                 at, _ = _number(text, at + 1, end, 1, 18)
             at = skip_blanks(text, at, end)
             if at < end and sort == LOCAL:
                 at, ahead = _zone(text, at, end)
                 at = skip_blanks(text, at, end)
-                clock -= ahead
+                seconds[i] -= ahead
                 sort = ZONED
-        is_good = at == end and is_date(year, month, day)
-        seconds[i] = DAY * days_of(year, month, day) + clock
-        sorts[i] = sort if is_good or sort == MISSING else BAD
+        sorts[i] = sort if at == end or sort == MISSING else BAD
 
 
 @kernel

@@ -11,6 +11,7 @@ from sparsefeed.columns.cells.faults import refusal
 from sparsefeed.columns.cells.nesting import Block, holds_sets, ranks, within
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.kernels.tensors.feature_ids import drop_negative
+from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, empty
@@ -32,6 +33,8 @@ class Survey(NamedTuple):
     tokens: Sparse
     ids: Array | None = None  # of each token, where several may share one
     unknown: int | None = None
+    texts: Spans | None = None  # of the tokens, unless they are integers or have none
+    numbers: Array | None = None  # float64, as the table has them
 
 
 class Encoder(Generic[Value]):

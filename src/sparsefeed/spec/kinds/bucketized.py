@@ -145,7 +145,7 @@ class _Encoder(Encoder[Sparse]):
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
         offsets, values = self.read(rows)
-        return Survey(self._rows(offsets, values, fills=False))
+        return Survey(self._rows(offsets, values, fills=False), numbers=values)
 
     def _rows(self, offsets: Array | None, values: Array, fills: bool = True) -> Sparse:
         """The buckets, each moved to the range of its place in the cell. Missing numbers have -1."""

@@ -105,7 +105,8 @@ class _Encoder(Encoder[Sparse]):
         return [self._keys]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
-        return Survey(self._keys(rows), computed.indices)
+        _, texts = rows.read(self.columns[0], self.reader.tokens, rows.decimal)
+        return Survey(self._keys(rows), computed.indices, texts=texts)
 
     def _ids(self, rows: Rows) -> Sparse:
         if not self.is_crossed or not self.hasher.is_plain:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsefeed.arguments import check_choice, check_delimiter, check_integer, check_list, check_number
 from sparsefeed.columns.cells.blocks import stacked
+from sparsefeed.columns.cells.dictionaries import by_entry
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.errors import BadType
 from sparsefeed.kernels.numbers.rescaling import rescale
@@ -170,10 +171,13 @@ class _Encoder(Encoder[Array]):
         return list(values.reshape(len(blocks), -1)) if len(blocks) > 1 else [values]
 
     def survey(self, rows: Rows, computed: Array) -> Survey:
-        return super().survey(rows, self.reader.read(rows))
+        values = self.reader.read(rows)
+        return super().survey(rows, values)._replace(numbers=values)
 
     def _numbers(self, rows: Rows) -> Array:
-        return rows.read(self.columns[0], lambda block: self.compute_alike([self], [block], rows.decimal)[0])
+        return rows.read(
+            self.columns[0], by_entry, lambda block: self.compute_alike([self], [block], rows.decimal)[0]
+        )
 
     def _vectors(self, rows: Rows) -> Array:
         values = self.reader.read(rows, self.dtype)

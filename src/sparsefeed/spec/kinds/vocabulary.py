@@ -288,7 +288,7 @@ class _Encoder(Encoder[Sparse]):
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
         offsets, tokens, hashes = rows.read(self.columns[0], self.reader.hashed_tokens, rows.decimal)
         unknown = np.count_nonzero(self.table.find(tokens, hashes, INT32) < 0)
-        return Survey(as_keys(offsets, hashes), unknown=int(unknown))
+        return Survey(as_keys(offsets, hashes), unknown=int(unknown), texts=tokens)
 
     def _ids(self, rows: Rows) -> Sparse:
         x = self._with_unknown(rows)

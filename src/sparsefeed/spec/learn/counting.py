@@ -67,6 +67,19 @@ class Counter:
         return whole
 
 
+def commonest(table: TokenTable, least: int, most: int | None, threads: int | None) -> Array:
+    """The places of the `most` tokens with at `least` that count: by falling count, then by bytes."""
+    places = table.places()
+    counts = taken(table.records, places)
+    if most is not None and most < len(counts):
+        least = max(least, np.partition(counts, -most)[-most])
+    kept = counts >= least
+    if not kept.all():
+        places, counts = places[kept], counts[kept]
+    sort_by_count(table, places, counts, threads)
+    return places[:most]
+
+
 class TokenCounts(Learner[_Seen]):
     def __init__(self, column: str, reader: Reader, min_count: int, max_size: int | None) -> None:
         self.column = column
@@ -92,16 +105,8 @@ class TokenCounts(Learner[_Seen]):
 
     def finish(self, threads: int | None) -> dict[str, Tokens]:
         table = self.counter.finish()
-        places = table.places()
-        counts = taken(table.records, places)
-        least = self.min_count
-        if self.max_size is not None and self.max_size < len(counts):
-            least = max(least, np.partition(counts, -self.max_size)[-self.max_size])
-        kept = counts >= least
-        if not kept.all():
-            places, counts = places[kept], counts[kept]
-        sort_by_count(table, places, counts, threads)
-        return {"tokens": Tokens(table.tokens_at(places[: self.max_size], threads))}
+        places = commonest(table, self.min_count, self.max_size, threads)
+        return {"tokens": Tokens(table.tokens_at(places, threads))}
 
     def _tokens(self, block: Block, decimal: str) -> _Seen:
         """A short dictionary is read once, and each of its tokens counts as often as it is used."""

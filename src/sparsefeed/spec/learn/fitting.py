@@ -1,11 +1,13 @@
 """The pass that learns. A cluster runs its steps apart: `read` on each machine, then `merge` and `finish`."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.io.progress import Progress
+from sparsefeed.runtime.threads import in_order, thread_count
 from sparsefeed.spec.engine import passes
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
@@ -19,6 +21,8 @@ from sparsefeed.tables.table_block import TableBlock
 
 if TYPE_CHECKING:
     from sparsefeed.spec.spec import Spec
+
+_LONG_COLUMN = 1 << 17
 
 
 class Fitting:
@@ -56,8 +60,29 @@ class Fitting:
             source, self._wanted, csv=self.spec.csv, progress=progress, on_error=self.on_error, hasty=True
         )
         with contextlib.closing(blocks):
-            if not self.read_blocks(blocks, threads):
+            first = next(blocks)
+            if passes.is_whole(first) and self.on_error == "raise":
+                self._read_by_column(first, threads)
+            if not self.read_blocks(itertools.chain([first], blocks), threads):
                 self.refuse_no_rows()
+
+    def _read_by_column(self, table: TableBlock, threads: int | None) -> None:
+        """Each thread takes whole columns, so that a bounded learner's memory stays in one cache.
+
+        The pass then leaves those out, unless there is a fault: it finds the first one of all.
+        """
+        names = [name for name, learner in self.learners.items() if learner.is_bounded]
+        if table.rows < _LONG_COLUMN or len(names) < thread_count(threads):
+            return
+
+        def learn(name: str) -> None:
+            learner, column = self.learners[name], self.spec.features[name].source_column
+            own = TableBlock({column: table.columns[column]}, table.rows)
+            list(self._plan.run(lambda rows: learner.add(learner.read(rows)), [own], "raise", 1))
+
+        with contextlib.suppress(ParseError):
+            list(in_order(learn, names, threads))
+            self._readers = [pair for pair in self._readers if not pair[1].is_bounded]
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""

@@ -103,7 +103,7 @@ class Quantiles(Summary[Array]):
 
     def _cells(self) -> tuple[Array, Array]:
         used = 2 * np.flatnonzero(self.cells[1::2] != 0)
-        return self.cells[used].view(FLOAT64), self.cells[used + 1]
+        return (~self.cells[used]).view(FLOAT64), self.cells[used + 1]
 
     def _sampled(self) -> tuple[Array, Array]:
         used = 2 * np.flatnonzero(self.sample[::2] > self.sample_state[0])
@@ -140,9 +140,11 @@ def _shares(values: Array, counts: Array) -> Array:
     That is far more exact than the sample alone, and is believed if the two differ no more than by chance.
     """
     shares = counts / counts.sum()
-    if len(values) < 30 or np.median(counts) < 3:
+    repeat = counts > 3
+    if np.count_nonzero(repeat) < 30:
         return shares
     gaps = np.diff(values, append=values[-1])
-    on_grid = counts * np.minimum(gaps, 8 * np.median(gaps))
+    gaps = np.minimum(gaps, 8 * np.median(gaps[repeat]))  # a longer one is a hole in the grid
+    on_grid = counts * np.where(repeat, gaps, gaps[repeat].mean())
     on_grid /= on_grid.sum()
     return on_grid if abs(np.cumsum(on_grid - shares)).max() < 2 * np.linalg.norm(shares) else shares
