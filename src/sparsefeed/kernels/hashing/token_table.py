@@ -18,6 +18,8 @@ from sparsefeed.runtime.simd import (
     bits,
     leading_zeros,
     load_unchecked,
+    load_word,
+    multiply_high,
     prefetch,
     store,
     trailing_zeros,
@@ -34,6 +36,7 @@ HEAD = 2  # the words of a record before its bytes
 _LOW = 0xFFFFFFFF
 _SLACK = 8  # words behind the last record, for wide loads and stores to land in
 _AHEAD = 16  # tokens between asking memory for a slot, asking for its record, and using both
+_MASKS = (np.tri(17, 16, -1, np.uint8) * 255).view(np.uint64)  # of the first 0 to 16 bytes
 _CACHED_SLOTS = 1 << 16
 _BLOCK = 1 << 17  # the tokens that a thread copies out at a time
 
@@ -120,6 +123,34 @@ class TokenTable:
         self.records[: self._used] = old[: self._used]
 
 
+def quick_hashes(tokens: Spans, keys: tuple[np.uint64, np.uint64]) -> Array:
+    """Enough for a table that only counts, in a third of the time of fingerprints. `keys` are random."""
+    hashes = empty(tokens.size, np.uint64)
+    _fill_hashes(*tokens, keys, hashes)
+    return hashes
+
+
+@kernel
+def _fill_hashes(
+    text: Array, starts: Array, ends: Array, keys: tuple[np.uint64, np.uint64], hashes: Array
+) -> None:
+    """Each 16 bytes are folded in by one wide product, as in Wang Yi's wyhash."""
+    for i in range(len(starts)):
+        at, end = wide(starts[i]), wide(ends[i])
+        state = keys[1] * np.uint64(2 * (end - at) + 1)
+        while end - at > 16:
+            a, b = load_word(text, at, np.uint64), load_word(text, at + 8, np.uint64)
+            state = _folded(a ^ keys[0], b ^ state)
+            at += 16
+        a, b = _short_words(text, at, end - at)
+        hashes[i] = _folded(a ^ keys[0], b ^ state)
+
+
+@inline
+def _folded(a: np.uint64, b: np.uint64) -> np.uint64:
+    return a * b ^ multiply_high(a, b)
+
+
 @inline
 def _tag(hashes: Array, i: int, scramble: int) -> np.uint64:
     return hashes[np.uint64(i)] * np.uint64(scramble) & ~np.uint64(_LOW)
@@ -136,7 +167,17 @@ def _next_slot(slots: Array, at: np.uint64) -> np.uint64:
 
 
 @inline
+def _short_words(text: Array, at: int, length: int) -> tuple[np.uint64, np.uint64]:
+    """A token of up to 16 bytes, filled up with zeros."""
+    masks = _MASKS[np.uint64(length)]
+    return load_word(text, at, np.uint64) & masks[0], load_word(text, at + 8, np.uint64) & masks[1]
+
+
+@inline
 def _same(text: Array, at: int, stored: Array, other: int, length: int) -> bool:
+    if length <= 16:  # a wider load would have to wait for the next record's count to be stored
+        (a, b), (c, d) = _short_words(text, at, length), _short_words(stored, other, length)
+        return not a ^ c | b ^ d
     while True:
         differences = bits(load_unchecked(text, at, 32) != load_unchecked(stored, other, 32))
         if length <= 32 or differences:
