@@ -1,5 +1,6 @@
 """Features as the columns of one matrix, and the names of those columns."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -33,7 +34,7 @@ class Placement(NamedTuple):
         """As int64, for ids from 0 up."""
         columns = np.add(ids, self.shifts[0], dtype=INT64)
         if len(self.starts) > 1:
-            new = ids >= self.starts[1]
+            new = (ids >= self.starts[1]).nonzero()
             stages = np.searchsorted(self.starts, ids[new], side="right") - 1
             columns[new] = ids[new] + np.take(self.shifts, stages)
         return columns
@@ -44,6 +45,12 @@ def placements(outputs: Mapping[str, AnyOutput], share: bool = False) -> tuple[d
 
     With `share`, a feature has the range of its owner, which is as wide as the widest of them.
     """
+    return _placements(tuple(outputs.items()), share)
+
+
+@functools.lru_cache(16)  # or each request would go through all of a spec's extensions
+def _placements(named: tuple[tuple[str, AnyOutput], ...], share: bool) -> tuple[dict[str, Placement], int]:
+    outputs = dict(named)
     homes = {name: (share and output.owner) or name for name, output in outputs.items()}
     in_order = sorted(homes, key=lambda name: homes[name] != name)  # a range stands where its owner does
     placed = {homes[name]: Placement([], []) for name in in_order}
