@@ -1,6 +1,6 @@
 """Finds the values in serialised `tf.train.Example`s, in one walk over each.
 
-A message is a run of fields, each a tag and a payload. These are the tags of the nested messages:
+These are the tags of the nested messages:
 
     Example    0a Features                       (12: the FeatureLists of a SequenceExample)
     Features   0a entry ...
@@ -19,6 +19,18 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsefeed.kernels.formats.name_table import Names, field_of, name_hash, name_table
+from sparsefeed.kernels.formats.tf_wire import (
+    BAD,
+    DELIMITED,
+    FIRST,
+    FIXED32,
+    SECOND,
+    THIRD,
+    VARINT,
+    byte_at,
+    field_at,
+    varint_at,
+)
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT32, INT64, empty
@@ -32,12 +44,8 @@ LISTED = 16  # it is not just one number or one string with something in it
 DAMAGED = 32
 SEQUENCE = 64  # it is among the feature lists of a `SequenceExample`
 
-FIRST, SECOND, THIRD = 0x0A, 0x12, 0x1A  # the tags of fields 1 to 3, with a length
 
-_VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END, _FIXED32 = range(6)  # the low bits of a tag
-_ONE_INTEGER, _ONE_FLOAT = 8 | _VARINT, 8 | _FIXED32
-_BAD = 0  # which is no tag
-_DEEPEST = 100  # groups within groups, as in protobuf
+_ONE_INTEGER, _ONE_FLOAT = 8 | VARINT, 8 | FIXED32
 _AROUND_NAME = 10  # the bytes of tags and lengths before a single value
 _COMPARED = 64  # bytes of an entry, at most
 _COPIED = 32  # bytes at once
@@ -45,7 +53,6 @@ _TILE = 256  # rows
 _SHAPE_BITS = 13
 _SHAPES = 1 << _SHAPE_BITS
 _ODD_FACTOR = np.uint64(0x9E3779B97F4A7C15)
-_HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 _LOW_HALF = 0xFFFFFFFF
 
 
@@ -108,83 +115,6 @@ def _found(examples: Spans, names: tuple[str, ...], list_others: bool) -> tuple[
 
 
 @inline
-def _byte(text: Array, at: int) -> int:
-    return wide(load_word(text, at, np.uint8))
-
-
-@inline
-def _joined(word: int) -> int:
-    """The low seven bits of each byte, side by side."""
-    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
-    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
-    return word & 0x0FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4
-
-
-@inline
-def _varint(text: Array, at: int) -> tuple[int, int]:
-    """Its value and its bytes, which are more than ten if it is malformed."""
-    word = load_word(text, at, np.int64)
-    stops = ~word & _HIGH_BITS
-    if stops:
-        return _joined(word & (stops ^ stops - 1)), (trailing_zeros(stops) + 1) >> 3
-    goes_on = _byte(text, at + 8) >> 7
-    last = _byte(text, at + 9) * goes_on
-    return _joined(word) | (_byte(text, at + 8) & 0x7F) << 56 | last << 63, 9 + goes_on + (last >> 7)
-
-
-@inline
-def _payload(text: Array, at: int, end: int) -> tuple[int, int, int]:
-    """A field's tag or `_BAD`, and where its payload starts and stops. A group's two marks have none."""
-    tag, size = _varint(text, at)
-    is_bad = size > 5 or not 8 <= tag <= _LOW_HALF
-    start = at + size
-    wire = tag & 7
-    if wire == _DELIMITED:
-        length, size = _varint(text, start)
-        is_bad |= size > 5
-        start += size
-    elif wire == _VARINT:
-        length = _varint(text, start)[1]
-        is_bad |= length > 10
-    else:
-        length = 8 * (wire == _FIXED64) + 4 * (wire == _FIXED32)
-        is_bad |= wire > _FIXED32
-    return _BAD if is_bad or start + length > end else tag, start, start + length
-
-
-@kernel
-def _any_field(text: Array, at: int, end: int) -> tuple[int, int, int]:
-    """As `_payload`, with a group taken whole. A bad field stops at `end`."""
-    groups = scratch(_DEEPEST, np.int64)
-    depth = 0
-    while True:
-        tag, start, at = _payload(text, at, end)
-        if tag & 7 == _GROUP and depth < _DEEPEST:
-            groups[depth] = tag
-            depth += 1
-        elif tag & 7 == _GROUP_END and depth and groups[depth - 1] == tag - 1:
-            depth -= 1
-        elif tag == _BAD or tag & 7 in (_GROUP, _GROUP_END):
-            return _BAD, end, end
-        if not depth:
-            return tag, start, at
-
-
-@inline
-def _field(text: Array, at: int, end: int) -> tuple[int, int, int]:
-    """As `_any_field`, and quicker for a short tag with a length of one or two bytes."""
-    tag = _byte(text, at)
-    start = at + 2
-    length = _byte(text, at + 1)
-    if length > 0x7F:
-        start += 1
-        length = length & 0x7F | _byte(text, at + 2) << 7
-    if tag & 0x87 == _DELIMITED and tag >= FIRST and length < 1 << 14 and start + length <= end:
-        return tag, start, start + length
-    return _any_field(text, at, end)
-
-
-@inline
 def _note(tape: Array, count: int, item: int) -> int:
     """What finds no room is only counted, and the walk is then made again."""
     tape[np.uint64(min(count, len(tape) - 1))] = item
@@ -196,7 +126,7 @@ def _read_list(text: Array, at: int, end: int, kind: int, tape: Array, count: in
     """Put a list's items on the tape. Gives its new count, and their bytes, or -1 for damage."""
     size = 0
     while at < end:
-        tag, start, at = _field(text, at, end)
+        tag, start, at = field_at(text, at, end)
         if kind == BYTES and tag == FIRST:
             count = _note(tape, count, start | (at - start) << 32)
             size += at - start
@@ -207,12 +137,12 @@ def _read_list(text: Array, at: int, end: int, kind: int, tape: Array, count: in
                 count = _note(tape, count, wide(load_word(text, place, np.uint32)))
         elif kind == INTEGERS and tag in (FIRST, _ONE_INTEGER):
             while start < at:
-                item, length = _varint(text, start)
+                item, length = varint_at(text, start)
                 start += length
                 if length > 10 or start > at:
                     return count, -1
                 count = _note(tape, count, item)
-        elif tag == _BAD:
+        elif tag == BAD:
             return count, -1
     return count, size
 
@@ -223,10 +153,10 @@ def _read_feature(text: Array, at: int, end: int, tape: Array, first: int) -> tu
     kind = size = 0
     count = first
     while at < end:
-        tag, inner, at = _field(text, at, end)
+        tag, inner, at = field_at(text, at, end)
         while tag == SECOND and inner < at:
-            inner_tag, start, inner = _field(text, inner, at)
-            if inner_tag == _BAD:
+            inner_tag, start, inner = field_at(text, inner, at)
+            if inner_tag == BAD:
                 return DAMAGED, first, 0
             if inner_tag not in (FIRST, SECOND, THIRD):
                 continue
@@ -245,8 +175,8 @@ def _name(text: Array, at: int, end: int) -> tuple[int, int]:
     """The start and size of an entry's name. The size is -1 if the entry is malformed."""
     name = at, 0
     while at < end:
-        tag, start, at = _field(text, at, end)
-        if tag == _BAD:
+        tag, start, at = field_at(text, at, end)
+        if tag == BAD:
             return at, -1
         if tag == FIRST:
             name = start, at - start
@@ -260,7 +190,7 @@ def _shape(text: Array, at: int) -> np.uint64:
     0a 0c   0a 03 a g e   12 05     1a 03   0a 01   1f
     entry   name          Feature   list    packed  the value
     """
-    name_size = _byte(text, at + 3) & _COMPARED - 1
+    name_size = byte_at(text, at + 3) & _COMPARED - 1
     mixed = load_word(text, at, np.uint64) * _ODD_FACTOR + load_word(text, at + name_size + 2, np.uint64)
     mixed = mixed * _ODD_FACTOR + load_word(text, at + max(0, name_size - 6), np.uint64)
     return mixed * _ODD_FACTOR >> np.uint64(64 - _SHAPE_BITS)
@@ -269,19 +199,19 @@ def _shape(text: Array, at: int) -> np.uint64:
 @inline
 def _single_kind(text: Array, at: int, end: int) -> int:
     """Of an entry that is spelled as `_shape` shows, and else 0."""
-    start = at + _byte(text, at + 3) + _AROUND_NAME
+    start = at + byte_at(text, at + 3) + _AROUND_NAME
     size = end - start
-    if size < 1 or end - at - 2 != _byte(text, at + 1) or end - at > 0x81 or _byte(text, at + 2) != FIRST:
+    if size < 1 or end - at - 2 != byte_at(text, at + 1) or end - at > 0x81 or byte_at(text, at + 2) != FIRST:
         return 0
     marks = load_word(text, start - 6, np.int64) & 0xFFFFFFFFFFFF
     number = marks >> 19 & 3
-    expected = SECOND | (size + 4) << 8 | (number << 3 | _DELIMITED) << 16 | (size + 2) << 24
+    expected = SECOND | (size + 4) << 8 | (number << 3 | DELIMITED) << 16 | (size + 2) << 24
     kind = 1 << number >> 1 if marks == expected | FIRST << 32 | size << 40 else 0
     return 0 if (kind == FLOATS and size != 4) or (kind == INTEGERS and size > 10) else kind
 
 
 @inline
-def _put(found: Found, field: int, row: np.uint64, flags: int, cell: int, size: int) -> None:
+def _put(found: Found, field: int, row: int, flags: int, cell: int, size: int) -> None:
     own = np.uint64(field)
     found.flags[own, row] = found.flags[own, row] & (DAMAGED | SEQUENCE) | flags | PRESENT
     found.cells[own, row] = cell
@@ -289,14 +219,14 @@ def _put(found: Found, field: int, row: np.uint64, flags: int, cell: int, size: 
 
 
 @inline
-def _read_alike(text: Array, at: int, end: int, shapes: Array, found: Found, row: np.uint64) -> int:
+def _read_alike(text: Array, at: int, end: int, shapes: Array, found: Found, row: int) -> int:
     """Read on while entries differ from an earlier one only in their value, and give where that ends.
 
     `shapes` holds the start, kind and field of earlier ones. So one comparison spares checks and look-ups.
     """
     while at < end:
-        start = at + _byte(text, at + 3) + _AROUND_NAME
-        stop = at + _byte(text, at + 1) + 2
+        start = at + byte_at(text, at + 3) + _AROUND_NAME
+        stop = at + byte_at(text, at + 1) + 2
         shape = shapes[_shape(text, at)]
         same = load_unchecked(text, at, _COMPARED) == load_unchecked(text, shape & 0x7FFFFFFF, _COMPARED)
         kind = shape >> 32 & KINDS
@@ -309,7 +239,7 @@ def _read_alike(text: Array, at: int, end: int, shapes: Array, found: Found, row
             elif kind == FLOATS:
                 item = wide(load_word(text, start, np.uint32))
             else:
-                item, length = _varint(text, start)
+                item, length = varint_at(text, start)
                 if length != stop - start:
                     break
             _put(found, field, row, kind, item, stop - start)
@@ -318,7 +248,7 @@ def _read_alike(text: Array, at: int, end: int, shapes: Array, found: Found, row
 
 
 @inline
-def _read_entry(text: Array, at: int, end: int, found: Found, field: int, row: np.uint64, count: int) -> int:
+def _read_entry(text: Array, at: int, end: int, found: Found, field: int, row: int, count: int) -> int:
     """Gives the new count of items on the tape."""
     tape = found.tape
     flags, stop, size = _read_feature(text, at, end, tape, count)
@@ -334,7 +264,7 @@ def _read_entry(text: Array, at: int, end: int, found: Found, field: int, row: n
 
 
 @kernel
-def _walk(examples: Spans, names: Names, list_others: bool, found: Found) -> int:
+def _walk(examples: Spans, names: Names, list_others: np.bool_, found: Found) -> int:
     """Gives the count of items on the tape. With `list_others`, those are the names that are not wanted."""
     text, starts, ends = examples
     shapes = scratch(_SHAPES, np.int64)
@@ -346,17 +276,17 @@ def _walk(examples: Spans, names: Names, list_others: bool, found: Found) -> int
         first = count
         is_malformed = False
         while end < ends[row]:
-            outer_tag, at, end = _field(text, end, wide(ends[row]))
-            is_malformed |= outer_tag == _BAD
+            outer_tag, at, end = field_at(text, end, wide(ends[row]))
+            is_malformed |= outer_tag == BAD
             are_features = outer_tag == FIRST
             while outer_tag in (FIRST, SECOND):
                 entry = _read_alike(text, at, end, shapes, found, row) if are_features else at
                 if entry == end:
                     break
-                tag, start, at = _field(text, entry, end)
+                tag, start, at = field_at(text, entry, end)
                 name, name_size = _name(text, start, at) if tag == FIRST else (at, -1)
                 if name_size < 0:
-                    is_malformed |= are_features and tag in (FIRST, _BAD)
+                    is_malformed |= are_features and tag in (FIRST, BAD)
                     continue
                 field = field_of(text, name, name_size, name_hash(text, name, name_size), names)
                 if list_others and field < 0:

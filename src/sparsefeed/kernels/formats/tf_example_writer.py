@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsefeed.kernels.formats.tf_example_parser import FIRST, SECOND, THIRD
 from sparsefeed.kernels.formats.tf_records import FRAME, HEADER, seal
+from sparsefeed.kernels.formats.tf_wire import FIRST, SECOND, THIRD
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT64, empty, readonly
 from sparsefeed.runtime.simd import leading_zeros
