@@ -58,7 +58,7 @@ def test_shards_share_rows_that_come_in_any_order_and_type(as_dicts, varied, mon
     monkeypatch.setattr(stream_shards, "_VARIED", varied)
     generator = random.Random(0)
     rows = [(f"c{n % 90}", None if n % 17 == 0 else n % 100, n % 2) for n in range(600)]
-    database = sqlite3.connect(":memory:", check_same_thread=False)
+    database = sqlite3.connect(":memory:")
     database.execute("create table t (city, n, y)")
 
     def tables():
@@ -67,7 +67,7 @@ def test_shards_share_rows_that_come_in_any_order_and_type(as_dicts, varied, mon
         frames = pd.read_sql("select * from t", database, chunksize=15)  # floats only where one has a gap
         return (frame.to_dict("records") for frame in frames) if as_dicts else frames
 
-    spec = SPEC.fit(tables)
+    spec = SPEC.fit(tables, threads=4)  # of which only this one may use the database
     shards = [
         [r for b in spec.scan(tables, shard=(n, 3)) for r in b.to_arrow().to_pylist()] for n in range(3)
     ]

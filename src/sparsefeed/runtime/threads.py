@@ -71,6 +71,15 @@ def in_order(
         yield from Crew(work, iter(items), min(count, MAX_THREADS)).results()
 
 
+def in_rounds(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None
+) -> Generator[Result, None, None]:
+    """As `in_order`, but only the caller's thread takes items: one for each thread at a time."""
+    items = iter(items)
+    while some := list(itertools.islice(items, min(thread_count(threads), MAX_THREADS))):
+        yield from in_order(work, some, threads)
+
+
 class Chore(Generic[Result]):
     """A job that the serial ends of `in_order` leave to its threads. Outside of those, it is done at once.
 

@@ -153,6 +153,7 @@ def _stream_blocks(split: MemorySplit, wanted: Wanted) -> Iterator[TableBlock]:
         blocks = own_blocks(blocks, split.portion, wanted.group, compared)
     for block in blocks:
         block.share = 0
+        block.keeps_thread = is_function  # as a connection to SQLite demands
         yield block
 
 

@@ -31,6 +31,7 @@ class TableBlock:
     layout: "CsvLayout | None" = None
     head_starts: Sequence[Callable[[], None]] = ()  # steps of making `columns` that idle threads may do first
     some: Callable[[list[str]], dict[str, Cells]] | None = None  # makes these columns alone, and keeps none
+    keeps_thread = False  # whether the blocks after it must be asked for by the thread that got it
     share = 1.0
     source: str | None = None
     first_row = 0

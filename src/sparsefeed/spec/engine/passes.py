@@ -17,7 +17,7 @@ from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import ParseError, Skipped
 from sparsefeed.kernels.text.spans import BLOCK_BYTES, MAX_SPAN_BYTES
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.threads import in_order
+from sparsefeed.runtime.threads import in_order, in_rounds
 from sparsefeed.spec.engine.rows import Result, Rows, WrongType
 from sparsefeed.tables.table_block import HastyBlock, TableBlock
 
@@ -109,7 +109,8 @@ class Pass(Generic[Result]):
         if is_whole(first):
             ranges = list(ranges)  # a list of one starts no thread
         work = functools.partial(self._outcomes, threads=within)
-        with contextlib.closing(in_order(work, ranges, threads)) as results:
+        on_threads = in_rounds if first.keeps_thread else in_order
+        with contextlib.closing(on_threads(work, ranges, threads)) as results:
             for outcomes in results:
                 yield from outcomes
 
