@@ -2,6 +2,7 @@
 
 import collections
 import http.server
+import io
 import json
 import re
 import sys
@@ -71,6 +72,18 @@ def test_one_of_eight_shards_fetches_about_an_eighth(store, kind):
     for number in range(8):
         store.fetched.clear()
         found += ids(kind, f"counting://data/a.{kind}", (number, 8))
+        assert store.fetched.total() < 1.3 * len(data) / 8
+    assert found == list(range(ROWS))
+
+
+def test_so_does_a_shard_of_tfrecord(store):
+    file = io.BytesIO()
+    sf.write_tfrecord(file, {"id": range(ROWS), "y": [1] * ROWS, "note": [NOTE] * ROWS})
+    data = store.files["data/part-0"] = file.getvalue()
+    found = []
+    for number in range(8):
+        store.fetched.clear()
+        found += ids("tfrecord", "counting://data/part-0", (number, 8))
         assert store.fetched.total() < 1.3 * len(data) / 8
     assert found == list(range(ROWS))
 

@@ -239,7 +239,7 @@ def test_too_many_features_to_read_all(monkeypatch):
 
 
 def test_splits_give_each_record_once(monkeypatch):
-    monkeypatch.setattr(tfrecord_frames, "_SEARCH_BYTES", 512)
+    monkeypatch.setattr(tfrecord_frames, "_TRIAL_BYTES", 512)
     monkeypatch.setattr(tfrecord_columns, "_MAX_CELLS", 30)
     rng = random.Random(0)
     values = [b"", bytes(1500), framed(b"a", b"b"), header(7), framed(*clicks(3)), b"x" * 100]
@@ -251,7 +251,7 @@ def test_splits_give_each_record_once(monkeypatch):
 
 
 def test_a_cut_in_a_long_nested_file_is_an_error(monkeypatch):
-    monkeypatch.setattr(tfrecord_frames, "_SEARCH_BYTES", 512)
+    monkeypatch.setattr(tfrecord_frames, "_TRIAL_BYTES", 512)
     name = put("a", framed(example(n=1, y=0, city=DATA)))
     assert len(SPEC.transform(name)) == 1
     assert "holds TFRecord data itself" in str(failure(sharded, SPEC, name, 2))

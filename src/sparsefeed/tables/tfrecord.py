@@ -17,6 +17,7 @@ from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.errors import ParseError
 from sparsefeed.formats import FIRST_BYTES, FORMATS, by_first_bytes, by_suffix
 from sparsefeed.io.sources import Source
+from sparsefeed.io.split_lines import SAMPLE_BYTES
 from sparsefeed.io.splits import Split, even_portions
 from sparsefeed.kernels.formats.tf_example_parser import PRESENT
 from sparsefeed.kernels.formats.tf_records import FOOTER
@@ -71,9 +72,7 @@ class Reader(TableReader):
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         self.all_files = split.all_files
         if self.head is None:
-            with contextlib.closing(self._samples()) as samples:
-                if first := next(samples, None):
-                    self._read_head(*first)
+            self._look_at_start()
         own = SplitRecords(split)
         kinds = self.head_kinds
         rows = 0
@@ -91,16 +90,32 @@ class Reader(TableReader):
 
     def finish(self, source: str | None) -> None:
         absent = [name for name in self.wanted.required or () if name not in self.seen]
-        for _, records in self._samples() if absent else ():  # a rare one may be only in others' records
+        for _, records in (
+            self._samples(HEAD_BYTES) if absent else ()
+        ):  # a rare one may be only in others' records
             found = first_kinds(records, absent, framed=True)
             if not (absent := [name for name in absent if name not in found]):
                 return
         if absent and self.head is not None:
             raise missing_columns(absent, _shown_names(self.head), source)
 
-    def _samples(self) -> Generator[tuple[Source, Spans], None, None]:
+    def _samples(self, size: int) -> Generator[tuple[Source, Spans], None, None]:
         """All of a shared input, from its start."""
-        return ((file, records) for file in filter(_is_tfrecord, self.all_files) for records in sampled(file))
+        for file in filter(_is_tfrecord, self.all_files):
+            for records in sampled(file, size):
+                yield file, records
+
+    def _look_at_start(self) -> None:
+        """Read the head of a shared input. Its first few records will do if they show all that is wanted."""
+        asked = list({*self.names, *self.wanted.optional})
+        for size in SAMPLE_BYTES, HEAD_BYTES:
+            with contextlib.closing(self._samples(size)) as samples:
+                if not (first := next(samples, None)):
+                    return
+            kinds = first_kinds(first[1], asked, framed=True)
+            if self.wanted.required is not None and all(map(kinds.get, asked)):
+                break
+        self._read_head(*first)
 
     def _read_head(self, file: Source, records: Spans) -> None:
         count = max(1, int(records.ends.searchsorted(HEAD_BYTES - FOOTER, "right")))

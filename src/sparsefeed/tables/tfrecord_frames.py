@@ -31,7 +31,8 @@ OVER_THE_LIMIT = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB;
 _BLOCK_BYTES = 2 * BLOCK_BYTES  # over half of a record is names and lengths
 _COLUMN_BYTES = 1 << 14
 _MOST_BLOCKS = 8
-_SEARCH_BYTES = 1 << 16
+_SEARCH_BYTES = 1 << 12
+_TRIAL_BYTES = 1 << 15  # of sound frames that must follow a cut
 _FAULTS = {
     BROKEN: "the record's length fails its checksum, so the file is damaged or no TFRecord; fetch it again",
     TOO_LONG: OVER_THE_LIMIT,
@@ -82,10 +83,10 @@ class SplitRecords:
                 yield from _blocks(stream, self.file, 0, HEAD_BYTES, _NESTED)
 
 
-def sampled(file: Source) -> Iterator[Spans]:
+def sampled(file: Source, size: int) -> Iterator[Spans]:
     """Small blocks, for a reader that will soon have seen enough."""
     with file.open_range(0, file.size or 0) if file.has_ranges() else file.open() as stream:
-        yield from _blocks(_unwrapped(file, io.BufferedReader(stream)), file, 0, HEAD_BYTES)
+        yield from _blocks(_unwrapped(file, io.BufferedReader(stream)), file, 0, size)
 
 
 def records_before(file: Source, position: int) -> int:
@@ -143,20 +144,24 @@ def _record_start(file: Source, position: int) -> int:
     size = file.size or 0
     if not position:
         return 0
-    for start in range(position, size, _SEARCH_BYTES):
-        if start > position + MAX_RECORD_BYTES + 2 * _SEARCH_BYTES:
+    start = position
+    step = _SEARCH_BYTES
+    while start < size:
+        if start > position + 2 * MAX_RECORD_BYTES:
             records_before(file, start)  # which raises what is wrong
-        text, filled = _window(file, start, _SEARCH_BYTES + HEADER - 1)
+        text, filled = _window(file, start, step + HEADER - 1)
         at = -1
         while (at := next_header(text, at + 1, filled - HEADER + 1)) <= filled - HEADER:
             if _leads_on(file, start + at):
                 return start + at
+        start += step
+        step = min(2 * step, BLOCK_BYTES)
     return size
 
 
 def _leads_on(file: Source, start: int) -> bool:
     """Whether frames follow each other for a good way from here, which those within a value do not."""
-    text, filled = _window(file, start, _SEARCH_BYTES)
+    text, filled = _window(file, start, _TRIAL_BYTES)
     _, stop, needed = whole_records(text, 0, filled)
     if needed < 0 or start + filled == file.size:
         return stop == filled

@@ -44,7 +44,6 @@ LISTED = 16  # it is not just one number or one string with something in it
 DAMAGED = 32
 SEQUENCE = 64  # it is among the feature lists of a `SequenceExample`
 
-
 _ONE_INTEGER, _ONE_FLOAT = 8 | VARINT, 8 | FIXED32
 _AROUND_NAME = 10  # the bytes of tags and lengths before a single value
 _COMPARED = 64  # bytes of an entry, at most
