@@ -53,7 +53,7 @@ def hashing_row(name, cells, delimiter="|", target=2, column=None):
     )
 
 
-def key_value_row(values, dtype="float32", target=8):
+def key_value_row(values, dtype="float32", target=9):
     cells = inputs.key_values(values)
     frame = pl.DataFrame({"cells": cells})
     schema = {"key": pl.Int32, "value": pl.Float32 if dtype == "float32" else pl.Float64}
@@ -96,15 +96,16 @@ def feature_hasher_row(cells):
 
 def rows():
     tags = inputs.tags()
-    yield hashing_row("tags of 2 to 24 bytes", tags, target=3.5)
+    yield hashing_row("tags of 2 to 24 bytes", tags, target=4.2)
     yield hashing_row("tags of 1 to 10 bytes", inputs.tags(1, 10))
+    yield hashing_row("ids of 36 bytes", inputs.tags(36, 36))
     yield hashing_row("URLs of 30 to 150 bytes", inputs.tags(30, 150))
     yield hashing_row("non-ASCII tags, 3-byte delimiter", inputs.tags(1, 6, "、", "あいうえお漢字"), "、")
     yield hashing_row("a Polars series", tags, column=pl.Series(tags))
     yield hashing_row("a pandas series", tags, column=pd.Series(tags, dtype=pd.ArrowDtype(tags.type)))
     chunks = pa.chunked_array([tags[start : start + 100] for start in range(0, len(tags), 100)])
     yield hashing_row("chunks of 100 cells", tags, column=chunks)
-    for count, target in (1, None), (32, 4), (10_000, 2), (300_000, 2):
+    for count, target in (32, 4), (10_000, 2), (300_000, 2):
         cells = tags[:count].to_pylist()
         yield compare(
             f"`hash_tokens`, a Python list of {count:,}",
@@ -115,4 +116,5 @@ def rows():
         )
     yield feature_hasher_row(tags)
     yield key_value_row("short floats")
+    yield key_value_row("signed decimals")
     yield key_value_row("17-digit floats", "float64", 2)

@@ -70,6 +70,11 @@ def libsvm_file(name, **options):
     return generated(f"{name}.svm".replace(" ", "-"), write)
 
 
+def tenfold_libsvm_file():
+    text = libsvm_file("short floats")
+    return generated("tenfold.svm", lambda path: path.write_bytes(text.read_bytes() * 10))
+
+
 def tags(shortest=2, longest=24, separator="|", alphabet="abcdefghijklmnopqrstuvwxyz_0123456789", most=12):
     """Cells of 1 to `most` tokens, drawn from 100,000."""
 

@@ -30,7 +30,7 @@ def shape_rows(name, target, **options):
 
     peers = {"XGBoost": lambda: xgboost.DMatrix(f"{path}?format=libsvm")}
     yield compare(f"`read_libsvm`, {name}", read, peers, check=same_matrix, target=target)
-    if target == 6:
+    if name == "short floats":
         peers = {"scikit-learn": lambda: load_svmlight_file(path, dtype=np.float32, zero_based=True)[0]}
         yield compare(f"`read_libsvm`, {name}", read, peers, check=same_matrix)
         yield compare(
@@ -39,7 +39,7 @@ def shape_rows(name, target, **options):
 
 
 def rows():
-    for values in "short floats", "all ones", "17-digit floats":
-        yield from shape_rows(values, 6, values=values)
+    for values in "short floats", "8-digit floats", "all ones", "17-digit floats":
+        yield from shape_rows(values, 7, values=values)
     yield from shape_rows("exponents", 2, values="exponents")
     yield from shape_rows("rows of 1 to 4 entries", 2, longest=4)

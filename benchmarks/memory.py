@@ -35,7 +35,7 @@ def show(name, program, *path_lists):
 def main():
     text = inputs.libsvm_file("short floats")
     tiny = generated("tiny.svm", lambda path: path.write_text("1 2:0.5\n"))
-    tenfold = generated("tenfold.svm", lambda path: path.write_bytes(text.read_bytes() * 10))
+    tenfold = inputs.tenfold_libsvm_file()
     print("| Work | The input | Ten times it |\n|---|--:|--:|")
     show("Reading one line", ON_TEXT["`read_libsvm`"], [tiny], [tiny] * 10)
     for name, program in ON_TEXT.items():

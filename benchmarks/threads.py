@@ -107,7 +107,8 @@ def rows():
     ):
         name, one = f"`{work.func.__name__}` on two threads", {"`threads=1`": partial(work, threads=1)}
         yield compare(name, partial(work, threads=2), one, check=same, target=1.8)
-    yield serial_row("LIBSVM", read_libsvm)
+    yield serial_row("100 MB of LIBSVM", read_libsvm)
+    yield serial_row("1 GB of LIBSVM", partial(sf.read_libsvm, inputs.tenfold_libsvm_file()))
     for name, suffix in ("CSV", "csv"), ("Parquet", "parquet"):
         yield serial_row(f"A click log in {name}", partial(click_spec().transform, click_file(suffix)))
     for name, path in ("TSV", criteo.tsv_file()), ("Parquet", criteo.parquet_file()):
