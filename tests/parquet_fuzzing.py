@@ -10,8 +10,11 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from support import fenced
 
 import sparsefeed as sf
+from sparsefeed.kernels.formats import parquet_headers as headers
+from sparsefeed.kernels.formats.parquet_pages import read_values
 from sparsefeed.tables import parquet, parquet_columns
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.table_block import Wanted
@@ -183,7 +186,40 @@ def type_words(cells):
     return str(cells.type).replace(">", " ").split()
 
 
+def check_runs(rng):
+    """Codes of every width, which no small file has. The page ends at a fence, padded or not."""
+    width, codes, page = rng.randint(0, 32), [], b""
+    for _ in range(rng.randint(1, 5)):
+        count, spare = rng.randint(1, 60), 0
+        if rng.random() < 0.5:
+            run = [rng.getrandbits(width)] * count
+            page += bytes([count << 1]) + run[0].to_bytes((width + 7) // 8, "little")
+        else:
+            run = [rng.getrandbits(width) for _ in range(8 * count)]
+            packed = sum(code << width * place for place, code in enumerate(run))
+            page += bytes([count << 1 | 1]) + packed.to_bytes(count * width, "little")
+            spare = rng.randrange(8)
+        codes += run
+    codes = codes[: len(codes) - spare]
+    page = fenced(bytes([width]) + page[: len(page) - spare * width // 8], "end")
+    pages = np.zeros((2, headers.COLUMNS), np.int64)
+    pages[0, headers.COUNT] = max(codes) + 1
+    pages[1, [headers.BODY, headers.SIZE, headers.COUNT, headers.CODED]] = (
+        page.ctypes.data,
+        len(page),
+        len(codes),
+        1,
+    )
+    start, stop = sorted(rng.sample(range(len(codes) + 1), 2))
+    found, nothing = np.empty(stop - start, np.uint32), np.empty(0, np.uint8)
+    count = read_values(
+        pages[1:], nothing, (start, stop, 0), pages[0], 0, found, nothing.view(np.int32), nothing
+    )
+    assert count == len(found) and found.tolist() == codes[start:stop]
+
+
 def check_parquet(rng):
+    check_runs(rng)
     with tempfile.TemporaryDirectory() as folder, own_kernels(rng.choice([13, 200, 200, 10**6])) as turns:
         path = Path(folder, "a.parquet")
         write = rng.choice([by_pyarrow] * 6 + [by_polars] * 2 + [by_duckdb, None])
@@ -198,7 +234,7 @@ def check_parquet(rng):
         names = rng.sample(names, min(len(names), 3))
         try:
             table = theirs(path, names)
-        except pa.ArrowInvalid:  # with the tiniest pages, PyArrow writes some files that it cannot read
+        except (pa.ArrowInvalid, OSError):  # it cannot read some empty pages, of DuckDB and of its own
             return
         assert ours(rng, path, names) == {name: comparable([table[name]]) for name in names}
         assert not turns.called or write in (by_duckdb, None), "an ordinary column was left to PyArrow"

@@ -225,10 +225,10 @@ class _Columns:
 
 def _can_hold(chunks: list["pq.ColumnChunkMetaData"]) -> bool:
     """Our kernels need whole chunks in memory, and their levels. PyArrow reads a page at a time."""
-    sizes = (
-        max(chunk.total_compressed_size, chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks
-    )
-    return sum(sizes) <= _HELD_BYTES
+    sizes = [
+        (chunk.total_compressed_size, chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks
+    ]
+    return sum(max(0, *own) for own in sizes) <= _HELD_BYTES
 
 
 def _width(column: "pq.ColumnSchema") -> float:

@@ -5,7 +5,6 @@ repeat, keep their dictionary, which all blocks share.
 """
 
 import bisect
-import functools
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -144,7 +143,7 @@ class Chunk:
             if checksum >= 0:
                 _demand(zlib.crc32(self.bytes[start:stop]) == checksum)
             if not body:
-                bodies.append(_codec(self.codec).decompress(self.data.slice(packed, stop - packed), size))
+                bodies.append(pa.decompress(self.data.slice(packed, stop - packed), size, self.codec))
                 pages[number, BODY] = bodies[-1].address
         return bodies
 
@@ -253,12 +252,6 @@ class Chunk:
         if is_shared:
             share(array, parts[0])
         return array
-
-
-@functools.cache
-def _codec(name: str) -> pa.Codec:
-    """Threads can share these two, which keep no state."""
-    return pa.Codec(name)
 
 
 def _demand(is_ordinary: object) -> None:
