@@ -93,7 +93,7 @@ class Chunk:
         self.held = self._decompressed(table[:1])
         self.dictionary_page = table[0]
         self.dictionary = self._dictionary(table[:1])
-        self.shared = set()
+        self.shared: set[int] = set()  # pages, by number
         if leaf.lists is not None:
             repeats = empty(slots, np.uint8)
             self.held += self._open(self.pages, repeats)
@@ -141,7 +141,7 @@ class Chunk:
         bodies = []
         for number, (start, stop, checksum, packed, body, size) in enumerate(pages[:, :FIRST].tolist()):
             if checksum >= 0:
-                _demand(zlib.crc32(self.bytes[start:stop]) == checksum)
+                _demand(zlib.crc32(self.data.slice(start, stop - start)) == checksum)
             if not body:
                 bodies.append(pa.decompress(self.data.slice(packed, stop - packed), size, self.codec))
                 pages[number, BODY] = bodies[-1].address
