@@ -1,8 +1,10 @@
 """A `Batch` as tensors."""
 
 import dataclasses
+import functools
 import itertools
 import json
+import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -32,6 +34,10 @@ Combiners = str | Mapping[str, str]
 _Place = tuple[torch.dtype, int, tuple[int, ...]] | int  # of a tensor in its pack, or the size of a range
 
 _PIPED_BYTES = 1 << 20
+
+# All items of a spec have the same outputs, which would add a fifth to the time of sending each.
+_pickled = functools.lru_cache(maxsize=8)(pickle.dumps)
+_unpickled = functools.lru_cache(maxsize=8)(pickle.loads)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -176,7 +182,7 @@ def _packed(item: Item) -> tuple[Callable[..., Item], tuple[object, ...]]:
         group.append(part.reshape(-1) if part.ndim != 1 else part)
         return part.dtype, len(group) - 1, tuple(part.shape)
 
-    places = vars(_mapped(item, place))
+    places = vars(_mapped(item, place)) | {"outputs": _pickled(item.outputs)}
     packs = {
         dtype: (_for_sending(torch.cat(parts)), [x.numel() for x in parts]) for dtype, parts in groups.items()
     }
@@ -203,7 +209,8 @@ def _unpacked(places: dict[str, Any], packs: dict[torch.dtype, tuple[object, lis
         dtype, number, shape = place
         return groups[dtype][number] if len(shape) == 1 else groups[dtype][number].view(shape)
 
-    return _mapped(Item(**places), part)
+    outputs = _unpickled(places.pop("outputs")) if "outputs" in places else ()
+    return _mapped(Item(**places, outputs=outputs), part)
 
 
 def _refuse_to_collate(*_: object, **__: object) -> NoReturn:
