@@ -1,5 +1,7 @@
 """What vector lanes read, against the scalar grammar and NumPy, on many inputs at once."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -48,11 +50,23 @@ def test_lanes_take_only_floats_and_round_them_right(longest, dtype):
         assert check_floats(random_spans(rng, longest, others), dtype) < COUNT
 
 
-@pytest.mark.parametrize("form", ["{:.3f}", "{:+.8f}", "{:.17g}", "{:e}", "{:.2f}E-5", "{:.0f}12345678.5"])
+@pytest.mark.parametrize(
+    "form",
+    ["{:.3f}", "{:+.8f}", "{:.17g}", "{:e}", "{:.18e}", "{:.16f}e-27", "{:.2f}E-5", "{:.0f}12345678.5"],
+)
 def test_lanes_take_ordinary_floats(form):
     spans = spans_of(list(map(form.format, np.random.default_rng(0).normal(0, 30, 5000))))
     assert check_floats(spans, "float32") < 100
     assert check_floats(spans, "float64") < 100
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_lanes_round_right_beside_ties(dtype):
+    rng = np.random.default_rng(0)
+    floats = np.sort(10 ** rng.uniform(-44, 38, 2000)).astype(dtype)
+    ties = [(Decimal(float(low)) + Decimal(float(np.nextafter(low, np.inf)))) / 2 for low in floats]
+    for form in "{:.8e}", "{:.13e}", "{:.16e}", "{:.21e}", "{:.14g}", "{:.21g}", "{:.0f}", "{:.1f}":
+        check_floats(spans_of(list(map(form.format, ties))), dtype)
 
 
 @pytest.mark.parametrize("bad", [None, ":1", "7", "7:", "0:1", "5000001:1", "12345678:1", "+7:1", "7;1"])

@@ -8,6 +8,7 @@ What stands before the point moves up over it, and a 1 in the point's place is t
     unit     00010000      01000000     the end of a whole number is its point
 """
 
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +38,10 @@ from sparsefeed.runtime.simd import (
 _WORDS = 3
 _BYTES = 8 * LANES  # of a word in each lane
 _ALL_WORDS = _WORDS * GROUP
-_EXACT_POWERS = np.array([float(10**power) for power in range(23)])
-_NEAREST_POWERS = np.array([float(f"1e{power}") for power in range(-99, 100)])
+_LEAST_POWER = -99 - 8 * _WORDS
+_EXACT_POWERS = [Fraction(10) ** power for power in range(_LEAST_POWER, 100)]
+_POWERS = np.array(list(map(float, _EXACT_POWERS)))
+_POWER_ERRORS = np.array([float(exact - Fraction(float(exact))) for exact in _EXACT_POWERS])
 _LEAST_NORMAL = float(np.finfo(np.float32).smallest_normal)
 _PLACES = np.tile(np.arange(8 * _WORDS, dtype=np.int8).reshape(_WORDS, 8), LANES).ravel()  # by word and lane
 
@@ -222,7 +225,7 @@ def _finish_float32(
                 near += convert(load_unchecked(group.digits, 2 * GROUP + at, LANES), np.float64) * 1e-16
             near /= convert(unit, np.float64)
             if has_exponents:
-                near *= gather(_NEAREST_POWERS, load_unchecked(group.exponents, at, LANES) + 99, np.float64)
+                near *= gather(_POWERS, load_unchecked(group.exponents, at, LANES) - _LEAST_POWER, np.float64)
                 unsure |= (near < _LEAST_NORMAL) & (near != 0)
             unsure |= _is_near_tie(near)
             value = convert(near, np.float32)
@@ -260,37 +263,42 @@ def _finish(
                 unit = convert(load_unchecked(group.units, word * GROUP + at, LANES), np.float64)
                 step = where(unit == 0, step, 1e7)
                 scale += unit
-        exponent = load_unchecked(group.exponents, at, LANES) & (-1 if has_exponents else 0)
-        value, unsure = _rounded(upper, step, lower, scale, exponent, values.itemsize)
+        unsure = bits(scale == 0)
+        if words < 3 and not has_exponents:
+            # One operation on exact operands is correctly rounded (Clinger, 1990).
+            value = (upper * step + lower) / scale
+            if values.dtype == FLOAT32:  # large ones have too few decimals to come near a tie and miss it
+                unsure |= bits(_is_near_tie(value) & (value < 2.0**23))
+        else:
+            exponent = load_unchecked(group.exponents, at, LANES) & (-1 if has_exponents else 0)
+            value, in_doubt = _rounded(upper, step, lower, exponent - _logarithm(scale))
+            unsure |= in_doubt
+            if values.dtype == FLOAT32:
+                unsure |= bits(_is_near_tie(value) | (value < _LEAST_NORMAL) & (value != 0))
         store(values, first + at, value * where(load_unchecked(group.signs, at, LANES) == 0, 1.0, -1.0))
-        wrong |= (unsure | bits(scale == 0)) << at
+        wrong |= unsure << at
     return wrong
 
 
 @inline
-def _rounded(
-    upper: Vector, step: Vector, lower: Vector, scale: Vector, exponent: Vector, itemsize: int
-) -> tuple[Vector, np.uint64]:
-    """The float64 nearest to `(upper * step + lower) / scale * 10**exponent`, or one that narrows to the
-    nearest float32; and the lanes where that is not sure."""
-    shifted = upper * step
-    whole = dividend = shifted + lower
-    unsure = bits(scale > 1e22)
-    if bits(exponent != 0):
-        places = where(exponent < 0, 0 - exponent, exponent)
-        power = gather(_EXACT_POWERS, where(places > 22, 0, places), np.float64)
-        grows = (exponent > 0) & (power > scale)
-        dividend = where(grows, whole * (power / scale), whole)
-        scale = where(grows, 1, where(exponent > 0, scale / power, scale * power))
-        unsure |= bits(places > 22) | bits((scale > 1e22) | (grows & (whole >= 2.0**53)))
-    value = dividend / scale  # one operation on exact operands is correctly rounded (Clinger, 1990)
-    if itemsize == 4:
-        return value, unsure | bits(_is_near_tie(value))
+def _logarithm(power: Vector) -> Vector:
+    """Of a power of ten, from its binary exponent: 1233 / 4096 is about `log10(2)`. 0 for 0."""
+    binary = convert(view(power, np.uint64) >> 52, np.int32) - 1023
+    return where(binary > 0, binary * 1233 + 4095 >> 12, 0)
 
-    if bits(whole >= 2.0**53):  # correct by the exact errors of the product, the sum and the quotient
-        lost = multiply_add(upper, step, shifted * -1.0) + (lower - (whole - shifted))
-        correction = (multiply_add(value * -1.0, scale, dividend) + lost) / scale
-        above, below = value + correction * (1 + 2.0**-40), value + correction * (1 - 2.0**-40)
-        value = where(lost == 0, value, above)
-        unsure |= bits(((lost != 0) & (above != below)) | (upper >= 2.0**53))
-    return value, unsure
+
+@inline
+def _rounded(upper: Vector, step: Vector, lower: Vector, exponent: Vector) -> tuple[Vector, np.uint64]:
+    """The float64 nearest to `(upper * step + lower) * 10**exponent`, and the lanes where that is not sure.
+
+    Each factor is a float and its error (Dekker, 1971), so the product is right to about 100 bits.
+    """
+    shifted = upper * step
+    whole = shifted + lower
+    whole_error = multiply_add(upper, step, shifted * -1.0) + (lower - (whole - shifted))
+    power = gather(_POWERS, exponent - _LEAST_POWER, np.float64)
+    power_error = gather(_POWER_ERRORS, exponent - _LEAST_POWER, np.float64)
+    value = whole * power
+    error = multiply_add(whole, power, value * -1.0) + (whole * power_error + whole_error * power)
+    above, below = value + (error + value * 2.0**-90), value + (error - value * 2.0**-90)
+    return above, bits((above != below) | (upper >= 2.0**53))
