@@ -235,6 +235,23 @@ def test_many_blocks(threads):
     assert np.array_equal(values[weights == 1], np.arange(offsets[-1]))
 
 
+@pytest.mark.parametrize("form", ["table", "csv", "jsonl", "parquet"])
+def test_blocks_of_much_padding_are_halved(form, monkeypatch, tmp_path):
+    monkeypatch.setattr("sparsefeed.spec.kinds.sequence._BLOCK_CELLS", 1000)
+    frame = pl.DataFrame({"x": [*map(str, range(300)), "bad", "300"]})
+    source = tmp_path / f"x.{form}"
+    writers = {"csv": frame.write_csv, "jsonl": frame.write_ndjson, "parquet": frame.write_parquet}
+    writers.get(form, str)(source)
+    source = frame if form == "table" else source
+    spec = sf.Spec({"x": sf.Sequence(sf.Identity(301), 20)})
+    batch = spec.transform(source, on_error="skip")
+    assert lists(batch) == [[number] for number in range(301)] and batch.skipped.errors[0].row == 300
+    scan = spec.scan(source, 10)
+    assert len(next(scan)) == 10  # the block's end is not made yet
+    with pytest.raises(sf.ParseError, match="bad"):
+        list(scan)
+
+
 def test_a_report_counts_items_before_they_are_filled_or_cut():
     features = {
         "x": sf.Sequence(sf.Vocabulary(["a"], if_empty="a"), 1),

@@ -124,7 +124,8 @@ class Pass(Generic[Result]):
             outcomes = [Outcome(self.work(rows), rows.size, own.share)]
             return self._with_skipped(outcomes, own, rows, NO_ROWS) if len(own.block.bad_rows) else outcomes
         except TooMuchText:
-            return self._in_halves(own)
+            # A fault in one half of a hasty block would have both read again.
+            return self._with_care(own.block) if isinstance(own.block, HastyBlock) else self._in_halves(own)
         except ParseError as error:
             if isinstance(own.block, HastyBlock):
                 again = self._with_care(own.block)
@@ -139,12 +140,14 @@ class Pass(Generic[Result]):
         for block in hasty.checked(self.skip):
             yield from self._outcomes(Range(block, 0, len(block)))
 
-    def _in_halves(self, own: Range) -> list[Outcome[Result]]:
+    def _in_halves(self, own: Range) -> Iterator[Outcome[Result]]:
+        """One after the other, so that the results of both are not held at once."""
         if own.stop - own.start == 1:
             reason = f"a cell is over the limit of {MAX_SPAN_BYTES >> 20} MiB; split it into rows"
             raise own.placed(ParseError(reason, row=0)) from None
         middle = (own.start + own.stop) // 2
-        return [*self._outcomes(own._replace(stop=middle)), *self._outcomes(own._replace(start=middle))]
+        yield from self._outcomes(own._replace(stop=middle))
+        yield from self._outcomes(own._replace(start=middle))
 
     def _first_fault(self, rows: Rows, error: ParseError) -> ParseError:
         """A check may fail before the next has seen an earlier row, so the rows before a fault are tried."""

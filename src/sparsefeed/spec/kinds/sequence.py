@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from sparsefeed.arguments import check_choice, check_delimiter, check_integer, check_text
 from sparsefeed.columns.cells.faults import faults_by_row, refusal
+from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.columns.crossing import as_keys
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import INT32, INT32_MAX
+from sparsefeed.runtime.memory import INT32
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey
 from sparsefeed.spec.engine.items import ItemReader, Items
@@ -25,6 +26,9 @@ from sparsefeed.spec.kinds.feature import Feature, Resolve
 from sparsefeed.spec.learn.learner import Learner, Seen
 from sparsefeed.spec.outputs import Ids, Numbers
 from sparsefeed.spec.steps import Padded, Steps, lay_out
+
+MAX_LENGTH = 1 << 20
+_BLOCK_CELLS = 1 << 24
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +57,7 @@ class Sequence(Feature):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("of", _check_single_valued)
-        self._check("max_length", check_integer, 1, INT32_MAX)
+        self._check("max_length", check_integer, 1, MAX_LENGTH)
         self._check("keep", check_choice, ("first", "last"))
         self._check("delimiter", lambda _, delimiter: check_delimiter(delimiter))
         self._check_if_given("aligned_with", check_text)
@@ -155,6 +159,8 @@ class _Encoder(Encoder[Padded]):
         return survey._replace(tokens=as_keys(survey.tokens.offsets[offsets], survey.tokens.indices))
 
     def _steps(self, rows: Rows) -> Padded:
+        if rows.size * self.feature.max_length > _BLOCK_CELLS:  # blocks are sized by input, not by padding
+            raise TooMuchText
         offsets, items = self.items(rows)
         if self.partner is not None:
             self._check_aligned(offsets, self.partner.items(rows).offsets)
