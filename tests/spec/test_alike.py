@@ -57,3 +57,15 @@ def test_a_fault_names_its_own_column_and_row():
         spec.transform(table)
     assert (caught.value.column, caught.value.row) == ("b", 1)
     assert spec.transform(table, on_error="skip")["a"].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_many_vocabularies_are_learned_by_column_as_in_a_pass(threads, monkeypatch):
+    table = table_with_gaps(3000)
+    features = dict.fromkeys(table.column_names, sf.Vocabulary())
+    spec = sf.Spec(features | {"again": sf.Vocabulary(column="c1", shared_with="c0")})
+    expected = spec.fit(table)
+    monkeypatch.setattr("sparsefeed.spec.learn.fitting._LONG_COLUMN", 1)
+    found = spec.fit(table, threads=threads)
+    for name in features:
+        assert list(found.features[name].tokens) == list(expected.features[name].tokens)

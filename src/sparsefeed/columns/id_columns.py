@@ -1,7 +1,9 @@
 """Columns of single text ids, hashed in one pass."""
 
+import itertools
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import is_plain_text, is_view
@@ -9,7 +11,7 @@ from sparsefeed.arrow.validation import DAMAGED
 from sparsefeed.columns.cells.containers import Cells
 from sparsefeed.columns.cells.nesting import Block
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.kernels.fused.single_ids import VIEW, fill_cell_ids
+from sparsefeed.kernels.fused.single_ids import VIEW, fill_cell_ids, fill_stacked_ids
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, INT64, empty, index_dtype
 from sparsefeed.runtime.row_blocks import close_gaps, cuts, each
@@ -65,6 +67,19 @@ def ids_of_columns(blocks: Sequence[pa.Array], widths: Sequence[int]) -> list[Sp
         if count < 0
         else assemble(offsets[at : at + rows + 1], ids[at : at + count], None, (rows, width))
         for at, count, width in zip(places, counts, widths, strict=True)
+    ]
+
+
+def ids_of_stack(offsets: Array, hashes: Array, widths: Sequence[int]) -> list[Sparse]:
+    """The same for columns of any type, from the tokens' hashes and the offsets of all, end to end."""
+    rows = (len(offsets) - 1) // len(widths)
+    own_offsets = empty(len(widths) * (rows + 1), INT32).reshape(-1, rows + 1)
+    ids = empty(len(hashes), INT32)
+    fill_stacked_ids(offsets.astype(INT32, copy=False), hashes, np.array(widths, INT64), own_offsets, ids)
+    bounds = itertools.pairwise(offsets[::rows].tolist())
+    return [
+        assemble(own, ids[first:last], None, (rows, width))
+        for own, (first, last), width in zip(own_offsets, bounds, widths, strict=True)
     ]
 
 

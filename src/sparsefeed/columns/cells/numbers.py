@@ -21,7 +21,6 @@ from sparsefeed.runtime.memory import empty
 NO_ROWS = np.empty(0, int)
 _PLAIN_TYPES = {float, int, bool, NoneType, np.float32, np.float64}
 _EXACT = 2**53
-_FEW_CELLS = 64  # a loop over so many is quicker than a call of NumPy
 
 
 class Numbers(NamedTuple):
@@ -92,7 +91,7 @@ def _python_floats(cells: list[Cell], dtype: np.dtype) -> Array | None:
         floats = np.frombuffer(packed(dtype.char, cells), dtype)  # NumPy would warn of an overflow
     except OverflowError:
         return None
-    may_round = int in types and (len(cells) < _FEW_CELLS or (np.abs(floats) >= _EXACT).any())
+    may_round = int in types and (np.abs(floats) >= _EXACT).any()
     if may_round and any(type(cell) is int and abs(cell) > _EXACT for cell in cells):
         return None  # it would be rounded twice
     return floats

@@ -84,6 +84,17 @@ def _fill(
         ends[i] = _fill_column(column, first, edge, row_ends[place : place + rows], ids[place:])
 
 
+@kernel
+def fill_stacked_ids(offsets: Array, hashes: Array, widths: Array, own_offsets: Array, ids: Array) -> None:
+    """Ids for the hashes of columns that lie end to end, and a row of offsets from 0 for each column."""
+    rows = own_offsets.shape[1] - 1
+    for column in range(len(widths)):
+        own = offsets[column * rows :]
+        for row in range(rows + 1):
+            own_offsets[column, row] = own[row] - own[0]
+        fill_buckets(hashes[own[0] : own[rows]], widths[column], ids[own[0] :])
+
+
 @inline
 def _fill_column(column: Column, count: int, edge: tuple[Array, Array], row_ends: Array, ids: Array) -> int:
     starts, ends, hashes = scratch(_ROOM, np.int32), scratch(_ROOM, np.int32), scratch(_CELLS, np.uint64)

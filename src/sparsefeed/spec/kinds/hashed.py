@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from sparsefeed.arguments import check_choice, check_flag, check_integer
+from sparsefeed.columns.cells.blocks import stacked
 from sparsefeed.columns.cells.containers import Cells
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.columns.hashing import DEFAULT_HASH, Hasher, plain_ids
-from sparsefeed.columns.id_columns import BOUND_BYTES, cell_ids, ids_of_columns
+from sparsefeed.columns.id_columns import BOUND_BYTES, cell_ids, ids_of_columns, ids_of_stack
 from sparsefeed.kernels.hashing.buckets import UINT64, buckets
 from sparsefeed.remedies import option
 from sparsefeed.runtime.memory import INT32_MAX, index_dtype
@@ -95,8 +96,8 @@ class _Encoder(Encoder[Sparse]):
         if self.is_plain and type(blocks[0]) in BOUND_BYTES:
             found = ids_of_columns(blocks, widths)
         else:
-            columns = zip(self.reader.hashed_columns(blocks, decimal), widths, strict=True)
-            found = [matrix(own, buckets(hashes, width), None, width) for (own, _, hashes), width in columns]
+            offsets, _, hashes = self.reader.hashed_tokens(stacked(blocks), decimal)
+            found = [*ids_of_stack(offsets, hashes, widths)]
         return [None if x is None else one._after_reserved(x) for one, x in zip(encoders, found, strict=True)]
 
     def cross_keys(self) -> list[Keys]:

@@ -1,6 +1,8 @@
 """Learns a vocabulary: counts tokens on several threads, and chooses from the counts."""
 
+import bisect
 import contextlib
+import os
 import threading
 
 import numpy as np
@@ -12,9 +14,8 @@ from sparsefeed.columns.cells.blocks import map_blocks
 from sparsefeed.columns.cells.dictionaries import is_short_dictionary
 from sparsefeed.columns.cells.text import Block, cell_spans
 from sparsefeed.errors import ParseError
-from sparsefeed.kernels.hashing.buckets import fingerprints
 from sparsefeed.kernels.hashing.token_order import sort_by_count
-from sparsefeed.kernels.hashing.token_table import TokenTable
+from sparsefeed.kernels.hashing.token_table import TokenTable, quick_hashes
 from sparsefeed.kernels.text.spans import Spans
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64, taken
@@ -28,26 +29,30 @@ _Seen = tuple[Spans, Array | None]  # tokens, and the uses of each if that is no
 
 
 class Counter:
-    """Each thread counts in a table of its own. Once one is large, all share it, to hold no token twice."""
+    """A thread counts in the largest table that no other has, or in a new one.
+
+    Once one is large, all share it, to hold no token twice.
+    """
 
     def __init__(self) -> None:
-        self._own: dict[int, TokenTable] = {}
+        self._free: list[TokenTable] = []
         self._shared: TokenTable | None = None
         self._lock = threading.Lock()
+        self._keys = tuple(np.frombuffer(os.urandom(16), np.uint64))
 
     def add(self, tokens: Spans, weights: Array | None = None) -> None:
-        hashes = fingerprints(tokens)
-        if self._shared is not None:
-            with self._lock:
+        hashes = quick_hashes(tokens, self._keys)
+        with self._lock:
+            if self._shared is not None:
                 self._shared.add(tokens, hashes, weights)
-            return
-        thread = threading.get_ident()
-        table = self._own.get(thread) or self._own.setdefault(thread, TokenTable())
+                return
+            table = self._free.pop() if self._free else TokenTable()
         table.add(tokens, hashes, weights)
-        if table.size > _OWN_TOKENS:
-            with self._lock:
-                if self._shared is None:
-                    self._shared = self._own.pop(thread)
+        with self._lock:
+            if table.size > _OWN_TOKENS and self._shared is None:
+                self._shared = table
+            else:
+                bisect.insort(self._free, table, key=lambda table: table.size)
 
     def merge(self, tokens: pa.ChunkedArray, counts: Array) -> None:
         done = 0
@@ -57,8 +62,8 @@ class Counter:
 
     def finish(self) -> TokenTable:
         """All the counts, once the threads are done. The counter is empty afterwards."""
-        tables = sorted([*self._own.values(), self._shared or TokenTable()], key=lambda table: table.size)
-        self._own = {}
+        tables = sorted([*self._free, self._shared or TokenTable()], key=lambda table: table.size)
+        self._free = []
         self._shared = whole = tables.pop()
         for table in tables:
             places = table.places()

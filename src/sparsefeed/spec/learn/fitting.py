@@ -35,6 +35,8 @@ class Fitting:
             extenders(spec) if extend else {name: spec.features[name].learner() for name in spec.learnable}
         )
         self.skipped = Skipped()
+        self._learned: dict[str, Mapping[str, object]] = {}  # by those that have finished early
+        self._busy: set[int] = set()  # the learners that a thread is adding to
         whole = Plan.of(with_stand_ins(spec, self.learners))
         # To skip the rows that `transform` will skip, all of it has to run. Otherwise labels are enough.
         self.reads_all_rows = on_error == "skip" or bool(self.learners)
@@ -67,22 +69,29 @@ class Fitting:
                 self.refuse_no_rows()
 
     def _read_by_column(self, table: TableBlock, threads: int | None) -> None:
-        """Each thread takes whole columns, so that a bounded learner's memory stays in one cache.
+        """Each thread takes whole columns, so that a learner's memory stays in one cache.
 
         The pass then leaves those out, unless there is a fault: it finds the first one of all.
         """
-        names = [name for name, learner in self.learners.items() if learner.is_bounded]
-        if table.rows < _LONG_COLUMN or len(names) < thread_count(threads):
+        workers = thread_count(threads)
+        are_many = len(self.learners) >= 4 * workers  # then no large vocabulary keeps the others waiting
+        shared = {id(learner) for reader, learner in self._readers if reader is not learner}
+        names = [name for name, one in self.learners.items() if one.is_bounded or are_many]
+        names = [name for name in names if id(self.learners[name]) not in shared]
+        if table.rows < _LONG_COLUMN or len(names) < workers:
             return
 
         def learn(name: str) -> None:
             learner, column = self.learners[name], self.spec.features[name].source_column
             own = TableBlock({column: table.columns[column]}, table.rows)
             list(self._plan.run(lambda rows: learner.add(learner.read(rows)), [own], "raise", 1))
+            if not learner.is_bounded:  # while it is warm, and so that the next column gets its memory
+                self._learned[name] = learner.finish(1)
 
         with contextlib.suppress(ParseError):
             list(in_order(learn, names, threads))
-            self._readers = [pair for pair in self._readers if not pair[1].is_bounded]
+            done = {id(self.learners[name]) for name in names}
+            self._readers = [pair for pair in self._readers if id(pair[1]) not in done]
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""
@@ -101,8 +110,13 @@ class Fitting:
             raise ParseError(f"the table has no rows to learn {names} from; check the source and any filter")
 
     def finish(self, threads: int | None = None) -> "Spec":
-        learned = {name: learner.finish(threads) for name, learner in self.learners.items()}
-        return self.spec.with_learned(learned, self.skipped)
+        def learned(name: str) -> Mapping[str, object]:
+            return self._learned[name] if name in self._learned else self.learners[name].finish(threads)
+
+        names = list(self.learners)
+        return self.spec.with_learned(
+            dict(zip(names, in_order(learned, names, threads), strict=True)), self.skipped
+        )
 
     def _learn(self, rows: Rows) -> None:
         errors = []
@@ -118,8 +132,16 @@ class Fitting:
                 errors.append(error)
         if errors:
             raise passes.together(errors)
-        for learner, seen in found:
+        self._add(found)
+
+    def _add(self, found: list[tuple[Learner[Any], object]]) -> None:
+        """Threads keep out of each other's way, since what two count at once has to be merged later."""
+        while found:
+            free = (number for number, (learner, _) in enumerate(found) if id(learner) not in self._busy)
+            learner, seen = found.pop(next(free, 0))
+            self._busy.add(id(learner))
             learner.add(seen)
+            self._busy.discard(id(learner))
 
 
 def with_stand_ins(spec: "Spec", names: Iterable[str]) -> "Spec":
