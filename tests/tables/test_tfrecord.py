@@ -215,10 +215,12 @@ def test_a_broken_frame_is_always_an_error(reason):
         assert (error.source, error.row) == ("a", 300) and reason in str(error)
 
 
-@pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
-def test_compressed_data_that_is_cut_off(name):
-    error = failure(SPEC.transform, put(name, gzip.compress(FILLER + DATA)[:-20]), on_error="skip")
-    assert error.source == name and 200 < error.row < 600 and "cut off" in str(error)
+@pytest.mark.parametrize(("name", "wbits"), [("a.tfrecord", 31), ("a.gz", 31), ("a", 15)])
+def test_compressed_data_that_is_cut_off(name, wbits):
+    compressor = zlib.compressobj(wbits=wbits)
+    data = compressor.compress(FILLER + DATA[:20]) + compressor.flush(zlib.Z_SYNC_FLUSH)
+    error = failure(SPEC.transform, put(name, data), on_error="skip")
+    assert (error.source, error.row) == (name, 300) and "cut off" in str(error)
 
 
 def test_a_sequence_example_gives_its_context_and_never_drops_its_lists():

@@ -61,9 +61,12 @@ class _GzipReader:
         self.errors: Any = EOFError, igzip.BadGzipFile, isal_zlib.error  # its stubs mistype the last
 
     def readinto(self, buffer: memoryview) -> int:
+        before = self.reader.tell()
         try:
             return self.reader.readinto(buffer)
         except self.errors as error:
+            if isinstance(error, EOFError) and (count := self.reader.tell() - before):
+                return count  # what came before a cut is sound, and the next call meets the cut again
             raise Damaged(error) from None
 
 

@@ -8,9 +8,10 @@ from sparsefeed.kernels.formats.tf_records import FRAME, HEADER, seal
 from sparsefeed.kernels.formats.tf_wire import FIRST, SECOND, THIRD
 from sparsefeed.runtime.compile import Array, inline, kernel, wide
 from sparsefeed.runtime.memory import INT64, empty, readonly
-from sparsefeed.runtime.simd import leading_zeros
+from sparsefeed.runtime.simd import leading_zeros, prefetch
 
 _LONGEST = 10  # bytes of a varint
+_AHEAD = 16  # rows
 
 
 class Items(NamedTuple):
@@ -143,6 +144,7 @@ def _open_examples(text: Array, bounds: Array, places: Array) -> None:
 def _write(feature: Feature, text: Array, places: Array) -> None:
     name, tag, spelled, bounds, present = feature
     for row in range(len(places)):
+        prefetch(text, places[min(row + _AHEAD, len(places) - 1)] + _LONGEST)  # each is in another cache line
         if not present[row]:
             continue
         items, listed, entry = _sizes(feature, row)
