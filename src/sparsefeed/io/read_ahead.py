@@ -15,6 +15,8 @@ from sparsefeed.runtime.threads import Chore, threads_for_chores
 
 Result = TypeVar("Result")
 
+_LEAST_THREADS = 3  # two seldom wait for each other, and gain more from blocks that stay in their own caches
+
 
 def read_ahead(
     stream: Stream | io.BufferedReader, size: int, overlap: int, finish: Callable[[Array], Result]
@@ -37,7 +39,7 @@ def read_ahead(
 
     try:
         while starts or chores:
-            if not chores and not threads_for_chores():
+            if not chores and threads_for_chores() < _LEAST_THREADS:
                 starts.popleft()
                 yield None
                 continue

@@ -96,9 +96,7 @@ class StoredStream(Stream):
                 f"{self.size} bytes; read it again once it is complete",
                 source=self.name,
             )
-        # A file on disk that gives less than was asked for is at its end. Small files are spared a call.
-        is_last = self.position + count == self.size and count < len(view) and type(self.file) is io.FileIO
-        self.ended = is_last or not count
+        self.ended = not count
         return count
 
 

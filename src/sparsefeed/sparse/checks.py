@@ -133,7 +133,7 @@ def surveyed(x: Parts, threads: int | None) -> Checked:
     rows = len(x.offsets) - 1
     bounds = cuts(rows, 2 * len(x.indices) + 4 * rows, threads, x.offsets)
     found = each(kernels.survey, bounds, threads, readonly(x.offsets), readonly(x.indices), x.shape[-1])
-    state, longest = found[0] if len(found) == 1 else map(max, *found)
+    state, longest = map(max, zip(*found, strict=True))
     if state > kernels.DISORDERED:
         refuse(x)
     return Checked(*x, state == kernels.CANONICAL, longest)
