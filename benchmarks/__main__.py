@@ -17,6 +17,7 @@ GROUPS = [
     "tfrecord",
     "spark",
     "spec",
+    "numbers",
     "criteo",
     "sequences",
     "shapes",

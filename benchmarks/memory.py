@@ -6,6 +6,7 @@ import sys
 import sparsefeed as sf
 from benchmarks import inputs, tfrecord
 from benchmarks.harness import generated
+from benchmarks.numbers import number_table
 from benchmarks.spec import click_file, click_spec
 
 MEASURE = """
@@ -52,6 +53,12 @@ def main():
         show(f"`Spec.scan`, {name}", load + calls["scan"], [path], [path] * 10)
     write = load + "spec.write(paths, os.devnull, to='tfrecord')"
     show("`Spec.write`, TFRecord", write, [tfrecord.plain_file()], [tfrecord.plain_file()] * 10)
+
+    numbers = generated("numbers.parquet", lambda path: number_table().write_parquet(path))
+    features = {f"{name}_band": sf.Bucketized(num_bins=32, column=name) for name in number_table(1).columns}
+    features |= dict.fromkeys(number_table(1).columns, sf.Numeric(normalize="standard"))
+    program = f"sf.Spec.load({str(generated('numbers.spec', sf.Spec(features).save))!r}).fit(paths)"
+    show("`Spec.fit`, bins and statistics", program, [numbers], [numbers] * 10)
 
 
 if __name__ == "__main__":

@@ -212,3 +212,30 @@ def test_what_is_learned_is_saved_and_learned_anew(tmp_path):
 def test_bad_options(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_whole_columns_give_what_a_file_gives(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({name: make(rng) for name, make in list(SHAPES.items())[:3]})
+    table = table.with_columns(few=pl.Series(rng.integers(0, 50, ROWS)).replace(7, None))
+    table.write_parquet(tmp_path / "t.parquet")
+    features = {f"{name} band": sf.Bucketized(num_bins=9, column=name) for name in table.columns}
+    spec = sf.Spec(features | dict.fromkeys(table.columns, sf.Numeric("mean", "log1p", "standard")))
+    spec, other = spec.fit(table, threads=2), spec.fit(tmp_path / "t.parquet")
+    assert spec == other and spec.transform(table).to_arrow() == spec.transform(tmp_path).to_arrow()
+
+
+def test_scikit_learn_and_pytorch_take_them():
+    from sparsefeed.sklearn import SpecTransformer
+    from sparsefeed.torch import Dataset
+
+    spec = sf.Spec({"v": sf.Numeric(normalize="minmax", length=2), "at": sf.Time("weekday")})
+    table = pa.table({"v": [[1, 5], [3, 4]], "at": ["2024-01-01", "2024-01-07"]})
+    transformer = SpecTransformer(spec)
+    assert transformer.fit_transform(table)[:, [0, 1, 2, 8]].toarray().tolist() == [
+        [0, 1, 1, 0],
+        [1, 0, 0, 1],
+    ]
+    assert transformer.get_feature_names_out()[:3].tolist() == ["v#0", "v#1", "at#0"]
+    (item,) = Dataset(transformer.spec_, table, batch_size=2)
+    assert item.dense.tolist() == [[0, 1], [1, 0]] and item.to_ids().tolist() == [[0], [6]]

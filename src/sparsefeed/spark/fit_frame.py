@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, Window, functions
 
 from sparsefeed.arrow.building import arrow_numbers
 from sparsefeed.errors import INT64_MAX
-from sparsefeed.spark.sessions import collected
+from sparsefeed.spark.sessions import collected, shipped
 from sparsefeed.spark.skip_counts import partition_report, total, unpacked
 from sparsefeed.spark.tasks import Batches, Columns, as_blocks, check_arguments, cores
 from sparsefeed.spec.learn.fitting import Fitting
@@ -62,7 +62,8 @@ def _learned(spec: Spec, frame: DataFrame, on_error: str, extend: bool) -> Spec:
         if on_error == "skip":
             yield _as_rows(_REPORT, partition_report(good, own.skipped).as_row()["report"], pa.array([1]))
 
-    kept = collected(_selected(columns.map(tally, spec, _TALLIES), learners))
+    sums = _selected(columns.map(tally, spec, _TALLIES), learners)
+    kept = collected(_merged(sums, spec, extend) if any(one.is_bounded for one in learners) else sums)
     numbers = kept["learner"].to_numpy()
     for number, learner in enumerate(learners):
         learner.merge(kept.filter(numbers == number))
@@ -70,6 +71,29 @@ def _learned(spec: Spec, frame: DataFrame, on_error: str, extend: bool) -> Spec:
     if not len(kept) and frame.isEmpty():
         fitting.refuse_no_rows()
     return fitting.finish()
+
+
+def _merged(tallies: DataFrame, spec: Spec, extend: bool) -> DataFrame:
+    """One executor merges the tallies of a bounded learner, so the driver gets one for all partitions."""
+    own_spec = shipped(tallies.sparkSession, spec)
+
+    def merge(batches: Batches) -> Batches:
+        learners = list(Fitting(own_spec(), "raise", extend).learners.values())
+        merged = set()
+        for batch in batches:
+            numbers = batch["learner"].to_numpy()
+            for number in np.unique(numbers).tolist():
+                own = batch.filter(numbers == number)
+                if number != _REPORT and learners[number].is_bounded:
+                    learners[number].merge(pa.table(own))
+                    merged.add(number)
+                else:
+                    yield _as_rows(number, own["key"], own["count"])
+        for number in merged:
+            for own in learners[number].tallies().to_batches():
+                yield _as_rows(number, own["key"], own["count"])
+
+    return tallies.repartition("learner").mapInArrow(merge, _TALLIES)
 
 
 def _as_rows(learner: int, keys: pa.Array, counts: pa.Array) -> pa.RecordBatch:

@@ -64,7 +64,7 @@ class Surveys:
         self.has_tokens = isinstance(feature.core.output, Ids)
         self.pairs = Counter()  # of a token and its id
         self.texts = Counter()
-        self.sums = Sums.of(np.empty((0, 1)))
+        self.sums = Sums.of_nothing(1)
         self.lock = threading.Lock()
         self.rows = self.empty = self.tokens = self.longest = 0
         self.unknown: int | None = None
@@ -90,7 +90,7 @@ class Surveys:
             if unknown is not None:
                 self.unknown = unknown + (self.unknown or 0)
             if numbers is not None:
-                self.sums = self.sums.plus(Sums.of(numbers.reshape(-1, 1)))
+                self.sums.add(numbers)
 
     def finish(self) -> FeatureReport:
         report = FeatureReport(self.kind, self.rows, self.empty / max(self.rows, 1))

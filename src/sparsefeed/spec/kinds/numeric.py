@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from sparsefeed.arguments import check_choice, check_delimiter, check_integer, check_list, check_number
-from sparsefeed.columns.cells.blocks import stacked
+from sparsefeed.arrow.coded import NUMBER_TYPES
+from sparsefeed.columns.cells.blocks import Cells, cut_block, stacked
 from sparsefeed.columns.cells.dictionaries import by_entry
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.errors import BadType
@@ -15,6 +16,7 @@ from sparsefeed.kernels.numbers.rescaling import rescale
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT32, FLOAT64, empty, readonly
+from sparsefeed.runtime.threads import in_order
 from sparsefeed.spec.engine.encoder import Encoder, Encoders, Survey
 from sparsefeed.spec.engine.number_reader import NumberReader
 from sparsefeed.spec.engine.rows import Rows
@@ -23,6 +25,7 @@ from sparsefeed.spec.learn.moments import Moments, Statistics
 from sparsefeed.spec.outputs import Numbers
 
 _STATISTICS = {None: (), "standard": ("mean", "deviation"), "minmax": ("minimum", "maximum")}
+_STEP = 1 << 18
 _MAX_LENGTH = 1 << 16
 _LEAST_SPREAD = 1e-300  # a column that varies by less is constant
 
@@ -169,6 +172,24 @@ class _Encoder(Encoder[Array]):
             steps = np.concatenate([encoder.steps for encoder in encoders]) if len(blocks) > 1 else self.steps
             values = _rescaled(values, steps, FLOAT32)
         return list(values.reshape(len(blocks), -1)) if len(blocks) > 1 else [values]
+
+    def compute_whole(self, cells: Cells, threads: int | None) -> Array | None:
+        """Stored numbers go straight to their place."""
+        if (
+            isinstance(cells, list)
+            or cells.type not in NUMBER_TYPES
+            or self.reader.length
+            or not self.changes
+        ):
+            return None
+        out = empty(len(cells), FLOAT32)
+
+        def fill(start: int) -> None:
+            block = cut_block(cells, start, min(start + _STEP, len(out)))
+            rescale(readonly(self.reader.singles(block, self.dtype, ".")), self.steps, out[start:])
+
+        list(in_order(fill, range(0, len(out), _STEP), threads))
+        return out
 
     def survey(self, rows: Rows, computed: Array) -> Survey:
         values = self.reader.read(rows)

@@ -85,8 +85,8 @@ class Fitting:
             learner, column = self.learners[name], self.spec.features[name].source_column
             own = TableBlock({column: table.columns[column]}, table.rows)
             list(self._plan.run(lambda rows: learner.add(learner.read(rows)), [own], "raise", 1))
-            if not learner.is_bounded:  # while it is warm, and so that the next column gets its memory
-                self._learned[name] = learner.finish(1)
+            # While it is warm, and so that the next column gets a vocabulary's memory.
+            self._learned[name] = learner.finish(1)
 
         with contextlib.suppress(ParseError):
             list(in_order(learn, names, threads))

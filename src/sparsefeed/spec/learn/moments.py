@@ -21,7 +21,7 @@ class Statistics(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Of the finite numbers at each place of a vector, as `add_sums` has them."""
+    """Of the finite numbers at each place of a vector, as `add_sums` has them. One thread may change it."""
 
     rows: Array
     counts: Array
@@ -29,22 +29,23 @@ class Sums(NamedTuple):
     limbs: Array
 
     @staticmethod
-    def of(values: Array) -> "Sums":
-        """`values` are float64, `[rows, places]`."""
-        rows, places = values.shape
+    def of_nothing(places: int) -> "Sums":
         bounds = np.full((places, 2), [np.inf, -np.inf])
-        sums = Sums(np.array([rows]), np.zeros(places, INT64), bounds, np.zeros((places, 2, LIMBS), INT64))
-        if rows:
-            add_sums(readonly(np.ascontiguousarray(values.T)), *sums[1:])
-        return sums
+        return Sums(np.zeros(1, INT64), np.zeros(places, INT64), bounds, np.zeros((places, 2, LIMBS), INT64))
 
-    def plus(self, other: "Sums") -> "Sums":
-        bounds = np.minimum(self.bounds * [1, -1], other.bounds * [1, -1]) * [1, -1]
-        limbs = self.limbs + other.limbs
-        carries = limbs[..., :-1] >> LIMB_BITS  # one step keeps any limb from growing
-        limbs[..., :-1] -= carries << LIMB_BITS
-        limbs[..., 1:] += carries
-        return Sums(self.rows + other.rows, self.counts + other.counts, bounds, limbs)
+    def add(self, values: Array) -> None:
+        """Float64 vectors, end to end."""
+        by_place = np.ascontiguousarray(values.reshape(-1, len(self.counts)).T)
+        if by_place.size:
+            self.rows[0] += by_place.shape[1]
+            add_sums(readonly(by_place), self.counts, self.bounds, self.limbs)
+
+    def absorb(self, other: "Sums") -> None:
+        self.rows[:] += other.rows
+        self.counts[:] += other.counts
+        self.bounds[:, 0] = np.minimum(self.bounds[:, 0], other.bounds[:, 0])
+        self.bounds[:, 1] = np.maximum(self.bounds[:, 1], other.bounds[:, 1])
+        self.limbs[:] += other.limbs
 
     def statistics(self, place: int) -> Statistics | None:
         count = int(self.counts[place])
@@ -58,35 +59,30 @@ class Sums(NamedTuple):
         return Statistics(total / (count << UNIT_BITS), deviation, *(self.bounds[place] + 0.0).tolist())
 
 
-class Moments(Summary[Sums]):
+class Moments(Summary):
     """Learns these `options` of `Statistics`: each a number, or with a `length` one for each place."""
 
     def __init__(
         self, column: str, read: Callable[[Rows], Array], options: Sequence[str], length: int | None
     ) -> None:
-        super().__init__()
-        self.column = column
-        self.numbers = read
+        super().__init__(column, read)
         self.options = options
         self.length = length
-        self.sums = Sums.of(np.empty((0, length or 1)))
+        self.sums = Sums.of_nothing(length or 1)
 
-    def read(self, rows: Rows) -> Sums:
-        return Sums.of(self.numbers(rows).reshape(-1, self.length or 1))
-
-    def add(self, seen: Sums) -> None:
+    def add(self, seen: Array) -> None:
         with self.lock:
-            self.sums = self.sums.plus(seen)
+            self.sums.add(seen)
 
     def arrays(self) -> Sums:
         return self.sums
 
     def absorb(self, arrays: Sequence[Array]) -> None:
-        self.add(Sums(*arrays))
+        self.sums.absorb(Sums(*arrays))
 
     def finish(self, threads: int | None) -> dict[str, object]:
         found = list(map(self.sums.statistics, range(self.length or 1)))
-        if self.sums.rows and None in found:
+        if self.sums.rows[0] and None in found:
             raise no_numbers(self.column, f" at place {found.index(None)}" if self.length else "")
         columns = {name: [getattr(one or Statistics(), name) for one in found] for name in self.options}
         return {name: values if self.length else values[0] for name, values in columns.items()}

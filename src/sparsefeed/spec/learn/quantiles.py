@@ -6,11 +6,19 @@ Where one cell holds many rows, such as a busy day among twenty years, a sample 
 That is chosen by the hashes of the values, which no order changes either.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sparsefeed.kernels.numbers.sketches import CELL_BITS, SAMPLE_BITS, count_cells, count_sample, unhashed
+from sparsefeed.kernels.numbers.sketches import (
+    CELL_BITS,
+    MAX_COUNT,
+    SAMPLE_BITS,
+    count_cells,
+    count_sample,
+    sampled,
+)
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, empty, readonly
 from sparsefeed.spec.engine.rows import Rows
@@ -23,33 +31,59 @@ _CROWDED = 0.004  # of the rows: a cut at the nearer end of a smaller cell is of
 _ONES = np.empty(0, np.uint64)
 
 
-class Quantiles(Summary[Array]):
+class _Sample:
+    """Distinct values with their counts: all at first, and half as many once those fill half the table."""
+
+    def __init__(self) -> None:
+        self.halvings = 0
+        self.room = 1 << SAMPLE_BITS  # for values, until it is worth a look whether to halve
+
+    @functools.cached_property
+    def table(self) -> Array:
+        return _zeros(1 << SAMPLE_BITS)
+
+    def add(self, values: Array, counts: Array) -> None:
+        while len(values):
+            done, self.room = count_sample(readonly(values), counts, self._floor(), self.room, self.table)
+            if self.room < 0:
+                self._settle()
+            values, counts = values[done:], counts[done:]
+
+    def entries(self) -> tuple[Array, Array]:
+        self._settle()
+        return sampled(self.table, self._floor())
+
+    def _floor(self, further: int = 0) -> np.uint64:
+        """Its low bits are ones, so that a count in their place changes nothing."""
+        return np.uint64(2**64 - 2 ** (64 - self.halvings - further)) | MAX_COUNT
+
+    def _settle(self) -> None:
+        while (lacking := len(self.table) // 2 - np.count_nonzero(self.table > self._floor(1))) < 0:
+            self.halvings += 1
+        self.room = int(max(4 * lacking, len(self.table) // 4))
+
+
+class Quantiles(Summary):
     def __init__(self, column: str, read: Callable[[Rows], Array], num_bins: int) -> None:
-        super().__init__()
-        self.column = column
-        self.numbers = read
+        super().__init__(column, read)
         self.num_bins = num_bins
         self.shift = 0  # the low bits that a cell leaves out
         self.room = 2 * _CELLS
-        self.cells = np.zeros(2 << CELL_BITS, np.uint64)
-        self.sample = np.zeros(0, np.uint64)  # which is needless while each value has a cell of its own
-        self.sample_state = np.zeros(2, np.uint64)
-
-    def read(self, rows: Rows) -> Array:
-        return self.numbers(rows)
+        self.cells = _zeros(2 << CELL_BITS)
+        self.sample = _Sample()  # which stays empty while each value has a cell of its own
 
     def add(self, seen: Array) -> None:
         with self.lock:
             self._count(seen, _ONES, are_values=True)
 
     def arrays(self) -> list[Array]:
-        return [np.array(self.shift), *self._cells(), *self._sampled()]
+        return [np.array(self.shift), *self._cells(), *self.sample.entries()]
 
     def absorb(self, arrays: Sequence[Array]) -> None:
-        shift, cells, counts, *sampled = arrays
+        shift, cells, counts, *sample = arrays
         self._coarsen(int(shift))
         self._count(cells, counts, are_values=not shift)
-        self._add_to_sample(*sampled)
+        self.sample.add(*sample)
 
     def finish(self, threads: int | None) -> dict[str, object]:
         self._coarsen(self._least_shift())
@@ -75,22 +109,17 @@ class Quantiles(Summary[Array]):
         while len(values):
             done, self.room = count_cells(readonly(values), counts, self.shift, self.room, self.cells)
             if are_values and self.shift:
-                self._add_to_sample(values[:done], counts[:done])
+                self.sample.add(values[:done], counts[:done])
             if self.room < 0:
                 self._coarsen(self._least_shift())
             values, counts = values[done:], counts[done:]
-
-    def _add_to_sample(self, values: Array, counts: Array) -> None:
-        count_sample(readonly(values), counts, self.sample_state, self.sample)
 
     def _coarsen(self, shift: int) -> None:
         if shift <= self.shift:
             return
         cells, counts = self._cells()
         if not self.shift:
-            self.sample = empty(2 << SAMPLE_BITS, np.uint64)
-            self.sample[:] = 0
-            self._add_to_sample(cells, counts)
+            self.sample.add(cells, counts)
         self.shift, self.room, self.cells[:] = shift, 2 * _CELLS, 0
         self._count(cells, counts, are_values=False)
 
@@ -105,32 +134,36 @@ class Quantiles(Summary[Array]):
         used = 2 * np.flatnonzero(self.cells[1::2] != 0)
         return (~self.cells[used]).view(FLOAT64), self.cells[used + 1]
 
-    def _sampled(self) -> tuple[Array, Array]:
-        used = 2 * np.flatnonzero(self.sample[::2] > self.sample_state[0])
-        return unhashed(self.sample[used]), self.sample[used + 1]
-
     def _least_in_cell(self, values: Array) -> Array:
         keys, low_bits = values.view(np.uint64), np.uint64((1 << self.shift) - 1)
         return np.where(keys >> np.uint64(63), keys | low_bits, keys & ~low_bits).view(FLOAT64)
 
     def _divided(self, starts: Array, counts: Array, crowded: Array) -> tuple[Array, Array]:
         """The cells, with the rows of the `crowded` ones shared among the sampled values in them."""
-        sampled, own_counts = self._sampled()
-        order = np.argsort(sampled)
-        sampled, own_counts = sampled[order], own_counts[order].astype(FLOAT64)
-        bounds = sampled.searchsorted(np.append(starts, np.inf))
-        rate = 1 - int(self.sample_state[0]) / 2**64
+        points, own_counts = self.sample.entries()
+        order = np.argsort(points)
+        points, own_counts = points[order], own_counts[order].astype(FLOAT64)
+        bounds = points.searchsorted(np.append(starts, np.inf))
+        rate = 0.5**self.sample.halvings
         values, shares = list(starts[:, None]), list(counts[:, None])
         for cell in crowded:
             inside = slice(bounds[cell], bounds[cell + 1])
             own = own_counts[inside]
-            if own.sum() < counts[cell] * rate / 4:  # most of its rows are a tie that the sample lacks
+            if own.sum() < min(
+                counts[cell] * rate / 4, MAX_COUNT
+            ):  # most rows are a tie that the sample lacks
                 continue
             usual = np.minimum(own, 1 + counts.sum() * rate * _CROWDED)  # a tie says nothing of other rows
             ties = own - usual
-            values[cell] = np.append(starts[cell], sampled[inside][1:])
-            shares[cell] = ties + (counts[cell] - ties.sum()) * _shares(sampled[inside], usual)
+            values[cell] = np.append(starts[cell], points[inside][1:])
+            shares[cell] = ties + (counts[cell] - ties.sum()) * _shares(points[inside], usual)
         return np.concatenate(values), np.concatenate(shares)
+
+
+def _zeros(size: int) -> Array:
+    table = empty(size, np.uint64)
+    table[:] = 0
+    return table
 
 
 def _shares(values: Array, counts: Array) -> Array:
@@ -140,8 +173,8 @@ def _shares(values: Array, counts: Array) -> Array:
     That is far more exact than the sample alone, and is believed if the two differ no more than by chance.
     """
     shares = counts / counts.sum()
-    repeat = counts > 3
-    if np.count_nonzero(repeat) < 30:
+    repeat = counts > 8  # where values have so many rows, hardly one of the grid has none
+    if np.count_nonzero(repeat) < 30 or shares[repeat].sum() < 0.7:
         return shares
     gaps = np.diff(values, append=values[-1])
     gaps = np.minimum(gaps, 8 * np.median(gaps[repeat]))  # a longer one is a hole in the grid

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,22 @@ from sparsefeed.arrow.building import arrow_numbers, arrow_texts
 from sparsefeed.errors import ParseError
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.spec.learn.learner import Learner, Seen
+from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.learn.learner import Learner
 
 
-class Summary(Learner[Seen]):
+class Summary(Learner[Array]):
     """All that it has seen is in a few arrays of a bounded size, which travel as the key of one tally."""
 
     is_bounded = True
 
-    def __init__(self) -> None:
+    def __init__(self, column: str, numbers: Callable[[Rows], Array]) -> None:
+        self.column = column
+        self.numbers = numbers
         self.lock = threading.Lock()
+
+    def read(self, rows: Rows) -> Array:
+        return self.numbers(rows)
 
     def arrays(self) -> Sequence[Array]:
         raise NotImplementedError
