@@ -16,7 +16,7 @@ from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import SplitLines, cut_text
 from sparsefeed.io.splits import Split
-from sparsefeed.kernels.formats.csv_parser import QUOTE_IN_DOUBT, CsvRows, split_rows
+from sparsefeed.kernels.formats.csv_parser import BLOCK_CELLS, QUOTE_IN_DOUBT, CsvRows, split_rows
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
@@ -32,10 +32,11 @@ from sparsefeed.tables.csv_faults import (
     misshapen,
 )
 from sparsefeed.tables.csv_layout import FLOAT_IDS, Csv, CsvLayout, find_layout
-from sparsefeed.tables.table_block import DeferredBlock, TableBlock
+from sparsefeed.tables.table_block import BLOCK_BYTES, DeferredBlock, TableBlock
 from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
+_COLUMNS_PER_BLOCK, _MOST_WIDENING = 32, 4
 _IF_WIDE = "for UTF-16, state " + option("encoding", "utf-16", "Csv")
 _WRONG_CUT = (
     "a long quoted cell holds lines that look like rows, so the file cannot be cut here for several "
@@ -52,9 +53,10 @@ class Reader(TableReader):
         texts: TextBlocks[_Examined] = TextBlocks(lines, _IF_WIDE)
         body = None
         if lines.by_bytes:
-            layout, has_breaks = self._look_at_start(split.file)
+            layout, has_breaks, cell_bytes = self._look_at_start(split.file)
             if layout is None:
                 return
+            texts.buffer.block_bytes *= _widening(len(layout.numbers), cell_bytes)
             texts.find_cut = functools.partial(row_start, layout, has_breaks)
             body = _Body(texts, layout, self.csv, self.skip)
         for text in texts.read(stream):
@@ -69,15 +71,22 @@ class Reader(TableReader):
         if body:
             body.finish()
 
-    def _look_at_start(self, file: Source) -> tuple[CsvLayout | None, bool]:
-        """The layout, and whether there are line breaks in quotes."""
+    def _look_at_start(self, file: Source) -> tuple[CsvLayout | None, bool, float]:
+        """The layout, whether there are line breaks in quotes, and the mean bytes of a cell."""
         texts: TextBlocks[None] = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
         for text in texts.sample():
             if layout := find_layout(text, texts.is_last, file, self.csv, self.wanted):
                 rows = split_rows(text[layout.top_bytes :], layout.dialect, is_last=texts.is_last)
                 is_open = rows.stop < len(rows.text) - MARGIN and not rows.is_full
-                return layout, rows.line_count > len(rows.lines) or is_open
-        return None, False
+                cell_bytes = (rows.stop - MARGIN) / max(len(rows.lines) * len(layout.names), 1)
+                return layout, rows.line_count > len(rows.lines) or is_open, cell_bytes
+        return None, False, 0
+
+
+def _widening(columns: int, cell_bytes: float) -> int:
+    """Python runs for each column of a block, so wide tables get larger blocks, as far as their cells fit."""
+    fitting = int(0.8 * BLOCK_CELLS * cell_bytes / BLOCK_BYTES)
+    return max(1, min(1 + columns // _COLUMNS_PER_BLOCK, fitting, _MOST_WIDENING))
 
 
 class _Examined(NamedTuple):
