@@ -104,4 +104,11 @@ def rows():
     )
     kinds = {name: sf.Hashed(BUCKETS) if "id" in name else sf.Numeric() for name in plan.collect_schema()}
     yield spec_row("Parquet with 1,000 columns", sf.Spec(kinds), path, plan)
+    frame = wide_frame(np.random.default_rng(0))
+    work = pl.col(pl.String).hash() % BUCKETS, pl.col(pl.Float64).cast(pl.Float32)
+    yield spec_row("a frame of 1,000 columns", sf.Spec(kinds), frame, frame.lazy().select(work))
+    path = generated("1000-columns.csv", frame.write_csv)
+    yield spec_row(
+        "CSV with 1,000 columns", sf.Spec(kinds), path, pl.scan_csv(path, schema=frame.schema).select(work)
+    )
     yield uuid_row()

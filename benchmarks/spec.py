@@ -176,7 +176,7 @@ def request_row(count, target):
 
 CASES = {
     "parquet": lambda: [click_row("parquet", 3), click_row("snappy.parquet", 3)],
-    "csv": lambda: [click_row("csv", 1.4)],
+    "csv": lambda: [click_row("csv", 3)],
     "ids": lambda: [id_columns_row(26, 10**6, 1, held_as) for held_as in ("Arrow", "Polars")],
     "wide": lambda: [id_columns_row(500, 50_000, 1)],
     "tags": lambda: vocabulary_rows("tags", inputs.tags(), "|", 3),

@@ -28,6 +28,7 @@ from sparsefeed.tables.nested import field_of, has_field, paths_in, wanted_colum
 from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns, no_rows
 
 _FEW_RECORDS = 8
+_SMALL_FRAME = 4096  # rows
 
 Records: TypeAlias = Sequence[Mapping[str, object]]
 
@@ -315,14 +316,15 @@ def _from_frame(frame: Table, wanted: Wanted, is_whole: bool = True) -> TableBlo
 
 
 def _from_polars(frame: Table, wanted: Wanted, is_whole: bool) -> TableBlock:
-    """The wanted columns become Arrow's in one call, unless that would copy or misread any."""
+    """A small frame's wanted columns become Arrow's in one call. That may copy them, to join their chunks."""
     found = frame.columns
-    present = set(found)
-    names = list(dict.fromkeys(filter(present.__contains__, (*(wanted.required or ()), *wanted.optional))))
-    own = frame[names]
+    asked = {*(wanted.required or found), *wanted.optional}
+    names = list(filter(asked.__contains__, found))
     ready = {}
-    if names and max(own.n_chunks("all")) == 1 and not any(map(is_polars_own, own.dtypes)):
-        ready = dict(zip(names, pa.RecordBatchReader.from_stream(own).read_all().columns, strict=True))
+    if names and len(frame) <= _SMALL_FRAME:
+        own = frame if names == found else frame[names]
+        if not any(map(is_polars_own, own.dtypes)):
+            ready = dict(zip(names, pa.RecordBatchReader.from_stream(own).read_all().columns, strict=True))
     return _from_columns(wanted, found, lambda name: ready.get(name) or frame[name], len(frame), is_whole)
 
 

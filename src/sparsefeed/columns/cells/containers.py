@@ -174,7 +174,8 @@ def _widened(item: Cell) -> Cell:
 
 def is_from(value: object, module: str, *kinds: str) -> bool:
     """Whether it is of one of these classes of a library, which is not imported just to ask."""
-    return module in sys.modules and _derives_from(type(value), module, kinds)
+    own: type = type(value)
+    return module in sys.modules and _derives_from(own, module, kinds)
 
 
 @functools.lru_cache(maxsize=256)

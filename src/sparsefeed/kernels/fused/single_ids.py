@@ -38,7 +38,7 @@ VIEW = 16  # bytes
 _CELLS = 512  # in a group
 _ROOM = _CELLS + LANES
 _AHEAD = 4096  # bytes
-_EDGE_BYTES = 1 << 16  # the most text of cells at a buffer's edge, which is copied to get margins
+_EDGE_BYTES = 1 << 18  # the most text of cells at a buffer's edge, which is copied to get margins
 _WORDS = 32  # that are hashed at once
 _BITMAP_BYTES, _WORD_BYTES = _CELLS // 8, 8 * _WORDS
 _STEPS = np.arange(LANES, dtype=np.int32)
