@@ -14,7 +14,7 @@ from benchmarks.criteo import COUNTS, IDS
 from benchmarks.harness import compare, generated
 from benchmarks.spec import BUCKETS, id_texts
 
-ROWS, WRITTEN_ROWS, BATCH, LONGEST = 250_000, 20_000, 4096, 20
+ROWS, WRITTEN_ROWS, BATCH, LONGEST = 250_000, 60_000, 4096, 20
 LISTS = ["tags", "history"]
 
 

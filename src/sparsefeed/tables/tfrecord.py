@@ -112,10 +112,11 @@ class Reader(TableReader):
             with contextlib.closing(self._samples(size)) as samples:
                 if not (first := next(samples, None)):
                     return
-            kinds = first_kinds(first[1], asked, framed=True)
+            file, records = first
+            kinds = first_kinds(records, asked, framed=True)
             if self.wanted.required is not None and all(map(kinds.get, asked)):
                 break
-        self._read_head(*first)
+        self._read_head(file, records)
 
     def _read_head(self, file: Source, records: Spans) -> None:
         count = max(1, int(records.ends.searchsorted(HEAD_BYTES - FOOTER, "right")))
