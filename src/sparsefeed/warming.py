@@ -1,9 +1,6 @@
 """Compiles ahead of the first real call, by making small ones of every kind."""
 
 import io
-import json
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,58 +11,61 @@ from sparsefeed.kernels.tensors import batch_layouts as batches
 from sparsefeed.kernels.tensors.bag_weights import normalise
 from sparsefeed.libsvm.reader import Options
 from sparsefeed.libsvm.writer import format_libsvm
+from sparsefeed.runtime.compile_ahead import make_calls
 from sparsefeed.runtime.memory import readonly
 from sparsefeed.sparse.container import Sparse
+from sparsefeed.spec.rehearsal import rehearsal
+from sparsefeed.spec.spec import Spec
 
-_MANY = 1200  # rows, which is more than the quick ways for requests take
+_TAGS = ["b|a|a| c", None, "x" * 40]
 _NUMBERS = ["0.5", "-1e-7", "nan", "12345678901234567890123456"]  # the last two are not read in lanes
 
 
-def warm_up() -> None:
+def warm_up(*, threads: int | None = None) -> None:
     """Compile, or load from disk, all that calls with the default types need.
 
-    Call it while building a container image, and when a server starts or before it forks. It takes about
-    half a minute the first time, and under a second after that.
+    Call it while building a container image, and when a server starts or before it forks. The first time, it
+    takes up to `threads` processes and some twenty seconds on two cores. `Spec.warm_up` does less.
 
     >>> sf.warm_up()
     """
-    for x in _columns():
-        _conversions(x)
-    _libsvm_files()
-    _tables()
-    _parquet_file()
-    _tfrecord_file()
-    _frameworks()
+    columns = [_hashes, _pairs, _conversions, _sequences_and_reports, _frameworks]
+    files = [_libsvm_files, _parquet_file, _tfrecord_file]
+    make_calls([*columns, *files, *rehearsal(_every_kind(), files=True)], threads)
 
 
-def _columns() -> list[Sparse]:
-    tags = ["b|a|a| c", None, "x" * 40]
-    pairs = [",".join(f"{3 - index}: {number}" for index, number in enumerate(_NUMBERS)) + ",0:1", None]
+def _hashes() -> None:
     for kind in pa.string(), pa.large_string(), pa.string_view():
-        for cells in tags, ["a", None]:
+        for cells in _TAGS, ["a", None]:
             sf.fingerprint64(pa.array(cells, kind))
             sf.hash_tokens(pa.array(cells, kind), 10, None)
     for numbers in np.array([7, -(10**9)]), np.array([7, -1], np.int32):
         sf.hash_tokens(numbers, 10)
-    sf.hash_tokens(tags, 10, "||", strip=True, salt=(1, 2))
-    sf.hash_tokens(tags, 10, None)
-    sf.hash_tokens(tags, 10, hash="sklearn")
-    sf.hash_tokens(tags, 10, "||")
+    sf.hash_tokens(_TAGS, 10, "||", strip=True, salt=(1, 2))
+    sf.hash_tokens(_TAGS, 10, None)
+    sf.hash_tokens(_TAGS, 10, hash="sklearn")
+    sf.hash_tokens(_TAGS, 10, "||")
+    sf.cross([_TAGS, [[1], [2, 3], []], sf.hash_tokens(_TAGS, 10)], 10)
+
+
+def _pairs() -> None:
     sf.parse_kv(["x" * 40 + "=>1"], 10, ",", "=>", keys="hash")
     sf.decode_libsvm(["1.0 -0:1 # note"], 10)
     sf.parse_kv(["0:1," * FEW_PAIRS, "0:1"] * 4, 10)
-    ids = sf.hash_tokens(tags, 10)
-    sf.cross([tags, [[1], [2, 3], []], ids], 10)
-    padded = [
-        sf.from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)) for dtype in ("i4", "i8", "f4", "f8", "?")
-    ]
+    sf.parse_kv([",".join(f"{3 - index}: {number}" for index, number in enumerate(_NUMBERS)), None], 10)
+
+
+def _conversions() -> None:
     for texts in [["a", ""]], np.array(["a"]), np.array([b"a"]):
         sf.from_dense(texts)
     Sparse.from_coo([[1, 0], [0, 1]], [1.0, 2.0], (2, 2))
-    return [ids, sf.parse_kv(pairs, 10), *padded]
+    for dtype in "i4", "i8", "f4", "f8", "?":
+        _convert(sf.from_dense(np.array([[1, 0, 1], [0, 1, 1]], dtype)))
+    _convert(sf.hash_tokens(_TAGS, 10))
+    _convert(sf.parse_kv(["3:1,0:1,0:2", None], 10))
 
 
-def _conversions(x: Sparse) -> None:
+def _convert(x: Sparse) -> None:
     disordered = Sparse([0, 2, 402], [1, 1, *range(400, 0, -1)], None, (2, 500))
     if x.values is not None:
         disordered.values = np.zeros(disordered.nnz, x.values.dtype)
@@ -95,40 +95,32 @@ def _libsvm_files() -> None:
     list(sf.scan_libsvm(io.BytesIO(b"1 0:1\n" * 3), 10, 2))
 
 
-def _tables() -> None:
-    spec = sf.Spec(
-        {
-            "tags": sf.Hashed(10, delimiter="|", max_length=1, missing=["?"]),
-            "id": sf.Hashed(10),
-            "city": sf.Hashed(10),
-            "words": sf.Vocabulary(column="tags", delimiter="|"),
-            "prices": sf.KeyValue(10),
-            "seen": sf.Identity(10, column="id"),
-            "age": sf.Numeric(transform="log1p"),
-            "band": sf.Bucketized([1, 2], column="age"),
-            "both": sf.Crossed(["tags", "words", "seen", "band"], 10),
-        },
-        label="age",
-    )
-    row = {"tags": "a|" + "b" * 40, "id": 7, "city": "c", "prices": "1:0.5", "age": 1.5}
-    rows = [row | {"tags": f"a|{'b' * 40}{number}"} for number in range(_MANY)]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        path.write_text("\n".join(",".join(map(str, line)) for line in [row, *map(dict.values, rows)]))
-        spec = spec.fit(path)
-        table = pa.Table.from_pylist(rows)
-        texts = (pa.large_string(), pa.string_view())
-        others = [table.set_column(2, "city", table["city"].cast(kind)) for kind in texts]
-        others.append(table.set_column(2, "city", table["city"].dictionary_encode()))
-        for source in [row], [row, row], rows, table, *others, path:
-            batch = spec.transform(source)
-            batch.to_scipy()
-            batch.to_padded()
-            batch[[0]].dense()
-        spec.report(path)
-        sf.Spec({"tags": sf.Sequence(sf.Hashed(10), 2, delimiter="|")}).transform(path)
-        path.with_suffix(".jsonl").write_text(json.dumps(row))
-        spec.transform(path.with_suffix(".jsonl"))
+def _every_kind() -> Spec:
+    features = {
+        "tags": sf.Hashed(10, delimiter="|", max_length=1, missing=["?"]),
+        "id": sf.Hashed(10),
+        "city": sf.Hashed(10),
+        "words": sf.Vocabulary(column="tags", delimiter="|"),
+        "prices": sf.KeyValue(10),
+        "seen": sf.Identity(10),
+        "age": sf.Numeric(transform="log1p"),
+        "size": sf.Numeric(transform="log1p"),
+        "band": sf.Bucketized([1, 2], column="age"),
+        "hour": sf.Time("hour"),
+        "both": sf.Crossed(["tags", "words", "seen", "band"], 10),
+    }
+    return Spec(features, label="label")
+
+
+def _sequences_and_reports() -> None:
+    """Apart from the other kinds, since a batch with a sequence is no matrix."""
+    features = {
+        "tags": sf.Sequence(sf.Hashed(10), 2, delimiter="|"),
+        "ages": sf.Sequence(sf.Numeric(), 2, column="age"),
+        "age": sf.Numeric(),
+        "prices": sf.KeyValue(10, keys="hash"),
+    }
+    Spec(features).report({"tags": _TAGS, "age": _NUMBERS[:3], "prices": ["a:1"] * 3})
 
 
 def _parquet_file() -> None:

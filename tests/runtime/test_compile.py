@@ -12,7 +12,7 @@ import pytest
 from numba.core.errors import TypingError
 
 import sparsefeed
-from sparsefeed.runtime.compile import inline, kernel, on_first_compile
+from sparsefeed.runtime.compile import eagerly, inline, kernel, on_first_compile, pays_off
 from sparsefeed.runtime.memory import readonly
 from sparsefeed.runtime.simd import bits, load
 
@@ -115,6 +115,8 @@ def test_a_step_is_compiled_for_each_constant_only_if_it_needs_the_value(monkeyp
     both = kernel(lambda items: (times(items[0], 2) + times(items[0], 3), marks(items, 2), marks(items, 4)))
     assert both(np.array([1, 0, 1, 1])) == (13, 0b01, 0b1101)
     assert [len(times.signatures), len(marks.signatures)] == [1, 2]
+    with pytest.raises(TypeError):
+        times(1, 2)
 
 
 def test_compiling_leaves_the_garbage_collector_as_it_was(monkeypatch):
@@ -150,3 +152,18 @@ def test_an_install_and_a_home_that_cannot_be_written(install):
     shutil.rmtree(install.parent / "home")
     (install.parent / "home").touch()
     assert run(install) == {"compiled"}
+
+
+def test_a_large_kernel_pays_off_after_a_small_job_or_once_it_is_on_disk(monkeypatch, tmp_path):
+    def double(number):
+        return 2 * number
+
+    monkeypatch.setattr(sparsefeed.runtime.compile, "_cache_folders", lambda: [tmp_path])
+    by_items, by_calls, asked_early = kernel(double), kernel(double), kernel(double)
+    assert [pays_off(by_items, 40_000), pays_off(by_items, 40_000)] == [False, True]
+    assert 10 < [pays_off(by_calls, 1) for _ in range(1000)].count(False) < 500
+    with eagerly():
+        assert pays_off(asked_early, 1)
+    assert not pays_off(asked_early, 1)
+    assert asked_early(2) == 4
+    assert pays_off(asked_early, 1) and pays_off(kernel(double), 1)

@@ -3,6 +3,7 @@
 Only this module and `pipeline` touch the private parts of Numba's compiler.
 """
 
+import collections
 import contextlib
 import functools
 import hashlib
@@ -44,8 +45,12 @@ if CPU_FEATURES is None:
     CPU_FEATURES = codegen.get_host_cpu_features()
 
 _CHECKSUM_BYTES = 32
+_SMALL_JOB = 1 << 16  # cells or tokens
+_CALL_ITEMS = 256  # that take as long as a call from Python
 _watchers: list[Callable[[str], object]] = []
 _spare_roots: list[Path] = []
+_eager: list[bool] = []
+_wanted: collections.Counter[object] = collections.Counter()
 
 
 def kernel(function: F) -> F:
@@ -58,6 +63,23 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """A step of a kernel: compiled into its callers, and not callable from Python."""
     return dispatcher(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def pays_off(large: Any, items: int) -> bool:
+    """Whether to call a kernel for these items, if smaller kernels can do the same in more time.
+
+    It pays off once it is compiled, or has been wanted for more than a small job. So a first run on small
+    input does not wait for it.
+    """
+    if large.overloads or _eager or large._cache.had_files:
+        return True
+    _wanted[large] += items + _CALL_ITEMS
+    return _wanted[large] > _SMALL_JOB
+
+
+def eagerly() -> AbstractContextManager[None]:
+    """Within this, every kernel `pays_off`."""
+    return _listed(_eager, True)
 
 
 def on_compile(tell: Callable[[str], object]) -> AbstractContextManager[None]:
@@ -95,6 +117,13 @@ class _DiskCache(caching.NullCache):
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+    @functools.cached_property
+    def had_files(self) -> bool:
+        """Of any signature, when this was first asked."""
+        with contextlib.suppress(OSError):
+            return any(any(folder.glob(f"{self.name}-*.kernel")) for folder in _cache_folders())
+        return False
 
     def load_overload(self, signature: object, context: base.BaseContext) -> compiler.CompileResult | None:
         name = self._file_name(signature, context.codegen())

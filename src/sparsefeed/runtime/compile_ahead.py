@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numba
 
-from sparsefeed.runtime.compile import on_compile, on_first_compile, spare_cache
+from sparsefeed.runtime.compile import eagerly, on_compile, on_first_compile, spare_cache
 from sparsefeed.runtime.threads import thread_count
 
 Call = Callable[[], object]
@@ -41,6 +41,7 @@ def make_calls(calls: Sequence[Call], threads: int | None) -> None:
                 stack.enter_context(spare_cache(folder))
                 _run_helpers(calls, cores, folder)
 
+        stack.enter_context(eagerly())
         if cores > 1 and _can_start_python():
             stack.enter_context(on_first_compile(get_help))
         for call in calls:
@@ -92,7 +93,7 @@ def help_out(folder: str, first: str) -> None:
     """A helper's whole work. Each starts at another call."""
     calls = pickle.loads(Path(folder, "calls").read_bytes())
     calls = calls[int(first) :] + calls[: int(first)]
-    with spare_cache(Path(folder)):
+    with eagerly(), spare_cache(Path(folder)):
         for _ in range(_MOST_PAUSES):
             calls = [call for call in calls if not _completes(call, Path(folder))]
             if not calls:

@@ -14,7 +14,8 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import types
 from numba.core import codegen, compiler, compiler_machinery, lowering, registry, typed_passes, untyped_passes
-from numba.core.ir import Expr
+from numba.core.ir import Expr, Var
+from numba.core.runtime import rtsys
 from numba.core.typing import Context, Signature
 
 
@@ -26,6 +27,10 @@ def dispatcher(function: Callable[..., object], **options: object) -> registry.C
 
 
 class _Dispatcher(registry.CPUDispatcher):
+    def _insert(self, signature: object, executable: object, *more: object) -> None:
+        if callable(executable):  # a step has none
+            super()._insert(signature, executable, *more)
+
     def get_call_template(self, args: tuple, kws: dict) -> tuple:
         """Compile for the types of constants, and not for each value: LLVM folds those after inlining."""
         plain = tuple(map(types.unliteral, args))
@@ -60,8 +65,8 @@ class _Compiler(compiler.CompilerBase):
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         state.typingctx = _remembering(state.typingctx)
-        if is_step:
-            state.targetctx = state.targetctx.subtarget(get_executable=_no_executable)
+        if is_step:  # Numba uses its executable only as a key
+            state.targetctx = state.targetctx.subtarget(get_executable=lambda *_: object())
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
         pipeline.passes = [
             (_Lowering if stage is typed_passes.NativeLowering else stage, description)
@@ -69,11 +74,6 @@ class _Compiler(compiler.CompilerBase):
             if stage not in self._NEEDLESS
         ]
         return [pipeline]
-
-
-def _no_executable(*_: object) -> Callable[..., object]:
-    """Numba knows each compiled function by a distinct builtin. This one refuses a step's arguments."""
-    return [].clear
 
 
 @functools.cache
@@ -96,12 +96,27 @@ class _Lower(lowering.Lower):
         """Numba first looks for three special cases of constant operands, which only powers have."""
         if function in (operator.pow, operator.ipow):
             return super().lower_binop(result, expression, function)
-        signature = self.fndesc.calltypes[expression]
+        return self._operate(
+            function, self.fndesc.calltypes[expression], result, expression.lhs, expression.rhs
+        )
+
+    def lower_getitem(
+        self, result: types.Type, _: Expr, items: Var, at: Var, signature: Signature
+    ) -> ir.Value:
+        return self._operate(operator.getitem, signature, result, items, at)
+
+    def lower_setitem(self, items: Var, at: Var, item: Var, signature: Signature) -> ir.Value:
+        return self._operate(operator.setitem, signature, types.none, items, at, item)
+
+    def _operate(
+        self, function: object, signature: Signature, result: types.Type, *operands: Var
+    ) -> ir.Value:
+        """As Numba does it, but without typing the operation again."""
         typing = _remembering(self.context.typing_context)
         kind = typing.resolve_value_type(function)
         emit = self.context.get_function(kind, typing.resolve_function_type(kind, signature.args, {}))
-        operands = tuple(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
-        return self.context.cast(self.builder, emit(self.builder, operands), signature.return_type, result)
+        values = tuple(map(self._cast_var, operands, signature.args))
+        return self.context.cast(self.builder, emit(self.builder, values), signature.return_type, result)
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -111,6 +126,10 @@ class _Lowering(typed_passes.NativeLowering):
 
 
 class _Library(codegen.JITCodeLibrary):
+    def add_linking_library(self, library: codegen.CodeLibrary) -> None:
+        if library is not rtsys.library:  # which counts references
+            super().add_linking_library(library)
+
     def _optimize_functions(self, module: llvm.ModuleRef) -> None:
         """Without this round, some loops come out a fifth slower. The wrapper for Python has none."""
         module.data_layout = self._codegen._data_layout

@@ -31,6 +31,7 @@ Form = Callable[[pa.Table], Iterator[object]]  # gives a table as sources of one
 
 _ITEMS = ["1", "0", "0.5", "-1e-7", "nan", "1" * 40, "1" * 41, " 1", 1, 0, -(10**9), 1.0, 0.5, 1e30]
 _SOME, _MANY = 500, 5000  # rows: there are quicker ways for requests, for small tables and for large ones
+_MANY_CELLS = 1 << 16  # and for large Parquet files
 # How pandas, Polars and others hold the same cells.
 _OTHER_TYPES = {
     pa.string(): [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())],
@@ -179,9 +180,10 @@ def _as_csv(table: pa.Table) -> Iterator[object]:
 def _as_parquet(table: pa.Table) -> Iterator[object]:
     from pyarrow import parquet
 
-    for has_dictionaries in True, False:
+    many = _MANY_CELLS // table.num_columns + 1
+    for rows, has_dictionaries in (_SOME, True), (many, True), (many, False):
         with _scratch_file("table.parquet") as path:
-            parquet.write_table(_repeated(table, _SOME), path, use_dictionary=has_dictionaries)
+            parquet.write_table(_repeated(table, rows), path, use_dictionary=has_dictionaries)
             yield path
 
 

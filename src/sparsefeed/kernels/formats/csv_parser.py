@@ -27,7 +27,7 @@ from sparsefeed.kernels.formats.csv_marks import (
 )
 from sparsefeed.kernels.text.spans import CR, LF, MARGIN, SPACE, skip_blanks, stands_at
 from sparsefeed.kernels.text.tokenizer import ONE
-from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, pays_off, wide
 from sparsefeed.runtime.memory import INT32, empty, readonly
 from sparsefeed.runtime.simd import bits, count_ones, load_unchecked, trailing_zeros
 
@@ -104,6 +104,9 @@ class CsvRows(NamedTuple):
         return gather_columns(self.text, self.cells, firsts, numbers, separator, bool(self.dialect.escape))
 
 
+_Done = tuple[int, int, int]
+
+
 class _Rules(NamedTuple):
     """A `Dialect` in types that never vary, so that the kernel compiles once."""
 
@@ -132,7 +135,9 @@ def split_rows(text: Array, dialect: Dialect, *, is_last: bool) -> CsvRows:
     last_row = (dialect.most + _EXCESS_CELLS + 64) * has_more  # it may reach beyond the limit
     bounds = empty(2 * (separators + line_ends + last_row + _TURN + 1), INT32)
     table = empty(6 * (line_ends + 1), INT32).reshape(6, -1)
-    count, stop, line_count = _split(text, rules, limit, is_last, bounds, table)
+    needs_all = pays_off(_split, separators + line_ends) or rules.escapes == _YES or QUOTE in text
+    split = _split if needs_all else _split_unquoted
+    count, stop, line_count = split(text, rules, limit, is_last, bounds, table)
     is_full = limit <= stop < len(text) - MARGIN
     return CsvRows(text, dialect, bounds.reshape(-1, 2), stop, is_full, line_count, *table[:, :count])
 
@@ -200,9 +205,22 @@ def _quoted_cell(text: Array, opening: int, stop: int, rules: _Rules) -> tuple[i
 
 
 @kernel
-def _split(
+def _split(text: Array, rules: _Rules, limit: int, is_last: bool, bounds: Array, table: Array) -> _Done:
+    return _split_rows(text, rules, limit, is_last, bounds, table, True)
+
+
+@kernel
+def _split_unquoted(
     text: Array, rules: _Rules, limit: int, is_last: bool, bounds: Array, table: Array
-) -> tuple[int, int, int]:
+) -> _Done:
+    """Numba leaves out the branches that test for `None`, which are most of the time to compile."""
+    return _split_rows(text, rules, limit, is_last, bounds, table, None)
+
+
+@inline
+def _split_rows(
+    text: Array, rules: _Rules, limit: int, is_last: bool, bounds: Array, table: Array, quoting: bool | None
+) -> _Done:
     """Fill the `bounds` of cells and the `table` of the rows that start before `limit`.
 
     Gives the rows' count, end and count of lines. Each turn of the inner loop starts with `at` behind a
@@ -237,7 +255,7 @@ def _split(
         while True:
             start = skip_spaces(text, at) if padded else at
             end = 0
-            if text[np.uint64(start)] == QUOTE and quotes != _NO:
+            if quoting is not None and text[np.uint64(start)] == QUOTE and quotes != _NO:
                 end, holds, at, in_doubt, is_open = _quoted_cell(text, start, stop, rules)
                 if is_open and not is_last and stop - start <= MAX_QUOTED_BYTES:
                     return count, row_start, line
@@ -262,7 +280,7 @@ def _split(
                     base = start
                 marks = marks_at(text, base, byte)
 
-            if not end and escapes_bare and may_guess and cell - first < most:
+            if quoting is not None and not end and escapes_bare and may_guess and cell - first < most:
                 end = known_end  # if that cell was given up, each of its lines would be read to there again
                 if not known_start <= start <= known_backslash:
                     end, backslash = escaped_end(text, start, stop, separator)
@@ -315,7 +333,9 @@ def _split(
         row = first, fault or width, filled - first, line, row_start, at  # as in `CsvRows`
         for part in range(len(row)):
             table[part, count] = row[part]
-        line += 1 + (count_breaks(text, row_start, at) if row_holds & LINE_BREAK else 0)
+        line += 1 + (
+            count_breaks(text, row_start, at) if quoting is not None and row_holds & LINE_BREAK else 0
+        )
         at = after_line_end(text, at)
         count += 1
     return count, min(at, stop), line

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsefeed.kernels.hashing.buckets import fill_buckets, fill_fingerprints
+from sparsefeed.kernels.hashing.buckets import buckets, fill_buckets, fill_fingerprints, fingerprints
 from sparsefeed.kernels.numbers.float_lanes import floats_in_lanes
 from sparsefeed.kernels.numbers.integer_lanes import integers_in_lanes, short_indices
 from sparsefeed.kernels.numbers.number_parser import read_numbers
 from sparsefeed.kernels.text.pairs import AT_FIRST_DELIMITER, cut_nearby
 from sparsefeed.kernels.text.spans import Spans, is_blank
 from sparsefeed.kernels.text.tokenizer import SLACK, Marked, bitmaps_in, list_bits
-from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, pays_off, wide
 from sparsefeed.runtime.memory import INT32, empty, index_dtype
 from sparsefeed.runtime.simd import load, scratch, store
 
@@ -28,7 +28,8 @@ _ROOM = _TOKENS + 64 * _STEP_WORDS + _WHOLE + SLACK
 
 
 def hashed_ids(tokens: Marked, num_buckets: int) -> Array:
-    """`buckets(fingerprints(tokens.spans()), num_buckets)`."""
+    if not pays_off(fill_ids, tokens.size):
+        return buckets(fingerprints(tokens.spans()), num_buckets)
     ids = empty(tokens.size, index_dtype(num_buckets))
     fill_ids(tokens.text, tokens.marks, num_buckets, ids)
     return ids

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefeed.kernels.hashing import farmhash
 from sparsefeed.kernels.text.spans import Spans
-from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, pays_off, wide
 from sparsefeed.runtime.memory import empty, index_dtype
 from sparsefeed.runtime.simd import (
     LANES,
@@ -38,7 +38,10 @@ _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a fl
 
 def fingerprints(tokens: Spans) -> Array:
     hashes = empty(tokens.size, UINT64)
-    fill_fingerprints(*tokens, hashes)
+    if pays_off(fill_fingerprints, tokens.size) or (tokens.ends - tokens.starts > 16).any():
+        fill_fingerprints(*tokens, hashes)
+    else:
+        _fill_all_short(*tokens, hashes)
     return hashes
 
 
@@ -101,6 +104,11 @@ def fill_fingerprints(text: Array, starts: Array, ends: Array, hashes: Array) ->
             any_left |= over_16
         for kind in range(3 if any_left else 0):
             _fill_class(text, starts[group:], ends[group:], marks[kind * _WORDS :], kind, hashes[group:])
+
+
+@kernel
+def _fill_all_short(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
+    _fill_short(text, starts, ends, 0, len(starts), hashes)
 
 
 @inline

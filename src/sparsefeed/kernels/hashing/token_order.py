@@ -8,7 +8,7 @@ which are still to be sorted among themselves, and whose keys hold all before th
 import numpy as np
 
 from sparsefeed.kernels.hashing.token_table import HEAD, TokenTable, length_at
-from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, pays_off, wide
 from sparsefeed.runtime.memory import INT64, empty
 from sparsefeed.runtime.simd import leading_zeros, load_word, prefetch
 from sparsefeed.runtime.threads import in_order
@@ -22,6 +22,10 @@ _SHORT = 1 << 20  # and so many by one thread
 
 def sort_by_count(table: TokenTable, places: Array, counts: Array, threads: int | None) -> None:
     """Sort these places of distinct records, in place. `counts` is used up."""
+    if not pays_off(_sort, len(places)):
+        rows = zip((-counts).tolist(), table.tokens_at(places).to_pylist(), places.tolist(), strict=True)
+        places[:] = [place for _, _, place in sorted(rows)]
+        return
     keys = np.invert(counts, out=counts).view(np.uint64)
     stored = table.records.view(np.uint8)
 

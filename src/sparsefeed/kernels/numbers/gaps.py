@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from sparsefeed.kernels.numbers.float_lanes import floats_in_lanes
+from sparsefeed.kernels.numbers.number_parser import ordinary_floats
 from sparsefeed.kernels.text.spans import Spans, valid_bits
 from sparsefeed.runtime.compile import Array, kernel
-from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.runtime.simd import LANES, load, load_unchecked, store, where
 
 _BITS = 1 << np.arange(LANES, dtype=np.int32)
@@ -13,8 +12,7 @@ _BITS = 1 << np.arange(LANES, dtype=np.int32)
 
 def floats_with_gaps(cells: Spans, dtype: np.dtype) -> tuple[Array, Array]:
     """The ordinary numbers, with NaN for empty cells, and which other cells are left to read."""
-    values, odd = empty(cells.size, dtype), empty(cells.size, INT32)
-    odd = odd[: floats_in_lanes(*cells, values, odd)]
+    values, odd = ordinary_floats(cells, dtype)
     return values, odd[: _blank_empty(cells.starts, cells.ends, odd, values)]
 
 

@@ -1,6 +1,7 @@
 """Times to their place in the hour, the day, the week, the month or the year."""
 
 from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +67,11 @@ class Time(Feature):
     @property
     def output(self) -> Ids:
         return Ids(PARTS[self.part], 1)
+
+    def examples(self) -> list[object]:
+        moment = datetime(2024, 11, 22, 10, 30, tzinfo=UTC)
+        text = moment.strftime(self.format or "%Y-%m-%dT%H:%M:%SZ")
+        return [1, "1"] if self.unit else [text, moment, *([int(text)] if text.isdigit() else [])]
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self)

@@ -198,6 +198,9 @@ class Vocabulary(IdFeature):
             earlier_widths=tuple(earlier),
         )
 
+    def examples(self) -> Sequence[object]:
+        return [self.tokens[0]] if self.tokens else []
+
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
         return _Encoder(self, self._lookup, self._token_reader())
 
