@@ -14,7 +14,7 @@ from sparsefeed.kernels.hashing.buckets import fill_buckets, fill_fingerprints
 from sparsefeed.kernels.hashing.farmhash import up_to_16
 from sparsefeed.kernels.text.spans import MARGIN, MAX_SPAN_BYTES, valid_bits
 from sparsefeed.kernels.text.string_views import INLINE
-from sparsefeed.runtime.compile import Array, inline, kernel, wide
+from sparsefeed.runtime.compile import Array, inline, kernel, pays_off, wide
 from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.runtime.simd import (
     LANES,
@@ -67,6 +67,8 @@ def fill_cell_ids(
 
     In both results, each column has `rows + 1` places.
     """
+    if not pays_off(_fill, len(columns) * rows):
+        return [-1] * len(columns)
     edge = np.empty(_EDGE_BYTES + 2 * MARGIN, np.uint8)
     ends = np.empty(len(columns), INT64)
     _fill(np.array(columns, INT64), rows, first, (edge, readonly(edge)), row_ends, ids.view(INT32), ends)
