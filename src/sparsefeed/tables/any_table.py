@@ -1,6 +1,6 @@
 """Any table source, as blocks."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 from sparsefeed.arguments import check_choice, check_integer
 from sparsefeed.io.progress import Progress, reporting
@@ -55,6 +55,15 @@ def table_splits(source: object, count: int, csv: Csv | None = None) -> Sequence
     """
     count = check_integer("count", count)
     return memory_splits(source, count) or TableFiles(source, Wanted((), ()), csv or Csv(), False).cut(count)
+
+
+def shard_splits(
+    source: object, shard: tuple[int, int], count_for: Callable[[list[Source]], int], csv: Csv | None
+) -> list[Split]:
+    """A shard's files, the large ones cut as for `count_for(files)` splits. A table in memory has none."""
+    if memory_splits(source, 1) is not None:
+        return []
+    return TableFiles(source, Wanted((), ()), csv or Csv(), False).cut_shard(shard_portion(shard), count_for)
 
 
 def named_files(source: object) -> list[Source]:

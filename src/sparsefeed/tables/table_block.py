@@ -34,6 +34,7 @@ class TableBlock:
     keeps_thread = False  # whether the blocks after it must be asked for by the thread that got it
     share = 1.0
     source: str | None = None
+    split = 0  # the number of its split of a file, among those that are read
     first_row = 0
     lines: Array | None = None  # in text, the line of each row from `first_row` on, malformed ones too
     kept: Array | None = None  # which of those rows the block holds

@@ -4,7 +4,7 @@ import importlib
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from numbers import Number
 
@@ -12,7 +12,7 @@ from sparsefeed.columns.cells.containers import is_from
 from sparsefeed.errors import BadType, ParseError, printable, quoted
 from sparsefeed.formats import Format, by_suffix
 from sparsefeed.io.progress import Progress, reporting
-from sparsefeed.io.sources import total_size
+from sparsefeed.io.sources import Source, total_size
 from sparsefeed.io.splits import WHOLE, Portion, Split, deal, find_splits, shared
 from sparsefeed.tables.arrow_streams import Table
 from sparsefeed.tables.csv_layout import Csv
@@ -60,16 +60,34 @@ class TableFiles:
     def cut(self, count: int) -> list[Split]:
         splits, sizes = self._measured()
         total = max(1, sum(sizes))
+        counts = (math.ceil(count * size / total) for size in sizes)
+        return [one for split, own in zip(splits, counts, strict=True) for one in self._cut(split, own)]
+
+    def cut_shard(self, portion: Portion, count_for: Callable[[list[Source]], int]) -> list[Split]:
+        """The rows that `blocks` gives, with the files cut that are large among `count_for(files)` splits."""
+        files = [split.file for split in self.splits]
+        can_reopen = all(file.can_reopen for file in files)
+        each = sum(file.size or 0 for file in files) / max(1, count_for(files) if can_reopen else 1)
+        if portion == WHOLE and all((file.size or 0) <= 2 * each for file in files):
+            return shared(self.splits) if can_reopen and len(files) > 1 else self.splits
+        splits, sizes = self._measured()
         result = []
-        for split, size in zip(splits, sizes, strict=True):
-            wanted = math.ceil(count * size / total)
-            if wanted < 2 or split.portion != WHOLE:
-                result.append(split)
-                continue
-            with split.file.open() as stream:
-                format = file_format(split, io.BufferedReader(stream), self.csv)
-            result += self._reader(format, {}).cut(split, wanted)
+        for own in deal(splits, portion, sizes):
+            for one in self._cut(replace(own, portion=WHOLE), int((own.file.size or 0) / (each or 1))):
+                start, stop = (
+                    max(one.portion.start, own.portion.start),
+                    min(one.portion.stop, own.portion.stop),
+                )
+                if start < stop:
+                    result.append(replace(one, portion=Portion(start, stop)))
         return result
+
+    def _cut(self, split: Split, count: int) -> list[Split]:
+        if count < 2 or split.portion != WHOLE:
+            return [split]
+        with split.file.open() as stream:
+            format = file_format(split, io.BufferedReader(stream), self.csv)
+        return self._reader(format, {}).cut(split, count)
 
     def _measured(self) -> tuple[list[Split], list[int]]:
         """The splits, ready to be shared, and their sizes: in rows if every file tells, or else in bytes."""
@@ -93,7 +111,7 @@ class TableFiles:
         bytes_before = 0
         rows = 0
         with reporting(progress, self.splits[0].file.name) as report:
-            for split in splits:
+            for number, split in enumerate(splits):
                 rows_before = rows if split.rows_before is None else split.rows_before
                 known = split.constants if isinstance(split, DeltaSplit) else split.file.partition
                 constants = wanted_constants(known, self.wanted)
@@ -107,6 +125,7 @@ class TableFiles:
                             done = bytes_before + len(split.portion.of(stored.stored_position))
                         block.share = min(1, done / total) if total else 0
                         block.source = split.file.name
+                        block.split = number
                         block.first_row += rows_before
                         rows = block.first_row + len(block if block.lines is None else block.lines)
                         report(done, total)

@@ -36,6 +36,7 @@ class Outcome(Generic[Result]):
     share: float = 0
     skipped_at: Array = field(default_factory=lambda: NO_ROWS)  # for each bad row, the good ones before it
     make_errors: Errors = lambda start, stop: ()
+    split: int = 0  # that of its block
 
     @property
     def skipped(self) -> int:
@@ -108,11 +109,16 @@ class Pass(Generic[Result]):
         ranges: Iterable[Range] = itertools.chain.from_iterable(map(_ranges, blocks))
         if is_whole(first):
             ranges = list(ranges)  # a list of one starts no thread
-        work = functools.partial(self._outcomes, threads=within)
+
+        def work(own: Range) -> tuple[int, Iterable[Outcome[Result]]]:
+            return own.block.split, self._outcomes(own, within)
+
         on_threads = in_rounds if first.keeps_thread else in_order
         with contextlib.closing(on_threads(work, ranges, threads)) as results:
-            for outcomes in results:
-                yield from outcomes
+            for split, outcomes in results:
+                for outcome in outcomes:
+                    outcome.split = split
+                    yield outcome
 
     def _outcomes(self, own: Range, threads: int | None = 1) -> Iterable[Outcome[Result]]:
         if self.in_parts and own.block.some and own.stop - own.start == len(own.block):
