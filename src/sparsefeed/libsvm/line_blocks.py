@@ -113,7 +113,7 @@ def line_blocks(
     Small files share a block, unless each may have its own header.
     """
     may_have_headers = dialect.labels == "multi" and dialect.entries != "index"
-    buffer = LineBuffer(block_bytes)
+    buffer: LineBuffer[None] = LineBuffer(block_bytes)
     begun: list[tuple[SplitLines, int]] = []
     kept = WHOLE
     header = None

@@ -62,7 +62,7 @@ class Reader(TableReader):
             format = by_suffix(split.file.suffix)
             self.all_files = [file for file in split.all_files if by_suffix(file.suffix) is format]
             self._look_at_start()
-        texts = TextBlocks(SplitLines(split, "utf-8"), _IF_WIDE)
+        texts: TextBlocks[None] = TextBlocks(SplitLines(split, "utf-8"), _IF_WIDE)
         for text in texts.read(stream):
             spans, lines = _filled_lines(texts, text)
             own = texts.take_rows(len(lines))
@@ -156,7 +156,7 @@ class Reader(TableReader):
         return found
 
 
-def _filled_lines(texts: TextBlocks, text: Array) -> tuple[Spans, Array]:
+def _filled_lines(texts: TextBlocks[None], text: Array) -> tuple[Spans, Array]:
     """The lines that are not blank, and their numbers."""
     spans = split_lines(readonly(text))
     trimmed = spans.trimmed()
@@ -167,7 +167,7 @@ def _filled_lines(texts: TextBlocks, text: Array) -> tuple[Spans, Array]:
 
 
 def _sampled(file: Source) -> Iterator[Spans]:
-    texts = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
+    texts: TextBlocks[None] = TextBlocks(SplitLines(Split(file), "utf-8", is_sample=True), _IF_WIDE)
     for text in texts.sample():
         spans, _ = _filled_lines(texts, text)
         if spans.size:
