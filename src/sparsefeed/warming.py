@@ -29,7 +29,7 @@ def warm_up(*, threads: int | None = None) -> None:
 
     >>> sf.warm_up()
     """
-    columns = [_hashes, _pairs, _conversions, _sequences_and_reports, _frameworks]
+    columns = [_hashes, _pairs, _conversions, _sequences_and_reports, _numbers, _frameworks]
     files = [_libsvm_files, _parquet_file, _tfrecord_file]
     make_calls([*columns, *files, *rehearsal(_every_kind(), files=True)], threads)
 
@@ -121,6 +121,17 @@ def _sequences_and_reports() -> None:
         "prices": sf.KeyValue(10, keys="hash"),
     }
     Spec(features).report({"tags": _TAGS, "age": _NUMBERS[:3], "prices": ["a:1"] * 3})
+
+
+def _numbers() -> None:
+    """Enough of them for the learner of bins to take a sample."""
+    features = {
+        "x": sf.Numeric(transform="log1p", normalize="standard"),
+        "band": sf.Bucketized(num_bins=2, column="x"),
+        "day": sf.Time("day", format="%d"),
+    }
+    table = {"x": np.arange(5000), "day": np.ones(5000, int)}
+    Spec(features).fit(table).transform(table)
 
 
 def _parquet_file() -> None:

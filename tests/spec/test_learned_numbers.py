@@ -138,6 +138,8 @@ def test_vectors_from_lists_and_text():
     feature = sf.Numeric(length=2, delimiter="|", missing=["?"])
     lists = [[1, 2.5], None, [None, 4], []]
     texts = ["1|2.5", "?", "?| 4", ""]
+    arrays = [cell and np.array(cell, "f4") for cell in lists[:3]] + [np.ones(0, "f4")]
+    np.testing.assert_array_equal(applied(feature, arrays), applied(feature, lists))
     for column in (
         lists,
         pa.array(lists),

@@ -68,6 +68,11 @@ def test_every_source_gives_the_same(zone, tmp_path):
         assert rows_of(spec.transform(source)["x"]) == [[] if pd.isna(h) else [h] for h in local.dt.hour]
 
 
+def test_numpy_times_of_any_unit():
+    for unit in "D", "h", "m", "ms":
+        assert ids(sf.Time("day"), np.array(["2024-01-02T05", "NaT"], f"M8[{unit}]")) == [1, None]
+
+
 def test_int96_is_utc(tmp_path):
     table = pa.table({"x": [datetime.datetime(2024, 7, 1, 10)]})
     pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)

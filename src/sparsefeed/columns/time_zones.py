@@ -11,8 +11,10 @@ import numpy as np
 from sparsefeed.arguments import check_text
 from sparsefeed.errors import nearest
 from sparsefeed.kernels.numbers.calendar import DAY
+from sparsefeed.kernels.tensors.feature_ids import bucketize
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
+from sparsefeed.runtime.memory import FLOAT64, INT32, empty, readonly
 
 FIRST_SECOND, LAST_SECOND = -62135596800, 253402300799  # of the years 1 to 9999
 
@@ -39,7 +41,11 @@ def on_the_clock(seconds: Array, zone: str) -> Array:
     first, last = int(seconds.min()) >> _PERIOD_BITS, int(seconds.max()) >> _PERIOD_BITS
     periods = range(first, last + 1) if last - first < 16 else np.unique(seconds >> _PERIOD_BITS).tolist()
     starts, offsets = np.concatenate([_changes(zone, period) for period in periods], axis=1)
-    return seconds + offsets[starts[1:].searchsorted(seconds, "right")]
+    boundaries = np.full(1 << len(starts).bit_length(), np.nan)
+    boundaries[: len(starts)] = starts
+    reached = empty(len(seconds), INT32)
+    bucketize(readonly(seconds.astype(FLOAT64)), boundaries, reached)
+    return seconds + offsets.take(reached - 1)
 
 
 def _rules(zone: str) -> datetime.tzinfo:

@@ -86,6 +86,9 @@ def _numpy_cells(flat: Array) -> Cells:
         texts = arrow_text(flat) if are_many_fixed else variable_text(flat)
         return flat.tolist() if texts is None else pa.chunked_array([texts])
     native = flat.astype(flat.dtype.newbyteorder("="), copy=False)
+    if native.dtype.kind == "M":  # Arrow has no coarser units than seconds and days
+        unit, _ = np.datetime_data(native.dtype)
+        native = native.astype("M8[s]" if unit in "hm" else "M8[D]") if unit in tuple("YMWhm") else native
     is_number = type(native) is np.ndarray and native.dtype in _NUMBERS
     if is_number and (native.dtype.kind != "f" or not np.isnan(native).any()):  # Arrow is slow to see that
         return pa.chunked_array([arrow_numbers(np.ascontiguousarray(native))])

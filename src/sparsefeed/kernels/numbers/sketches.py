@@ -81,6 +81,7 @@ def count_sample(values: Array, counts: Array, floor: np.uint64, room: int, tabl
             mixed = _keys(values, min(start + first, len(values) - 1))
             mixed = (mixed ^ mixed >> _HALF) * np.uint64(_GOLDEN)
             mixed = (mixed ^ mixed >> _HALF) * np.uint64(_MIXER)
+            mixed ^= mixed >> _HALF
             store_unchecked(hashes, first, mixed)
             store_unchecked(passed, first, convert(mixed > floor, np.uint8))
         passed[len(values) - start :] = 0
@@ -101,6 +102,7 @@ def sampled(table: Array, floor: np.uint64) -> tuple[Array, Array]:
     """The values whose hash is over `floor`, and their counts."""
     slots = np.flatnonzero(table > floor)
     hashes = table[slots] & ~MAX_COUNT | slots.astype(np.uint64)
+    hashes ^= hashes >> _HALF
     for factor in _MIXER, _GOLDEN:
         hashes *= np.uint64(pow(factor, -1, 2**64))
         hashes ^= hashes >> _HALF

@@ -1,6 +1,7 @@
 """A column as floats: one in each cell, or a vector."""
 
 from collections.abc import Sequence
+from types import NoneType
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from sparsefeed.columns.cells.nesting import Block
 from sparsefeed.errors import ParseError
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.memory import FLOAT64, readonly
+from sparsefeed.runtime.memory import FLOAT32, FLOAT64, readonly
 from sparsefeed.spec.engine.cell_reader import Delimiter, Reader
 from sparsefeed.spec.engine.items import ItemReader
 from sparsefeed.spec.engine.rows import Rows
@@ -32,7 +33,8 @@ class NumberReader:
         """`[rows]`, or `[rows, length]`."""
         if self.length is None:
             return rows.read(self.column, self.singles, dtype, rows.decimal)
-        offsets, items = self.items.read(rows)
+        cells = Rows({self.column: _as_arrow(rows.columns[self.column])}, rows.size, rows.decimal)
+        offsets, items = self.items.read(cells)
         lengths = np.diff(offsets)
         are_full = lengths == self.length
         if len(bad := np.flatnonzero(~are_full & (lengths > 0))):
@@ -46,11 +48,8 @@ class NumberReader:
         return vectors
 
     def singles(self, block: Block, dtype: np.dtype, decimal: str) -> Array:
-        if (
-            dtype == FLOAT64
-            and type(block) is pa.DoubleArray
-            and not (block.null_count or self.cells.missing)
-        ):
+        is_as_wanted = type(block) is pa.DoubleArray and dtype == FLOAT64 and not self.cells.missing
+        if is_as_wanted and not isinstance(block, list) and not block.null_count:
             return readonly(stored_numbers(block))
         return self.cells.numbers(block, dtype, decimal)
 
@@ -65,3 +64,13 @@ class NumberReader:
         error = refusal(reason + "; " + remedy, None, bad)
         error.column = self.column
         return error
+
+
+def _as_arrow(block: Block) -> Block:
+    """A quicker way for the arrays of floats that pandas reads from Parquet. Other cells stay as they are."""
+    if not isinstance(block, list) or set(map(type, block)) - {NoneType} != {np.ndarray}:
+        return block
+    (dtype, axes), *others = {(cell.dtype, cell.ndim) for cell in block if cell is not None}
+    if others or axes != 1 or dtype not in (FLOAT32, FLOAT64):
+        return block
+    return pa.array(block, pa.large_list(pa.from_numpy_dtype(dtype)))

@@ -93,6 +93,7 @@ class _Encoder(Encoder[Sparse]):
         part, zone = self.feature.part, self.feature.time_zone
         seconds, sorts = self.reader.times(block, decimal, needs_clock=part in ("minute", "hour"))
         if zone != "UTC" and (moves := sorts == ZONED).any():
+            moves = slice(None) if moves.all() else moves
             seconds[moves] = on_the_clock(seconds[moves], zone)
         ids = empty(len(seconds), INT32)
         find_parts(seconds, list(PARTS).index(part), ids)

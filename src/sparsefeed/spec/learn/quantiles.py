@@ -60,7 +60,7 @@ class _Sample:
     def _settle(self) -> None:
         while (lacking := len(self.table) // 2 - np.count_nonzero(self.table > self._floor(1))) < 0:
             self.halvings += 1
-        self.room = int(max(4 * lacking, len(self.table) // 4))
+        self.room = max(4 * int(lacking), len(self.table) // 4)
 
 
 class Quantiles(Summary):
