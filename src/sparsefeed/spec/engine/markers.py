@@ -30,19 +30,19 @@ class Markers:
     """`strip` says whether the texts that `blank` gets are trimmed."""
 
     def __init__(self, missing: Sequence[str], strip: bool) -> None:
-        self._trimmed = sorted({text.strip(string.whitespace) for text in missing})
-        self._spelled = self._trimmed if strip else sorted(set(missing))
-        self._longest = max((len(text.encode(errors="replace")) for text in self._spelled), default=0)
-        self._truths = [_TRUTHS.index(text.lower()) for text in self._trimmed if text.lower() in _TRUTHS]
+        self.trimmed = sorted({text.strip(string.whitespace) for text in missing})
+        self.spelled = self.trimmed if strip else sorted(set(missing))
+        self._longest = max((len(text.encode(errors="replace")) for text in self.spelled), default=0)
+        self.truths = [_TRUTHS.index(text.lower()) for text in self.trimmed if text.lower() in _TRUTHS]
         self._numbers: dict[tuple[np.dtype, str], Array] = {}
 
     @functools.cached_property
     def _tokens(self) -> Tokens:
-        return Tokens.of("missing", self._spelled)
+        return Tokens.of("missing", self.spelled)
 
     @functools.cached_property
     def _trimmed_tokens(self) -> Tokens:
-        return Tokens.of("missing", self._trimmed)
+        return Tokens.of("missing", self.trimmed)
 
     def blank(self, spans: Spans) -> Spans:
         """The spans, with those that are spelled as a marker made empty."""
@@ -60,8 +60,8 @@ class Markers:
             found[rows] = self.among(cell_floats(_take(cells, rows), FLOAT64, decimal)[0], FLOAT64, decimal)
         elif values.dtype == FLOAT64 and (narrow := cells_of_type(cells, np.float32)).any():
             found[narrow] = self.among(values[narrow], FLOAT32, decimal)
-        if self._truths:
-            found |= cells_of_type(cells, bool, np.bool_) & np.isin(values, self._truths)
+        if self.truths:
+            found |= cells_of_type(cells, bool, np.bool_) & np.isin(values, self.truths)
         if len(bad):
             found[bad] = self._listed_words(_take(cells, bad), decimal)
         return np.flatnonzero(found)
@@ -90,16 +90,20 @@ class Markers:
         values[bad] = truths[bad]
         is_number = texts.starts < texts.ends
         is_number[bad] = truths[bad] >= 0
-        return found | np.isin(truths, self._truths) | (is_number & self.among(values, FLOAT64, decimal))
+        return found | np.isin(truths, self.truths) | (is_number & self.among(values, FLOAT64, decimal))
 
     def among(self, values: Array, dtype: np.dtype, decimal: str = ".") -> Array:
         """Which values equal a marker, when that is read as `dtype`."""
-        if (dtype, decimal) not in self._numbers:
-            numbers, blank, bad = cell_numbers([text.replace(decimal, ".") for text in self._trimmed], dtype)
-            self._numbers[dtype, decimal] = np.delete(numbers, np.append(blank, bad))
-        numbers = self._numbers[dtype, decimal]
+        numbers = self.numbers(dtype, decimal)
         found = np.isin(values, numbers)
         return found | (values != values) if (numbers != numbers).any() else found
+
+    def numbers(self, dtype: np.dtype, decimal: str = ".") -> Array:
+        """The markers that can be read as `dtype`."""
+        if (dtype, decimal) not in self._numbers:
+            numbers, blank, bad = cell_numbers([text.replace(decimal, ".") for text in self.trimmed], dtype)
+            self._numbers[dtype, decimal] = np.delete(numbers, np.append(blank, bad))
+        return self._numbers[dtype, decimal]
 
 
 def _has_no_spelling(kind: pa.DataType) -> bool:

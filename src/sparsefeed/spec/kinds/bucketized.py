@@ -98,7 +98,7 @@ def _check_float_type(name: str, dtype: DTypeLike) -> str | None:
     return check_choice(name, spelled, (None, "float32", "float64"))
 
 
-def _thresholds(boundaries: Sequence[float], dtype: DTypeLike | None) -> Array:
+def thresholds(boundaries: Sequence[float], dtype: DTypeLike | None) -> Array:
     """The least float64 that reaches each boundary, so that one search serves both types of comparison."""
     exact = np.array(boundaries)
     with np.errstate(over="ignore"):
@@ -141,7 +141,7 @@ class _Encoder(Encoder[Sparse]):
         self.buckets = len(boundaries) + 1
         # The search takes a power of two, and no number reaches NaN.
         self.thresholds = np.full(1 << len(boundaries).bit_length(), np.nan)
-        self.thresholds[: len(boundaries)] = _thresholds(boundaries, feature.dtype)
+        self.thresholds[: len(boundaries)] = thresholds(boundaries, feature.dtype)
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
         offsets, values = self.read(rows)

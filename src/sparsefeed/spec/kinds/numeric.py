@@ -93,7 +93,7 @@ class Numeric(Feature):
         return tuple(dict.fromkeys(fills + _STATISTICS[self.normalize]))
 
     def encoder(self, others: Encoders) -> Encoder[Array]:
-        return _Encoder(self, self._reader(), self._steps())
+        return _Encoder(self, self._reader(), self.steps())
 
     def learner(self) -> Moments:
         reader = self._reader()
@@ -119,7 +119,7 @@ class Numeric(Feature):
             return np.divide(self.maximum or 0, 2) - np.divide(self.minimum or 0, 2)
         return np.divide(self.deviation or 0, 2)
 
-    def _steps(self) -> Array:
+    def steps(self) -> Array:
         """As `rescale` takes them: one row, or one for each place if those differ."""
         fill = self.fill_missing if isinstance(self.fill_missing, float) else np.nan
         if not self.learns:  # such numbers are read as float32

@@ -41,7 +41,7 @@ from sparsefeed.spec.tokens import NOT_LEARNED, Tokens
 Stated = TypeVar("Stated")
 
 
-class _Lookup(NamedTuple):
+class Lookup(NamedTuple):
     """How tokens are read and looked up: the options that a feature may take from its owner."""
 
     buckets: int
@@ -155,38 +155,46 @@ class Vocabulary(IdFeature):
         if is_given and not self.tokens:
             raise ValueError("tokens is empty; leave it out to learn the tokens with fit")
         if self.owner is None or self.num_oov_buckets or self.oov == "error":
-            _Lookup.of(self)  # which refuses options that clash
+            Lookup.of(self)  # which refuses options that clash
         if self.owner is not None and (self.min_count > 1 or self.max_size is not None):
             raise ValueError(f"min_count and max_size belong on {self.owner!r}, which shared_with names")
         if self.owner is not None and self.extended:
             raise ValueError(f"extended belongs on {self.owner!r}, which shared_with names")
 
     @functools.cached_property
-    def _lookup(self) -> _Lookup:
+    def lookup(self) -> Lookup:
         """`bind` gives a sharer its own, which no copy keeps: the options stay as they were stated."""
-        return _Lookup.of(self)
+        return Lookup.of(self)
 
     @property
     def _first_width(self) -> int:
         """Before any extension."""
-        lookup = self._lookup
+        lookup = self.lookup
         end = self._fitted_ids.stop + (0 if lookup.oov == "first" else lookup.buckets)
         return max(end, 1 + (lookup.default or 0), 1)
 
     @property
     def _fitted_ids(self) -> range:
-        widths = self._lookup.extended or [0]
+        widths = self.lookup.extended or [0]
         count = len(self.tokens or ()) - (widths[-1] - widths[0])
-        return range(self._lookup.first, self._lookup.first + count)
+        return range(self.lookup.first, self.lookup.first + count)
 
     @property
     def token_ids(self) -> TokenIds:
-        widths = self._lookup.extended or [self._first_width]
+        widths = self.lookup.extended or [self._first_width]
         return TokenIds(self._fitted_ids, range(widths[0], widths[-1]))
 
     @property
+    def unknown_id(self) -> int:
+        """The first bucket for unknown tokens, or the default, or else -1."""
+        lookup = self.lookup
+        if lookup.buckets:
+            return lookup.reserved if lookup.oov == "first" else self._fitted_ids.stop
+        return -1 if lookup.default is None else lookup.default
+
+    @property
     def output(self) -> Ids:
-        lookup = self._lookup
+        lookup = self.lookup
         # The ids that are free only for a wider sharer's sake come with the first new token.
         earlier = [self._first_width if one == lookup.extended[0] else one for one in lookup.extended[:-1]]
         return Ids(
@@ -202,10 +210,10 @@ class Vocabulary(IdFeature):
         return [self.tokens[0]] if self.tokens else []
 
     def encoder(self, others: Encoders) -> Encoder[Sparse]:
-        return _Encoder(self, self._lookup, self._token_reader())
+        return _Encoder(self, self.lookup, self._token_reader())
 
     def _token_reader(self) -> Reader:
-        return self._reader(self.delimiter, self._lookup.strip, self._lookup.dtype)
+        return self._reader(self.delimiter, self.lookup.strip, self.lookup.dtype)
 
     def names(self) -> Mapping[int, str | bytes]:
         ids = itertools.chain(*self.token_ids)
@@ -226,7 +234,7 @@ class Vocabulary(IdFeature):
         if self.tokens is not None and self.tokens != owner.tokens:
             raise ValueError(f"tokens belong on {self.owner!r}, which shared_with names")
         bound = bound.replace(owner.learned())
-        vars(bound)["_lookup"] = _Lookup.of(self, owner)
+        vars(bound)["lookup"] = Lookup.of(self, owner)
         return bound._checked()
 
     def _checked(self) -> Self:
@@ -260,21 +268,18 @@ class Vocabulary(IdFeature):
 
 
 class _Encoder(Encoder[Sparse]):
-    def __init__(self, feature: Vocabulary, lookup: _Lookup, reader: Reader) -> None:
+    def __init__(self, feature: Vocabulary, lookup: Lookup, reader: Reader) -> None:
         super().__init__([feature.source_column], self._ids, reader.strip, lookup.dtype is None)
         self.feature = feature
         self.reader = reader
         self.width = feature.output.width
         self.table = Tokens.of("tokens", feature.tokens).table
         self.read = column_reader(feature.source_column, reader, self._look_up)
-        ids = feature.token_ids
-        self.shifts = ids.shifts
+        self.shifts = feature.token_ids.shifts
         self.buckets = lookup.buckets
         self.refuses = lookup.oov == "error" and feature.tokens is not NOT_LEARNED
         self.drops = not lookup.buckets and lookup.default is None
-        self.unknown = -1 if lookup.default is None else lookup.default
-        if lookup.buckets:
-            self.unknown = lookup.reserved if lookup.oov == "first" else ids.fitted.stop
+        self.unknown = feature.unknown_id
         self.alike = reader.alike if feature.max_length is None else None
 
     def compute_alike(self, encoders: Sequence[Self], blocks: Sequence[Block], decimal: str) -> list[Sparse]:
