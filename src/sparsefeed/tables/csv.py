@@ -14,7 +14,7 @@ from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import check_encoding
 from sparsefeed.io.sources import Source
-from sparsefeed.io.split_lines import SplitLines, cut_text
+from sparsefeed.io.split_lines import SplitLines, can_skip_to_lines, cut_text
 from sparsefeed.io.splits import Split
 from sparsefeed.kernels.formats.csv_parser import BLOCK_CELLS, QUOTE_IN_DOUBT, CsvRows, split_rows
 from sparsefeed.kernels.text.spans import MARGIN
@@ -37,6 +37,7 @@ from sparsefeed.tables.table_reader import TableReader
 from sparsefeed.tables.text_rows import TextBlocks, shown, sound_rows
 
 _COLUMNS_PER_BLOCK, _MOST_WIDENING = 32, 4
+_LARGE_FILE = 16 * BLOCK_BYTES  # a smaller one needs all its blocks to keep threads busy
 _IF_WIDE = "for UTF-16, state " + option("encoding", "utf-16", "Csv")
 _WRONG_CUT = (
     "a long quoted cell holds lines that look like rows, so the file cannot be cut here for several "
@@ -52,11 +53,14 @@ class Reader(TableReader):
         lines = SplitLines(split, check_encoding(self.csv.encoding))
         texts: TextBlocks[_Examined] = TextBlocks(lines, _IF_WIDE)
         body = None
-        if lines.by_bytes:
+        is_large = (split.file.size or 0) > _LARGE_FILE and can_skip_to_lines(split.file, lines.encoding)
+        if lines.by_bytes or is_large:
             layout, has_breaks, cell_bytes = self._look_at_start(split.file)
+            if layout and is_large:
+                texts.buffer.block_bytes *= _widening(len(layout.numbers), cell_bytes)
+        if lines.by_bytes:
             if layout is None:
                 return
-            texts.buffer.block_bytes *= _widening(len(layout.numbers), cell_bytes)
             texts.find_cut = functools.partial(row_start, layout, has_breaks)
             body = _Body(texts, layout, self.csv, self.skip)
         for text in texts.read(stream):
