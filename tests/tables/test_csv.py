@@ -232,3 +232,15 @@ def test_real_files():
 def test_quotes_escaped_as_by_spark_get_the_remedy(file):
     with pytest.raises(sf.ParseError, match=r"line 2.*backslash.*escape=.*Spark"):
         list(read_table(file('city,age\n"say \\"hi\\"",1\n'), ["city", "age"]))
+
+
+def test_a_large_wide_file_gets_larger_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsefeed.tables.text_rows.BLOCK_BYTES", 4096)
+    names = [f"c{i}" for i in range(100)]
+    path = tmp_path / "wide.csv"
+    path.write_text("\n".join(map(",".join, [names, *([f"{row:012}"] * 100 for row in range(200))])))
+    usual = len(list(read_table(path, names)))
+    monkeypatch.setattr("sparsefeed.tables.csv._LARGE_FILE", 0)
+    assert len(list(read_table(path, names))) < usual / 3
+    batch = sf.Spec(dict.fromkeys(names, sf.Numeric())).transform(path, threads=4)
+    assert all(batch[name].tolist() == list(range(200)) for name in names)

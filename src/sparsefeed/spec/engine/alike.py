@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparsefeed.columns.cells.text import Block, TooMuchText
+from sparsefeed.columns.cells.text import TooMuchText
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.spec.engine.encoder import Encoder
 from sparsefeed.spec.engine.rows import Rows
@@ -37,7 +37,9 @@ def computed_together(groups: Iterable[Group], rows: Rows) -> dict[str, Any]:
     for group in groups if rows.size and step > 1 else ():
         for members in _by_type(group, rows):
             for first in range(0, len(members) - 1, step):
-                names, encoders, blocks = zip(*members[first : first + step], strict=True)
+                names = members[first : first + step]
+                encoders = [group[name] for name in names]
+                blocks = [rows.columns[encoder.columns[0]] for encoder in encoders]
                 try:
                     results = encoders[0].compute_alike(encoders, blocks, rows.decimal)
                 except (ParseError, BadType, TooMuchText, pa.ArrowException):
@@ -46,12 +48,12 @@ def computed_together(groups: Iterable[Group], rows: Rows) -> dict[str, Any]:
     return {name: x for name, x in features.items() if x is not None}
 
 
-def _by_type(group: Group, rows: Rows) -> Iterable[list[tuple[str, Encoder[Any], Block]]]:
+def _by_type(group: Group, rows: Rows) -> Iterable[list[str]]:
     """Python's cells are judged alone, but are quicker to read where all are of one type."""
-    members: dict[type, list[tuple[str, Encoder[Any], Block]]] = {}
+    members: dict[type, list[str]] = {}
     for name, encoder in group.items():
         block = rows.columns[encoder.columns[0]]
         kind = type(block)
         if kind in _STACKABLE:
-            members.setdefault(type(block[0]) if kind is list else kind, []).append((name, encoder, block))
+            members.setdefault(type(block[0]) if kind is list else kind, []).append(name)
     return members.values()
