@@ -167,3 +167,46 @@ def test_a_large_kernel_pays_off_after_a_small_job_or_once_it_is_on_disk(monkeyp
     assert not pays_off(asked_early, 1)
     assert asked_early(2) == 4
     assert pays_off(asked_early, 1) and pays_off(kernel(double), 1)
+
+
+AHEAD = """
+import functools, multiprocessing, sys
+import numpy as np
+from sparsefeed.kernels.hashing.buckets import buckets, fill_buckets
+from sparsefeed.runtime.compile_ahead import make_calls
+
+def own_call():
+    pass
+
+def work():
+    calls = [functools.partial(buckets, np.array([12], np.uint64), width) for width in (5, 2**40, 7)]
+    {change}
+    make_calls(calls, threads=2)
+    assert len(fill_buckets.signatures) == 2
+    print("compiled" if fill_buckets.stats.cache_misses else "loaded")
+
+worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+worker.start()
+worker.join()
+sys.exit(worker.exitcode)
+"""
+
+
+def test_helpers_compile_for_a_daemon_that_runs_from_a_zip_and_has_no_cache(install, tmp_path_factory):
+    release = shutil.make_archive(
+        tmp_path_factory.mktemp("zip") / "release", "zip", install.parent, "sparsefeed"
+    )
+    (install.parent / "home").touch()
+    assert run(install, path=release, arguments=["-c", AHEAD.format(change="")]) == {"loaded"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "calls.append(lambda: None)",  # no helper can be given it
+        "calls.append(own_call)",  # which they cannot import, as from a notebook
+        "sys.executable = '/nowhere/python'",
+    ],
+)
+def test_without_helpers_the_caller_compiles(install, change):
+    assert run(install, arguments=["-c", AHEAD.format(change=change)]) == {"compiled"}

@@ -56,7 +56,7 @@ class _Stage:
                 spec.features, spec.label, spec.weight, spec.group, spec.keep, spec.label_values
             )
         self.spec = spec
-        self.taken: dict[str, list[object]] = {}
+        self.taken: dict[str, dict[pa.DataType, list[object]]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return {"unfitted": self.unfitted, "spec": self.spec, "taken": {}}
@@ -86,29 +86,36 @@ class _Stage:
         plain = [*(self.spec.label_values or ())[:1], *_ITEMS]
         return {column: found.get(column, plain) for column in self.jobs}
 
-    def cells(self, column: str) -> list[object]:
+    def cells(self, column: str) -> dict[pa.DataType, list[object]]:
+        """The candidates that pass, by type."""
         if column not in self.taken:
-            distinct = {repr(cell): cell for cell in (*self.candidates[column], None)}
-            self.taken[column] = [cell for cell in distinct.values() if self._takes(column, cell)]
+            typed: dict[pa.DataType, list[object]] = {}
+            for cell in {repr(cell): cell for cell in self.candidates[column]}.values():
+                if self._takes(column, cell):
+                    typed.setdefault(pa.scalar(cell).type, []).append(cell)
+            self.taken[column] = typed or {pa.string(): [None]}
         return self.taken[column]
 
     def _takes(self, column: str, cell: object) -> bool:
+        """Beside a missing cell all are missing, since lists may have to be aligned."""
         try:
             for job in self.jobs[column]:
-                row = {name: self.candidates[name][:1] for name in (*job.required, *job.optional)}
+                names = *job.required, *job.optional
+                row = {name: [None] if cell is None else self.candidates[name][:1] for name in names}
                 job.batch(Rows(row | {column: [cell]}, 1))
         except ValueError:
             return False
         return True
 
     def tables(self) -> Iterator[pa.Table]:
-        """For each type of cell, a table of the plainest, and one of all with gaps."""
-        typed = {column: _by_type(self.cells(column)) for column in self.jobs}
+        """For each type of cell, a table of the plainest, and one of all and a row of gaps."""
+        typed = {column: self.cells(column) for column in self.jobs}
+        gaps = {column: [None] * self._takes(column, None) for column in self.jobs}
         for kind in dict.fromkeys(kind for own in typed.values() for kind in own):
             chosen = {column: own.get(kind, next(iter(own.values()))) for column, own in typed.items()}
             yield pa.table({column: cells[:1] for column, cells in chosen.items()})
-            rows = max(map(len, chosen.values()))
-            yield pa.table({column: (cells * rows)[:rows] for column, cells in chosen.items()})
+            rows = 1 + max(map(len, chosen.values()))
+            yield pa.table({column: (gaps[column] + cells * rows)[:rows] for column, cells in chosen.items()})
 
     def play(self, form: Form) -> None:
         for table in self.tables():
@@ -136,14 +143,6 @@ def _candidates(feature: Feature) -> list[object]:
         between = delimiter if isinstance(delimiter, str) else delimiter[0]
         cells = [between.join([item] * length) if isinstance(item, str) else item for item in items]
     return cells + [[item] * length for item in items]
-
-
-def _by_type(cells: list[object]) -> dict[pa.DataType, list[object]]:
-    typed: dict[pa.DataType, list[object]] = {}
-    for cell in cells:
-        if cell is not None:
-            typed.setdefault(pa.scalar(cell).type, []).append(cell)
-    return {kind: own + [None] * (None in cells) for kind, own in typed.items()} or {pa.string(): [None]}
 
 
 def _repeated(table: pa.Table, rows: int) -> pa.Table:
