@@ -86,6 +86,6 @@ def fenced(data, side="end"):
 def block_bytes(size):
     """Cut columns and files into blocks of this size, so that small inputs cross many boundaries."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in "columns.cells.blocks", "io.lines", "libsvm.parsed_blocks":
+        for module in "columns.cells.blocks", "io.lines", "libsvm.line_blocks", "libsvm.parsed_blocks":
             patch.setattr(f"sparsefeed.{module}.BLOCK_BYTES", size)
         yield

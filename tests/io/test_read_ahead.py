@@ -63,7 +63,7 @@ def test_a_file_that_shrinks_is_an_error(tmp_path):
         sf.read_libsvm(path, threads=4, progress=lambda *_: os.truncate(path, 300_000))
 
 
-def test_the_larger_blocks_of_many_threads_give_the_same_rows(tmp_path):
+def test_many_threads_give_the_same_rows(tmp_path):
     path = tmp_path / "t.svm"
     path.write_text("".join(f"{row} {row % 7}:{row / 8}\n" for row in range(20_000)))
     with block_bytes(1024):

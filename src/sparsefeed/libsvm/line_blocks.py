@@ -15,7 +15,7 @@ from sparsefeed.io.lines import LineBuffer
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import LINE_END, SAMPLE_BYTES, SplitLines, line_start
 from sparsefeed.io.splits import WHOLE, Portion, Split
-from sparsefeed.kernels.text.spans import MARGIN, Spans
+from sparsefeed.kernels.text.spans import BLOCK_BYTES, MARGIN, Spans
 from sparsefeed.kernels.text.tokenizer import split_lines
 from sparsefeed.libsvm.hints import format_hint
 from sparsefeed.libsvm.parse import Dialect, ParsedLines
@@ -106,14 +106,14 @@ def _shorten_bad_lines(lines: Spans, dialect: Dialect) -> None:
 
 
 def line_blocks(
-    splits: list[Split], dialect: Dialect, encoding: str, block_bytes: int, *, is_sample: bool = False
+    splits: list[Split], dialect: Dialect, encoding: str, *, is_sample: bool = False
 ) -> Generator[LineBlock, None, None]:
     """At least one block. A failure to read comes with the last, so that faults in earlier lines go first.
 
     Small files share a block, unless each may have its own header.
     """
     may_have_headers = dialect.labels == "multi" and dialect.entries != "index"
-    buffer: LineBuffer[None] = LineBuffer(block_bytes)
+    buffer: LineBuffer[None] = LineBuffer(SAMPLE_BYTES if is_sample else BLOCK_BYTES)
     begun: list[tuple[SplitLines, int]] = []
     kept = WHOLE
     header = None
@@ -160,7 +160,7 @@ def line_blocks(
 
 def sample_blocks(split: Split, dialect: Dialect, encoding: str) -> Iterator[LineBlock]:
     """Small blocks, for a reader that stops once it has its answer. A failure must not pass for the end."""
-    for block in line_blocks([split], dialect, encoding, SAMPLE_BYTES, is_sample=True):
+    for block in line_blocks([split], dialect, encoding, is_sample=True):
         yield block
         if block.failure:
             raise block.failure

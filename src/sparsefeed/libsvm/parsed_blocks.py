@@ -12,7 +12,7 @@ from sparsefeed.errors import ParseError
 from sparsefeed.io.lines import LineTooLong
 from sparsefeed.io.progress import Progress, reporting
 from sparsefeed.io.sources import total_size
-from sparsefeed.io.split_lines import SplitLines, can_skip_to_lines
+from sparsefeed.io.split_lines import SplitLines
 from sparsefeed.io.splits import WHOLE, Split
 from sparsefeed.kernels.formats.libsvm_parser import HAS_QID
 from sparsefeed.kernels.text.spans import BLOCK_BYTES
@@ -23,12 +23,11 @@ from sparsefeed.libsvm.parse import Dialect, ParsedLines
 from sparsefeed.libsvm.shards import sampled, starts_with_qid
 from sparsefeed.remedies import option
 from sparsefeed.runtime.compile import Array
-from sparsefeed.runtime.threads import in_order, thread_count
+from sparsefeed.runtime.threads import in_order
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse
 
 _NO_ROWS = np.empty(0, int)
-_LARGEST_BLOCK = 4  # times the usual size
 _KEPT_CHARACTERS = 1 << 16  # of an error's token, which may be all of a very long line
 
 
@@ -94,7 +93,7 @@ def read_blocks(
         threads = 1
     all_files = splits[0].all_files
     tally = _Tally(starts_with_qid(all_files, dialect, encoding) if all_files else None)
-    blocks = line_blocks(splits, dialect, encoding, _block_bytes(splits, encoding, thread_count(threads)))
+    blocks = line_blocks(splits, dialect, encoding)
     divided = itertools.chain.from_iterable(map(LineBlock.divided, blocks))
     parsing = in_order(lambda block: (block, block.parse(dialect)), divided, threads)
     with (
@@ -122,17 +121,6 @@ def read_blocks(
     tally.end_file()
     if tally.like_table and not any(other.features.nnz for other in sampled(all_files, dialect, encoding)):
         raise tally.like_table
-
-
-def _block_bytes(splits: list[Split], encoding: str, threads: int) -> int:
-    """Many threads would queue for the Python that runs for each block, so they get larger ones.
-
-    Readers that each keep a portion of every block must all cut it alike.
-    """
-    if not all(split.file.is_local and can_skip_to_lines(split.file, encoding) for split in splits):
-        return BLOCK_BYTES
-    two_for_each = (total_size(splits) or 0) // (2 * threads * BLOCK_BYTES)
-    return BLOCK_BYTES * max(1, min(threads // 4, two_for_each, _LARGEST_BLOCK))
 
 
 class _Tally:
