@@ -6,7 +6,7 @@ TENSORFLOW_MINOR = from importlib.metadata import version; print(version("tensor
 .PHONY: demo test lint bench fuzz
 
 demo: .venv-demo/ready
-	.venv-demo/bin/python examples/demo.py $(if $(FILE),"$(FILE)")
+	.venv-demo/bin/python examples/demo.py $(if $(FILE),"$(FILE)") $(if $(LABEL),--label "$(LABEL)")
 
 test: .venv/ready
 	.venv/bin/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)

@@ -29,7 +29,7 @@ def _example_setting(request, doctest_namespace):
 def pytest_collection_modifyitems(items):
     """Spark's tests and examples share one worker, and with it one cluster."""
     for item in items:
-        if re.search(r"/spark/|/test_spark\w*\.py|\[spark\.md\]", item.nodeid):
+        if re.search(r"/spark/|/test_spark\w*\.py|\[(spark|scale-out)\.md\]", item.nodeid):
             item.add_marker(pytest.mark.xdist_group("spark"))
             item.fixturenames = ["spark", *item.fixturenames]  # a test's cases share the old list
 

@@ -1,102 +1,138 @@
-"""A tour of sparsefeed that ends with a trained model: `make demo`, or `make demo FILE=your.svm`."""
+"""From a file to a trained model and a served request: `make demo`, or `make demo FILE=your.csv LABEL=y`."""
 
+import argparse
 import sys
+import tempfile
+import textwrap
 import time
 from pathlib import Path
 
 import numpy as np
-import pyarrow.csv
-import scipy.sparse
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
 import sparsefeed as sf
 
 CLICKS = Path(__file__).with_name("clicks.csv")  # made-up rows
+USUAL_LABELS = ["label", "target", "clicked", "click", "is_click", "y", "class", "rating"]
+MOST_ROWS = 100_000  # to train on, so that a large file does not keep scikit-learn busy
 
 
-def show(title, cells, x):
-    print(f"\n{title}  ->  {x!r}")
-    for row, cell in enumerate(cells[:2]):
-        entries = slice(x.offsets[row], x.offsets[row + 1])
-        values = "" if x.values is None else f", values {x.values[entries]}"
-        print(f"  {str(cell)[:48]!r:50} indices {x.indices[entries]}{values}")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", help="a table or a LIBSVM file")
+    parser.add_argument("--label", help="the table's column to predict")
+    arguments = parser.parse_args()
+
+    print("The first run compiles for some seconds; later ones start at once.")
+    if arguments.file is None:
+        table_to_request(clicks_spec(), CLICKS)
+    elif is_libsvm(arguments.file):
+        libsvm_to_model(arguments.file)
+    else:
+        label = arguments.label or guess_label(arguments.file)
+        table_to_request(sf.draft(arguments.file, label), arguments.file)
 
 
-def train_and_score(matrix, labels):
-    if len(labels) < 4 or not np.isfinite(matrix.data).all():
-        print("\nNo model: it needs at least four rows, and no NaN or infinity.")
-        return None
-    train, test, train_labels, test_labels = train_test_split(matrix, labels, random_state=0)
-    classes = 1 < len(set(train_labels)) <= 20 and np.array_equal(labels, labels.round())
-    model = (LogisticRegression(max_iter=1000) if classes else Ridge()).fit(train, train_labels)
-    score = f"{'accuracy' if classes else 'R2'} {model.score(test, test_labels):.3f}"
-    print(f"\n{type(model).__name__} on {train.shape[0]:,} rows: {score} on the other {test.shape[0]:,}")
-    return model
+def clicks_spec():
+    features = {
+        "city": sf.Vocabulary(),
+        "genres": sf.Hashed(1000, delimiter="|"),
+        "age": sf.Numeric(normalize="standard", fill_missing="mean"),
+        "price": sf.Numeric(normalize="standard"),
+        "hour": sf.Time("hour", column="shown_at"),
+        "city_x_genres": sf.Crossed(["city", "genres"], 4096),
+    }
+    return sf.Spec(features, label="clicked")
 
 
-def five_operations():
-    table = pyarrow.csv.read_csv(CLICKS)
+def table_to_request(spec, path):
+    print("\n1. A spec says how the columns become features:\n")
+    print(textwrap.indent(spec.to_toml(), "   "))
 
-    tags = sf.hash_tokens(table["tags"], num_buckets=1000)
-    show("1. hash_tokens", table["tags"], tags)
+    spec = spec.fit(path)
+    batch = next(spec.scan(path, MOST_ROWS))
+    matrix = batch.to_scipy()
+    print(f"2. It is fitted, and turns {matrix.shape[0]:,} rows into a matrix {matrix.shape[1]:,} wide.")
 
-    prices = sf.parse_kv(table["prices"], num_features=8)
-    show("2. parse_kv", table["prices"], prices)
+    model, score = train(matrix, batch.labels)
+    print(f"3. A {type(model).__name__} is trained on three quarters of them.")
 
-    context, labels = sf.decode_libsvm(table["line"], num_features=20)
-    show("3. decode_libsvm", table["line"], context)
-
-    padded = np.column_stack([table[f"seen_{i}"] for i in range(3)])
-    history = sf.from_dense(padded).as_ids(50)
-    show("4. from_dense", padded, history)
-
-    print("\n5. Examples")
-    for example in sf.Examples(sparse_float=[prices], sparse_int=[history], stop=2):
-        print(f"  row {example.index}: price 0 is {example.sparse_float(0, 0)}, seen {example.sparse_int(0)}")
-
-    train_and_score(
-        scipy.sparse.hstack([x.to_scipy() for x in (tags, prices, context, history)], "csr"), labels
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        spec.save(Path(folder, "model.spec"))
+        served = sf.Spec.load(Path(folder, "model.spec"))
+    request = first_row(spec, path)
+    inputs = served.transform([request]).to_scipy()
+    print(f"4. The saved spec serves a request: {textwrap.shorten(str(request), 300)}")
+    print(f"   The model answers {answer(model, inputs, spec.label_values)}.")
+    print(f"\nOn the rows that it has not seen: {score}")
 
 
-def table_to_model():
-    spec = sf.Spec(
-        {
-            "tags": sf.Hashed(num_buckets=1000, delimiter="|"),
-            "city": sf.Vocabulary(),
-            "prices": sf.KeyValue(num_features=8),
-            "age_band": sf.Bucketized(boundaries=[25, 50], column="age"),
-            "city_x_tags": sf.Crossed(inputs=["city", "tags"], num_buckets=4096),
-        },
-        label="clicked",
-    ).fit(CLICKS)
-    batch = spec.transform(CLICKS)
-    print(f"\nThe whole table in one call, through a Spec  ->  {batch!r}")
-    model = train_and_score(batch.to_scipy(), batch.labels)
-    request = {"tags": "anime|drama", "city": "Lima", "age": 31}
-    chance = model.predict_proba(spec.transform([request]).to_scipy())[0, 1]
-    print(f"The request {request} gets a click with probability {chance:.2f}")
-
-
-def libsvm_file(path):
-    sf.read_libsvm(path)  # the first call loads the compiled code
+def libsvm_to_model(path):
     start = time.perf_counter()
     data = sf.read_libsvm(path)
-    matrix = data.features.to_scipy()
     print(f"Read {data!r} in {1000 * (time.perf_counter() - start):.1f} ms")
-    show("read_libsvm", [f"label {label:g}" for label in data.labels[:2]], data.features)
-    train_and_score(matrix, data.labels)
+    data = data[:MOST_ROWS]
+    model, score = train(data.features.to_scipy(), data.labels)
+    print(f"A {type(model).__name__} is trained on three quarters of {len(data.labels):,} rows.")
+    print(f"\nOn the rows that it has not seen: {score}")
+
+
+def is_libsvm(path):
+    """A table fails on its first line, where this also loads the compiled code."""
+    try:
+        sf.read_libsvm(path)
+    except sf.ParseError as error:
+        if (error.line or 0) > 1 or {".svm", ".libsvm"} & set(Path(path).suffixes):
+            raise
+        return False
+    return True
+
+
+def guess_label(path):
+    columns = columns_of(sf.draft(path))
+    label = next((column for column in columns if column.lower() in USUAL_LABELS), columns[-1])
+    print(f"Predicting the column {label!r}; LABEL= names another.")
+    return label
+
+
+def columns_of(spec):
+    return list(dict.fromkeys(feature.column for feature in spec.features.values() if feature.column))
+
+
+def first_row(spec, path):
+    """As a client would send it: raw cells, and no label."""
+    keeping = sf.Spec(
+        spec.features, spec.label, keep=columns_of(spec), label_values=spec.label_values, csv=spec.csv
+    )
+    return {column: cells[0].as_py() for column, cells in next(keeping.scan(path, 1)).kept.items()}
+
+
+def train(matrix, labels):
+    if len(labels) < 8 or not np.isfinite(matrix.data).all():
+        sys.exit("No model: it needs at least eight rows, and no NaN or infinity.")
+    seen, unseen, seen_labels, unseen_labels = train_test_split(matrix, labels, random_state=0)
+    classes = set(seen_labels)
+    if not (1 < len(classes) <= 20 and np.array_equal(labels, labels.round())):
+        model = Ridge().fit(seen, seen_labels)
+        return model, f"R2 {model.score(unseen, unseen_labels):.3f}"
+    model = LogisticRegression(max_iter=1000).fit(seen, seen_labels)
+    if len(classes) == 2 and set(unseen_labels) == classes:
+        return model, f"AUC {roc_auc_score(unseen_labels, model.decision_function(unseen)):.3f}"
+    return model, f"accuracy {model.score(unseen, unseen_labels):.3f}"
+
+
+def answer(model, inputs, label_values):
+    prediction = model.predict(inputs)[0]
+    if isinstance(model, Ridge):
+        return f"{prediction:g}"
+    label = label_values[int(prediction)] if label_values else f"{prediction:g}"
+    return f"{label}, with a probability of {model.predict_proba(inputs).max():.2f}"
 
 
 if __name__ == "__main__":
-    np.set_printoptions(threshold=6, precision=4)
-    print("The first run compiles for a few seconds; later ones start at once.")
     try:
-        if len(sys.argv) > 1:
-            libsvm_file(sys.argv[1])
-        else:
-            five_operations()
-            table_to_model()
-    except (sf.ParseError, OSError) as error:
+        main()
+    except (ValueError, OSError) as error:
         sys.exit(str(error))
