@@ -241,6 +241,26 @@ def test_each_pass_is_shuffled_anew():
     assert sorted(first) == sorted(second) == list(range(1000)) and first != second
 
 
+@pytest.mark.parametrize("group", [None, "q"])
+def test_shuffling_gives_the_batches_of_pytorch(group):
+    from sparsefeed.torch import Dataset
+
+    spec = sf.Spec({"x": sf.Numeric()}, label="x", group=group)
+    table = {"x": np.arange(50_000), "q": np.arange(50_000) // 7}
+    ours, theirs = (make(spec, table, 2000, shuffle_buffer=100, seed=5) for make in (dataset, Dataset))
+    for epoch in range(2):
+        theirs.set_epoch(epoch)
+        assert [y.numpy().tolist() for _, y in ours] == [item.labels.tolist() for item in theirs]
+
+
+def test_shards_with_groups_keep_their_rows_in_another_order():
+    spec = sf.Spec({"x": sf.Numeric()}, label="x", group="q")
+    table = {"x": np.arange(1000), "q": np.arange(1000) // 7}
+    shards = [dataset(spec, table, 64, shuffle_buffer=100, shard=(shard, 2)) for shard in range(2)]
+    first, second, other = (np.concatenate([y for _, y in shards[n]]).tolist() for n in (0, 0, 1))
+    assert sorted(first + other) == sorted(second + other) == list(range(1000)) and first != second
+
+
 def test_shards_share_the_rows():
     spec, table = sf.Spec({"x": sf.Numeric()}, label="x"), {"x": range(1000)}
     labels = [y for shard in range(3) for _, y in dataset(spec, table, 64, shard=(shard, 3))]

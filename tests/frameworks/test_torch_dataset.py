@@ -18,6 +18,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import sparsefeed as sf
+from sparsefeed.spec.training import rounds
 from sparsefeed.torch import Dataset, to_item
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*use of fork")
@@ -26,6 +27,11 @@ ROWS = 1000
 FEATURES = {"id": sf.Identity(ROWS, column="y"), "x": sf.Numeric(column="y")}
 SPEC, GROUPED = sf.Spec(FEATURES, label="y"), sf.Spec(FEATURES, label="y", group="q")
 EVERY_ROW = list(range(ROWS))
+
+
+@pytest.fixture(autouse=True)
+def small_rounds(monkeypatch):
+    monkeypatch.setattr(rounds, "LEAST_ROWS", 1)
 
 
 def table(start=0, stop=ROWS):

@@ -87,6 +87,17 @@ def _cuts(rows: Batchable, room: int, size: int, last_qid: Array | None) -> Iter
         room = size
 
 
+def batch_bounds(count: int, size: int, starts: Array | None = None) -> Array:
+    """Where so many rows are cut into batches. Given the `starts` of groups, each runs on to the next."""
+    if starts is None:
+        return np.append(np.arange(0, count, min(size, count or 1)), count)
+    allowed = np.append(starts, count)
+    bounds = [0]
+    while bounds[-1] < count:
+        bounds.append(int(allowed[allowed.searchsorted(min(bounds[-1] + size, count))]))
+    return np.array(bounds)
+
+
 def in_turns(batches: Generator[Rows, None, None], number: int, count: int) -> Generator[Rows, None, None]:
     """Those that fall to one of `count` readers, each of which makes them all."""
     with contextlib.closing(batches):

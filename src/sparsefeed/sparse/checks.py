@@ -110,8 +110,12 @@ def parts(x: "Sparse") -> Parts:
 
 
 def _is_shape(shape: Shape) -> bool:
-    is_tuple = type(shape) is tuple and len(shape) > 0
-    return is_tuple and all(type(size) is int and 0 <= size <= INT64_MAX for size in shape)
+    if type(shape) is not tuple or not shape:
+        return False
+    for size in shape:  # noqa: SIM110, as a generator takes thrice as long
+        if type(size) is not int or not 0 <= size <= INT64_MAX:
+            return False
+    return True
 
 
 def _is_flat(array: Array) -> bool:

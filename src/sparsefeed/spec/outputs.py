@@ -99,6 +99,9 @@ class WeightedIds(Ids):
 class Numbers(Output[Array]):
     """A float32 array: `[rows]`, or `[rows, width]` for a vector."""
 
+    def take(self, x: Array, rows: slice | Array) -> Array:
+        return x[rows] if isinstance(rows, slice) else x.take(rows, axis=0)
+
     def join(self, blocks: list[Array]) -> Array:
         return np.concatenate(blocks)
 

@@ -10,12 +10,14 @@ import tensorflow as tf
 from sparsefeed.arguments import check_integer
 from sparsefeed.io.progress import Progress
 from sparsefeed.io.splits import shard_portion
+from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.threads import thread_count
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.spec import Spec
 from sparsefeed.spec.training.dealing import Reader
-from sparsefeed.spec.training.feed import Feed
+from sparsefeed.spec.training.feed import Feed, own_batches
+from sparsefeed.spec.training.rounds import Epoch, Position
 from sparsefeed.tables.detection import with_format
 from sparsefeed.tensorflow.iterators import Arrays, from_passes
 from sparsefeed.tensorflow.packing import longest_rows, pack, unpack
@@ -50,23 +52,32 @@ def dataset(
     [[2, 2], [1, 0]]
     """
     size = check_integer("batch_size", batch_size)
-    has_groups = isinstance(spec, Spec) and spec.group is not None
-    pack_rows = size if has_groups else size * max(1, _PACK_ROWS // size)  # the feed knows where groups end
-    feed = Feed(spec, with_format(source, format), pack_rows, shuffle_buffer, seed, on_error)
+    feed = Feed(spec, with_format(source, format), size, shuffle_buffer, seed, on_error)
     shard_portion(shard)
     epochs = itertools.count()
+
+    def packed(rows: Batch, bounds: Array) -> list[Arrays]:
+        if spec.group:  # then batches differ in size
+            return [
+                pack(rows[start:stop], stop - start, padded) for start, stop in itertools.pairwise(bounds)
+            ]
+        return [pack(some, size, padded) for some in (_small_when_padded(rows, size) if padded else [rows])]
 
     def read() -> Iterator[Arrays]:
         reader = Reader(*shard)
         is_alone = reader.ranks == 1  # others may have begun more passes, or fewer
-        batches = feed.batches(
-            reader, next(epochs), thread_count(threads), in_step=is_alone, progress=progress
+        epoch = Epoch(
+            feed,
+            reader,
+            next(epochs),
+            thread_count(threads),
+            in_step=is_alone,
+            least_batches=max(1, _PACK_ROWS // size),
+            progress=progress,
         )
-        with contextlib.closing(batches):
-            for rows in batches:
-                step = len(rows) if spec.group else size
-                for some in _small_when_padded(rows, step) if padded else [rows]:
-                    yield pack(some, step, padded)
+        with contextlib.closing(own_batches(epoch, Position())) as packs:
+            for rows, bounds, _ in packs:
+                yield from packed(rows, bounds)
 
     # The first pack is read here, where a fault keeps its type. A pipe gives it only once, so it is kept.
     rest = read()

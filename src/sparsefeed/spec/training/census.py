@@ -10,6 +10,8 @@ from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.training.dealing import AnySplit, Reader, Rows, find_splits
 from sparsefeed.tables.in_memory import has_stream
 
+CHANGED = "the source has changed since its rows were counted; make a new Dataset"
+
 _SPARE_SHARE = 0.01  # of a query's rows, which fall to the readers by chance
 _COLLECT = "pass its result as an Arrow table, or its files"
 
@@ -50,7 +52,7 @@ class Census:
 
     def check_unchanged(self, splits: list[AnySplit]) -> None:
         if _sizes(splits) != _sizes(self.splits):
-            raise RuntimeError("the source has changed since its rows were counted; make a new Dataset")
+            raise RuntimeError(CHANGED)
 
 
 def _sizes(splits: list[AnySplit]) -> dict[str, int | None]:

@@ -1,108 +1,66 @@
-"""Shuffling in flat memory: rows are drawn from several places at once, and then mixed a buffer at a time."""
+"""Shuffling in flat memory: each round draws rows from several places at once, and mixes them.
 
-import contextlib
-import itertools
-from collections.abc import Generator, Iterable, Iterator
+Nothing is carried from one round to the next but the cursors, so a pass can begin at any round.
+"""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from sparsefeed.io.batching import batch_bounds, group_starts
+from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.threads import in_order
-from sparsefeed.spec.batch import Batch
-
-Blocks = Generator[Batch, None, None]
-
-AT_ONCE = 8
+from sparsefeed.spec.training.dealing import AT_ONCE
+from sparsefeed.spec.training.pieces import Piece, count_rows
+from sparsefeed.spec.training.streams import Cursor, Stream
 
 
-def interleaved(streams: Iterable[Blocks], threads: int) -> Blocks:
-    """A block of each of `AT_ONCE` streams in turn. When one ends, the next takes its place."""
-    waiting = iter(streams)
-    active = list(itertools.islice(waiting, AT_ONCE))
-    try:
-        while active:
-            blocks = list(in_order(lambda stream: next(stream, None), active, threads))
-            yield from (block for block in blocks if block is not None)
-            active = [stream for stream, block in zip(active, blocks, strict=True) if block is not None]
-            active += itertools.islice(waiting, AT_ONCE - len(active))
-    finally:
-        for stream in active:
-            stream.close()
+class Draw:
+    """Several of `count` streams, each a split. When one ends, the next that waits takes its place."""
+
+    def __init__(
+        self, open_at: Callable[[Cursor], Stream], count: int, cursors: Iterable[Cursor], waiting: int
+    ) -> None:
+        self.open_at = open_at
+        self.count = count
+        self.streams = list(map(open_at, cursors))
+        self.waiting = waiting
+
+    def take(self, rows: int, threads: int) -> list[Piece]:
+        """So many rows, a like share from each stream, and the rest of their groups."""
+        drawn: list[Piece] = []
+        while rows > 0 and (streams := self._filled()):
+            shares = [len(range(number, rows, len(streams))) for number in range(len(streams))]
+            jobs = list(zip(streams, shares, strict=True))
+            short = [(stream, share) for stream, share in jobs if not stream.has(share)]
+            read = dict(zip(short, in_order(lambda job: job[0].take(job[1]), short, threads), strict=True))
+            for stream, share in jobs:
+                pieces = read[stream, share] if (stream, share) in read else stream.take(share)
+                taken = count_rows(pieces)
+                if taken < share:
+                    self.streams.remove(stream)
+                drawn += pieces
+                rows -= taken
+        return drawn
+
+    def _filled(self) -> list[Stream]:
+        while len(self.streams) < AT_ONCE and self.waiting < self.count:
+            self.streams.append(self.open_at(Cursor(self.waiting)))
+            self.waiting += 1
+        return self.streams
+
+    def close(self) -> None:
+        for stream in self.streams:
+            stream.blocks.close()
 
 
-def whole_groups(own: Blocks, later: Blocks, is_first: bool) -> Blocks:
-    """A split's rows, where both of its ends have moved on to the end of the group that they fall in.
-
-    Neighbours so agree on each cut without a word. `later` has the rows of all the splits after it.
-    """
-    with contextlib.closing(own), contextlib.closing(later):
-        started = is_first
-        skipping = None  # the group that the split before this one reads to its end
-        for block in own:
-            assert block.qid is not None
-            if not started:
-                skipping = block.qid[0] if skipping is None else skipping
-                block = block[_leading(block, skipping) :]
-                started = len(block) > 0
-            yield block
-        last = None
-        for block in later:
-            assert block.qid is not None
-            last = block.qid[0] if last is None else last
-            if not started and skipping in (None, last):
-                return  # the split lies within one group, or is empty
-            count = _leading(block, last)
-            yield block[:count]
-            if count < len(block):
-                return
-
-
-def _leading(block: Batch, qid: int) -> int:
-    others = np.flatnonzero(block.qid != qid)
-    return int(others[0]) if len(others) else len(block)
-
-
-def random_ones_last(batches: Iterator[Batch], count: int, random: np.random.Generator) -> Iterator[Batch]:
-    """The last `count` are a fair sample of all (a reservoir), and not the end of the longest split."""
-    held = list(itertools.islice(batches, count))
-    for seen, batch in enumerate(batches, count + 1):
-        place = random.integers(seen)
-        if place < count:
-            held[place], batch = batch, held[place]
-        yield batch
-    yield from (held[place] for place in random.permutation(len(held)))
-
-
-def shuffled(
-    batches: Iterable[Batch], buffer: int, size: int, random: np.random.Generator
-) -> Iterator[Batch]:
-    """Batches of `size` rows, mixed at least `buffer` rows at a time."""
-    held: list[Batch] = []
-    rows = 0
-    for batch in batches:
-        held.append(batch)
-        rows += len(batch)
-        if rows >= buffer:
-            yield from _mixed(held, size, random)
-            rows = 0
-    if held:
-        yield from _mixed(held, size, random)
-
-
-def _mixed(batches: list[Batch], size: int, random: np.random.Generator) -> Iterator[Batch]:
-    """Empties the list. If there are groups, each batch gets as many as it had."""
-    whole = Batch.concatenate(batches) if len(batches) > 1 else batches[0]
-    ends = np.cumsum([len(batch) for batch in batches])
-    batches.clear()
-    if whole.qid is None:
-        order = random.permutation(len(whole))
-        ends = np.append(np.arange(size, len(whole), size), len(whole))
-    else:
-        begins = np.append(False, whole.qid[1:] != whole.qid[:-1])
-        begins[ends[:-1]] = True
-        groups = np.cumsum(begins)
-        places = random.permutation(groups[-1] + 1)[groups]
-        order = np.argsort(places, kind="stable")
-        ends = places[order].searchsorted(groups[ends - 1], "right")
-    whole = whole[order]
-    for start, stop in itertools.pairwise([0, *ends.tolist()]):
-        yield whole[start:stop]
+def shuffled(rows: int, qid: Array | None, size: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """An order of the rows that keeps groups whole, and the bounds of batches in it."""
+    if qid is None:
+        return random.permutation(rows), batch_bounds(rows, size)
+    starts = group_starts(qid)
+    chosen = random.permutation(len(starts))
+    sizes = np.diff(starts, append=rows)[chosen]
+    places = np.cumsum(sizes) - sizes
+    order = np.arange(rows) + np.repeat(starts[chosen] - places, sizes)
+    return order, batch_bounds(rows, size, places)
