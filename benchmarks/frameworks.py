@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import sklearn.datasets
 import xgboost
 from torch.utils.data import DataLoader
@@ -12,7 +14,7 @@ from torch.utils.data import DataLoader
 import sparsefeed as sf
 import sparsefeed.sklearn
 import sparsefeed.torch
-from benchmarks import inputs, writing
+from benchmarks import criteo, inputs, writing
 from benchmarks.harness import MEGABYTES, compare, generated
 from benchmarks.libsvm import same_matrix
 from sparsefeed.xgboost import dmatrix
@@ -55,6 +57,51 @@ def dataset_rows(name, spec, path):
     yield row("", 0.7)
     yield row(", shuffled", None, shuffle_buffer=65536)
     yield row(", 2 workers", None, workers=2)
+
+
+def shuffled_row():
+    """Polars does not shuffle, and makes neither batches nor tensors."""
+    dataset = sparsefeed.torch.Dataset(criteo.spec(), criteo.parquet_file(), BATCH_SIZE, shuffle_buffer=65536)
+
+    def ours():
+        return np.concatenate([item.labels.numpy() for item in dataset])
+
+    def check(labels, result):
+        assert np.array_equal(np.sort(labels), result["y"].sort())
+
+    peers = criteo.polars_jobs(pl.scan_parquet(criteo.parquet_file()))
+    return compare(
+        "Shuffled PyTorch batches, the Criteo shape in Parquet", ours, peers, check=check, target=1
+    )
+
+
+def resume_row(suffix):
+    """With a hundredth of the epoch to go. The file repeats the Criteo shape's rows."""
+
+    def write(path):
+        once = criteo.tsv_file() if suffix == "tsv" else criteo.parquet_file()
+        times = -(-(10**9) // once.stat().st_size)
+        if suffix == "tsv":
+            pl.concat([criteo.frame()] * times).write_csv(path, separator="\t")
+        else:
+            pq.write_table(
+                pa.concat_tables([criteo.as_arrow(criteo.frame())] * times), path, criteo.ROWS // 8
+            )
+
+    path = generated(f"criteo-1GB.{suffix}", write)
+    dataset = sparsefeed.torch.Dataset(criteo.spec(), path, BATCH_SIZE, shuffle_buffer=65536)
+    seen = [(dataset.state_dict(), item.labels.clone()) for item in dataset]
+    (state, _), (_, labels) = seen[len(seen) * 99 // 100 :][:2]
+
+    def resume():
+        dataset.load_state_dict(state)
+        return next(iter(dataset)).labels
+
+    def check(first, count):
+        assert first.equal(labels) and count == len(seen)
+
+    work = f"First batch of a shuffled epoch that is resumed near its end, 1 GB of {suffix}"
+    return compare(work, resume, {"The epoch": lambda: sum(1 for _ in dataset)}, check=check, target=10)
 
 
 def loader_row(values):
@@ -104,5 +151,7 @@ def dmatrix_row(values):
 def rows():
     yield from dataset_rows("39 columns", *criteo_log())
     yield from dataset_rows("lists of tags", *list_log())
+    yield shuffled_row()
+    yield from map(resume_row, ["tsv", "parquet"])
     for row in loader_row, dumper_row, dmatrix_row:
         yield from map(row, writing.SHAPES)

@@ -9,6 +9,7 @@ import sparsefeed as sf
 from sparsefeed.kernels.fused.token_runs import FEW_PAIRS
 from sparsefeed.kernels.tensors import batch_layouts as batches
 from sparsefeed.kernels.tensors.bag_weights import normalise
+from sparsefeed.kernels.tensors.mixed_rows import restart_offsets
 from sparsefeed.libsvm.reader import Options
 from sparsefeed.libsvm.writer import format_libsvm
 from sparsefeed.runtime.compile_ahead import make_calls
@@ -16,6 +17,7 @@ from sparsefeed.runtime.memory import readonly
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec.rehearsal import rehearsal
 from sparsefeed.spec.spec import Spec
+from sparsefeed.spec.training.pieces import Piece, gathered
 
 _TAGS = ["b|a|a| c", None, "x" * 40]
 _NUMBERS = ["0.5", "-1e-7", "nan", "12345678901234567890123456"]  # the last two are not read in lanes
@@ -166,4 +168,6 @@ def _frameworks() -> None:
     for items in ids, floats:
         batches.place_padded(offsets, readonly(items), bounds[1:], bounds, places, items.copy())
     normalise(0, 1, offsets, floats, True)
+    restart_offsets(offsets, bounds, offsets.copy())
+    gathered([Piece.of(Spec({"id": sf.Identity(1)}).transform([{"id": 0}]))], bounds[:1])
     list(format_libsvm(np.array([[0.1, 1e-7, 1 / 3]]), [1], printf=True))
