@@ -174,8 +174,8 @@ def _cache_folders() -> list[Path]:
     name = f"sparsefeed-{hashlib.sha256(repr(versions).encode()).hexdigest()[:16]}"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     chosen = numba.config.CACHE_DIR
-    roots = [chosen] if chosen else [Path(__file__).parent / "__pycache__", user_cache]
-    return [Path(root, name) for root in (*roots, *_spare_roots)]
+    roots = [Path(chosen)] if chosen else [Path(__file__).parent / "__pycache__", Path(user_cache)]
+    return [root / name for root in (*roots, *_spare_roots)]
 
 
 def source_digest(*folders: str) -> str:
