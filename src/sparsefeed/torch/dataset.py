@@ -134,6 +134,7 @@ class Dataset(torch.utils.data.IterableDataset):
                 for rows, bounds, positions in packs:
                     for item, position in zip(to_items(rows, bounds, self.combiners), positions, strict=True):
                         bookmark.position = position
+                        self._bookmark = bookmark  # also if `set_epoch` came after this pass was made
                         yield item
 
         return items()

@@ -60,7 +60,7 @@ def _spread(place: Array, has_ids: bool, start: int, slots: Array) -> bool:
         length = np.int32(bounds[row + 1] - bounds[row])
         lengths = np.int32(lengths | length)
         slots[row] = items[min(np.uint32(bounds[row]), last)] | (length - 1)  # all ones for a gap
-    return lengths <= 1
+    return bool(lengths <= 1)
 
 
 @inline
@@ -72,7 +72,7 @@ def _gather_ids(slots: Array, order: Array, offsets: Array, ids: Array) -> int:
         ids[total] = slot
         total += np.uint64(slot != _GAP)
     offsets[len(order)] = total
-    return np.int64(total)
+    return offsets[len(order)]
 
 
 @kernel

@@ -116,5 +116,6 @@ def _own_packs(epoch: Epoch, rounds: Iterable[Round], given: int) -> Iterator[Pa
         if own and own[-1] >= full:
             held = Pack(one, own[-1:])
             own = own[:-1]
-        step = max(1, max(_PACK_ROWS, int(one.bounds[-1]) // _PACKS) // epoch.feed.size)
+        rows = int(one.bounds[-1])
+        step = max(1, (rows if one.order is None else max(_PACK_ROWS, rows // _PACKS)) // epoch.feed.size)
         yield from (Pack(one, own[first : first + step]) for first in range(0, len(own), step))
