@@ -3,8 +3,8 @@
 import hashlib
 import re
 import struct
-from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,9 +12,14 @@ import numpy as np
 from sparsefeed.arrow.buffers import stored_text
 from sparsefeed.arrow.building import arrow_texts
 from sparsefeed.columns.cells.nesting import ranks
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import BadType, ParseError
+from sparsefeed.io.locations import public_url
+from sparsefeed.io.output import open_output
+from sparsefeed.io.sources import find_sources
 from sparsefeed.spec import toml
 from sparsefeed.spec.tokens import Tokens
+
+Restored = TypeVar("Restored")
 
 VERSION = 1
 
@@ -23,6 +28,40 @@ _FIRST_LINE = re.compile(rb"sparsefeed spec (\d{1,9})\n")
 _SIZES = struct.Struct("<QQ")  # of the whole file, and of its TOML
 _LENGTH = np.dtype("<u4")
 _DIGEST_BYTES = 32
+
+
+def write(target: object, sections: Iterable[bytes | memoryview]) -> None:
+    with open_output(target, sync=True) as output:
+        for section in sections:
+            output.write(section)
+
+
+def load(source: object, restore: Callable[[toml.Table, list[str]], Restored]) -> Restored:
+    """`restore(arguments, learned)` for a saved spec or a TOML file, with the file's name in any error."""
+    files = find_sources(source)
+    if len(files) != 1:
+        raise ValueError(f"a spec is one file, but {public_url(str(source))!r} names {len(files)}")
+    with files[0].open() as stream:
+        data = stream.read()
+    try:
+        return restore(*_contents(data))
+    except ParseError as error:
+        error.source = files[0].name
+        raise
+    except (BadType, ValueError) as error:
+        raise ParseError(error.args[0], source=files[0].name) from None
+
+
+def _contents(data: bytes) -> tuple[toml.Table, list[str]]:
+    """The arguments of `Spec`, and the features whose options were learned."""
+    if is_saved(data):
+        document, learned = unpack(data)
+        return toml.to_arguments(document), learned
+    document = toml.parse(data)
+    arguments = toml.to_arguments(document)
+    # TOML has learned tokens as if they were given, which no tokens cannot be.
+    empty = [name for name, table in document["features"].items() if toml.core(table).get("tokens") == []]
+    return arguments, empty
 
 
 def is_saved(data: bytes) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -11,22 +10,20 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from sparsefeed.arguments import as_texts, check_flag, check_integer, check_list, check_text
-from sparsefeed.errors import BadType, ParseError, Skipped, suggestion
-from sparsefeed.io.batching import GoodRows, in_batches, in_turns
-from sparsefeed.io.locations import public_url
-from sparsefeed.io.output import open_output
+from sparsefeed.errors import BadType, Skipped, suggestion
 from sparsefeed.io.progress import Progress
-from sparsefeed.io.sources import find_sources
 from sparsefeed.io.splits import shard_portion
 from sparsefeed.runtime.compile_ahead import make_calls
 from sparsefeed.sparse.container import Sparse
 from sparsefeed.spec import saved, toml
-from sparsefeed.spec.batch import Batch, build
+from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.by_column import whole_batch
+from sparsefeed.spec.engine.context import Contexts
 from sparsefeed.spec.engine.encoder import Encoders
-from sparsefeed.spec.engine.passes import counting_skipped, nothing_left
+from sparsefeed.spec.engine.passes import counting_skipped
 from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.engine.running import one_batch, sized_batches
 from sparsefeed.spec.engine.targets import check_label
 from sparsefeed.spec.kinds.feature import Feature, bind_all
 from sparsefeed.spec.learn.fitting import Fitting, with_stand_ins
@@ -145,29 +142,24 @@ class Spec:
         self,
         source: object,
         *,
+        context: Mapping[str, object] | None = None,
         format: str | None = None,
         on_error: str = "raise",
         threads: int | None = None,
         progress: Progress = False,
     ) -> Batch:
-        """All rows as one batch.
+        """All rows as one batch. `context` has cells that all rows share, whose features are computed once.
 
-        >>> sf.Spec({"age": sf.Numeric()}).transform([{"age": 31}, {}])["age"].tolist()
-        [31.0, nan]
+        >>> spec = sf.Spec({"age": sf.Numeric(), "price": sf.Numeric()})
+        >>> spec.transform([{"price": 5}, {}], context={"age": 31}).dense().tolist()
+        [[31.0, 5.0], [31.0, nan]]
         """
         plan = self._plan
-        blocks = plan.read(with_format(source, format), on_error, progress)
-        first = next(blocks)
-        batch = whole_batch(plan, first, threads)
-        if batch is not None:
-            next(blocks, None)  # which ends any progress bar
-            return batch
-        skipped = Skipped()
-        outcomes = plan.run(plan.batch, itertools.chain([first], blocks), on_error, threads)
-        with contextlib.closing(blocks), contextlib.closing(outcomes):
-            batch = build((outcome.result, outcome.share) for outcome in counting_skipped(outcomes, skipped))
-        batch.skipped = skipped
-        return batch
+        source = with_format(source, format)
+        if context is not None:
+            return self._contexts.transform(source, context, on_error, threads, progress)
+        blocks = plan.read(source, on_error, progress)
+        return one_batch(plan, blocks, plan.batch, functools.partial(whole_batch, plan), on_error, threads)
 
     def scan(
         self,
@@ -192,20 +184,7 @@ class Spec:
         source = with_format(source, format)
         shard_portion(shard)
         number, count = map(int, shard)
-
-        def batches(shard: tuple[int, int]) -> Generator[Batch, None, None]:
-            blocks = plan.read(source, on_error, progress, shard)
-            outcomes = plan.run(plan.batch, blocks, on_error, threads)
-            good = (GoodRows(one.result, one.skipped_at, one.make_errors) for one in outcomes)
-            with contextlib.closing(blocks), contextlib.closing(outcomes):
-                for batch in in_batches(good, size, Batch.concatenate):
-                    if not len(batch) and shard == (0, 1):
-                        raise nothing_left(batch.skipped)
-                    yield batch
-
-        if plan.takes_turns(source):
-            return in_turns(batches((0, 1)), number, count)
-        return batches((number, count))
+        return sized_batches(plan, source, size, (number, count), on_error, threads, progress)
 
     def write(
         self,
@@ -369,9 +348,7 @@ class Spec:
         """
         is_toml = str(target).lower().endswith(".toml")
         sections = [self.to_toml().encode()] if is_toml else saved.pack(self._arguments(), self._learned)
-        with open_output(target, sync=True) as output:
-            for section in sections:
-                output.write(section)
+        saved.write(target, sections)
 
     @staticmethod
     def load(source: object) -> "Spec":
@@ -382,30 +359,15 @@ class Spec:
         >>> sf.Spec.load("clicks.spec") == spec
         True
         """
-        files = find_sources(source)
-        if len(files) != 1:
-            raise ValueError(f"a spec is one file, but {public_url(str(source))!r} names {len(files)}")
-        with files[0].open() as stream:
-            data = stream.read()
-        try:
-            document, learned = saved.unpack(data) if saved.is_saved(data) else (toml.parse(data), None)
-            arguments = toml.to_arguments(document)
-            if learned is None:  # TOML has learned tokens as if they were given, which no tokens cannot be
-                learned = [
-                    name
-                    for name, table in document["features"].items()
-                    if toml.core(table).get("tokens") == []
-                ]
-            return _restored(arguments, learned)
-        except ParseError as error:
-            error.source = files[0].name
-            raise
-        except (BadType, ValueError) as error:
-            raise ParseError(error.args[0], source=files[0].name) from None
+        return saved.load(source, _restored)
 
     @functools.cached_property
     def _plan(self) -> Plan:
         return Plan.of(self)
+
+    @functools.cached_property
+    def _contexts(self) -> Contexts:
+        return Contexts(self._plan)
 
     def _own_features(self) -> dict[str, Feature]:
         """With what was learned only where it belongs, and not in the features that share it."""

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeAlias
@@ -23,8 +23,8 @@ from sparsefeed.tables.arrow_streams import (
     refuse_used_up,
     stream_blocks,
 )
-from sparsefeed.tables.letter_case import check_letter_case
-from sparsefeed.tables.nested import field_of, has_field, paths_in, wanted_columns
+from sparsefeed.tables.letter_case import check_letter_case, in_other_case
+from sparsefeed.tables.nested import field_of, first_step, has_field, paths_in, wanted_columns
 from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns, no_rows
 
 _FEW_RECORDS = 8
@@ -242,7 +242,7 @@ def _from_records(records: Records, wanted: Wanted, first_row: int = 0) -> Table
             if name in keys:
                 columns[name] = [record.get(name) for record in records]
         for name in _dotted((*(wanted.required or ()), *wanted.optional)):
-            if name in columns or _has_field(records, name):
+            if name in columns or (first_step(name, keys) and _has_field(records, name)):
                 columns[name] = [field_of(record, name) for record in records]
     except (AttributeError, TypeError):
         _check_dicts(records, first_row)
@@ -262,14 +262,21 @@ def _has_field(records: Records, name: str) -> bool:
 
 
 def _from_full_records(records: Records, wanted: Wanted) -> TableBlock | None:
-    """Dicts that have every wanted key are visited once, and not once for each column."""
-    names = [*(wanted.required or ()), *wanted.optional]
-    if wanted.required is None or len(names) < 2 or set(map(type, records)) != {dict}:
+    """Dicts that all have the same wanted keys are visited once, and not once for each column."""
+    if wanted.required is None or set(map(type, records)) != {dict}:
+        return None
+    names = [*wanted.required, *(name for name in wanted.optional if name in records[0])]
+    if len(names) < 2:
         return None
     try:
-        cells = list(itertools.chain.from_iterable(map(operator.itemgetter(*names), records)))
+        cells = functools.reduce(operator.iadd, map(operator.itemgetter(*names), records), [])
     except KeyError:
         return None
+    absent = tuple(name for name in wanted.optional if name not in records[0])
+    if absent:  # a later row may have one after all, be it nested or in another letter case
+        keys = set().union(*records) if sum(map(len, records)) > len(cells) else set(names)
+        if any(first_step(name, keys) for name in absent) or in_other_case(absent, keys.difference(names)):
+            return None
     return TableBlock({name: cells[number :: len(names)] for number, name in enumerate(names)}, len(records))
 
 
@@ -296,7 +303,10 @@ def _from_dict(table: Mapping[str, object], wanted: Wanted, is_whole: bool = Tru
             )
         return table[name]
 
-    return _from_columns(wanted, list(table), column, 0, is_whole)
+    # Only if no column is wanted do the others have to tell how many rows there are.
+    others = () if wanted.required else table.values()
+    rows = next((len(cells) for cells in others if isinstance(cells, Sized) and not _is_single(cells)), 0)
+    return _from_columns(wanted, list(table), column, rows, is_whole)
 
 
 def _is_single(value: object) -> bool:

@@ -1,6 +1,6 @@
 """The rows that one thread works on at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from sparsefeed.arrow.building import arrow_numbers
@@ -9,6 +9,7 @@ from sparsefeed.arrow.validation import intact
 from sparsefeed.columns.cells.text import Block
 from sparsefeed.errors import BadType, ParseError
 from sparsefeed.runtime.compile import Array
+from sparsefeed.sparse.container import Sparse
 
 Result = TypeVar("Result")
 Owner = TypeVar("Owner")
@@ -38,6 +39,10 @@ class Rows:
             raise
         except BadType as error:
             raise WrongType(error.args[0], column=column) from None
+
+    def keys(self, columns: Collection[str], work: Callable[["Rows"], Sparse]) -> Sparse:
+        """`work(self)`, which reads only these columns. Where all rows share those, one row will do."""
+        return work(self)
 
     def take(self, numbers: Array) -> "Rows":
         columns = {name: take(block, numbers) for name, block in self.columns.items()}

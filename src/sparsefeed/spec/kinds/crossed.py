@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from sparsefeed.arguments import check_choice, check_flag, check_integer, check_list, check_text
 from sparsefeed.columns.cells.faults import refusal
@@ -130,14 +130,28 @@ def _bound_input(feature: Feature, resolve: Resolve) -> Feature:
     return feature.bind("", resolve)
 
 
+class _Input(NamedTuple):
+    """`Keys` that tell the rows which columns they read."""
+
+    columns: tuple[str, ...]
+    keys: Keys
+
+    def __call__(self, rows: Rows) -> Sparse:
+        return rows.keys(self.columns, self.keys)
+
+
 class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: Crossed, inputs: list[Encoder[Sparse]]) -> None:
         columns = [column for one in inputs for column in one.columns]
         super().__init__(columns, functools.partial(self._ids, feature.num_buckets))
         self.feature = feature
         self.hash_key = check_hash_key(feature.hash_key)
-        self.keys = [keys for one in inputs for keys in one.cross_keys()]
-        self.counted = [keys for one in inputs for keys in one.counted_keys()]
+        self.keys: list[Keys] = [
+            _Input(tuple(one.columns), keys) for one in inputs for keys in one.cross_keys()
+        ]
+        self.counted: list[Keys] = [
+            _Input(tuple(one.columns), keys) for one in inputs for keys in one.counted_keys()
+        ]
         self.unstripped = [column for one in inputs for column in one.unstripped]
         self.ids = [column for one in inputs for column in one.ids]
 
