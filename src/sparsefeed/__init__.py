@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sparsefeed.sparse.row_view.examples import Example as Example
     from sparsefeed.sparse.row_view.examples import Examples as Examples
     from sparsefeed.spec.batch import Batch as Batch
+    from sparsefeed.spec.draft.drafting import draft as draft
     from sparsefeed.spec.kinds import *  # noqa: F403
     from sparsefeed.spec.spec import Spec as Spec
     from sparsefeed.tables.csv_layout import Csv as Csv
@@ -56,6 +57,7 @@ _HOMES = {
     "write_tfrecord": "tables.tfrecord_writer",
     "Spec": "spec.spec",
     "Batch": "spec.batch",
+    "draft": "spec.draft.drafting",
 }
 __version__ = "0.1.0"
 

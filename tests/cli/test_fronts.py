@@ -17,7 +17,6 @@ import sparsefeed as sf
 from sparsefeed.cli import app
 from sparsefeed.formats import FORMATS, Format
 from sparsefeed.remedies import call, option, remedies
-from sparsefeed.spec.draft.drafting import draft_spec
 
 SPEC = 'label = "y"\n[features.x]\nkind = "numeric"\n'
 TABLE = {"n": [1.5, None, 3], "city": ["a", None, "b"], "seen": [[1, 2], [], [2]], "y": ["no", "yes", "no"]}
@@ -44,22 +43,20 @@ def failing(error):
     ],
 )
 def test_a_draft_from_any_source(container):
-    spec, remarks = draft_spec(container(TABLE), label="y")
-    features = {"n": sf.Numeric(), "city": sf.Vocabulary(), "seen": sf.Vocabulary()}
+    spec = sf.draft(container(TABLE), label="y")
+    number = sf.Numeric(fill_missing="mean", normalize="standard")
+    features = {"n": number, "city": sf.Vocabulary(), "seen": sf.Vocabulary()}
     assert spec == sf.Spec(features, label="y", label_values=["no", "yes"])
-    assert remarks == [
-        "Missing numbers are NaN, unless you add fill_missing: 'n'",
-        "Spec.fit learns the vocabularies.",
-    ]
+    assert spec.comments == ((None, "Spec.fit learns the vocabularies and the statistics."),)
 
 
 def test_remarks_name_options_and_init_spells_them(run):
     draft = run("init a.csv --label y", a_csv="x,y\na,1\nb,\n").out
     assert "pass --on-error skip to" in draft and "# `sparsefeed fit` learns" in draft
     assert "with --label." in run("init a.csv").out
-    _, remarks = draft_spec("a.csv", label="y")
+    remarks = [comment.text for comment in sf.draft("a.csv", label="y").comments]
     assert not any("--" in remark or "sparsefeed" in remark for remark in remarks)
-    assert [remedy[:2] for remedy in remedies(remarks[-1])] == [("on_error", "skip")]
+    assert [remedy[:2] for remedy in remedies(remarks[0])] == [("on_error", "skip")]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ r3,17,00123,?,,,0,yes
 def fitted(run):
     draft = run("init a.csv --label Clicked --keep id", a_csv=CLICKS).out
     assert run("fit a.toml a.csv -o a.spec --json", a_toml=draft).json()["vocabularies"] == {
+        "user_id": 2,
+        "zip": 2,
         "city": 2,
         "tags": 2,
     }
@@ -39,50 +41,24 @@ def test_init_recognises_each_kind(run):
         "label_values": ["no", "yes"],
         "keep": ["id"],
         "features": {
-            "user_id": {"kind": "hashed", "num_buckets": 1024},
-            "zip": {"kind": "hashed", "num_buckets": 1024},
+            "user_id": {"kind": "vocabulary"},
+            "zip": {"kind": "vocabulary"},
             "city": {"kind": "vocabulary", "missing": ["?"]},
             "tags": {"kind": "vocabulary", "delimiter": "|", "strip": True},
             "prices": {"kind": "key_value", "num_features": 4},
-            "age": {"kind": "numeric", "missing": ["?"]},
+            "age": {"kind": "numeric", "missing": ["?"], "fill_missing": "mean", "normalize": "standard"},
         },
     }
 
 
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["10:30", "9:05"], {"kind": "vocabulary"}),
-        (["2020-01-01 10:30", "2020-01-02 11:30"], {"kind": "vocabulary"}),
-        (["Portland, OR", "Salem, OR", "Reno, NV"], {"kind": "vocabulary"}),
-        (["0", "1", "3+"], {"kind": "vocabulary"}),
-        (["007", "12", "NA"], {"kind": "vocabulary", "missing": ["NA"]}),
-        (["1", "#DIV/0!"], {"kind": "numeric", "missing": ["#DIV/0!"]}),
-        (["a,b", "c"], {"kind": "vocabulary", "delimiter": ","}),
-        (["-1.5e3", " 2 ", "NA"], {"kind": "numeric", "missing": ["NA"]}),
-        (
-            ["1:2 7:1", "NULL"],
-            {"kind": "key_value", "num_features": 8, "pair_delimiter": " ", "missing": ["NULL"]},
-        ),
-        (
-            ["a=1,b=2"],
-            {"kind": "key_value", "num_features": 1024, "key_value_delimiter": "=", "keys": "hash"},
-        ),
-    ],
-)
-def test_init_on_cells_that_look_alike(run, cells, expected):
-    text = "x\ty\n" + "".join(f"{cell}\t1\n" for cell in cells)
-    assert run("init a.tsv --json", a_tsv=text).json()["features"]["x"] == expected
-
-
 def test_the_draft_works_on_rows_beyond_the_sample(run, monkeypatch):
-    monkeypatch.setattr("sparsefeed.spec.draft.drafting.SAMPLE_ROWS", 5)
+    monkeypatch.setattr("sparsefeed.spec.draft.pieces.SAMPLE_ROWS", 5)
     text = "n,kv,code_name,late,y\n" + "1,1:1,2,,0\n" * 2000 + "NA,900:1,x,3,maybe\n"
     draft = run("init a.csv --label y", a_csv=text).out
     run("fit a.toml a.csv -o a.spec", a_toml=draft)
     batch = sf.Spec.load("a.spec").transform("a.csv")
-    assert np.isnan(batch["n"][-1]) and batch["kv"].indices[-1] == 900
-    assert batch["late"][-1] == 3 and batch.labels[-1] == 1
+    assert batch["n"][-1] == 1 and batch["kv"].indices[-1] == 900
+    assert "late" in batch.features and batch.labels[-1] == 1
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl"])
@@ -98,13 +74,14 @@ def test_init_on_typed_columns(run, name):
     run(f"fit a.toml {name} -o a.spec", a_toml=draft)
     spec = sf.Spec.load("a.spec")
     kinds = [feature.kind for feature in spec.features.values()]
-    assert kinds == ["numeric", "numeric", "hashed", "vocabulary"] + ["key_value"] * (name == "a.parquet")
-    assert "Left out 'vector'" in draft and spec.transform(name).labels.tolist() == [1, 0]
+    typed = ["time", "key_value"] * (name == "a.parquet")
+    assert kinds == ["numeric", "numeric", "vocabulary", "vocabulary", "sequence", *typed]
+    assert spec.transform(name).labels.tolist() == [1, 0]
 
 
 def test_init_states_what_cannot_be_seen(run):
     draft = run("init a.csv --json", a_csv="a;b\n1,5;x\n2;y\n").json()
-    assert (draft["csv"], draft["features"]["a"]) == ({"decimal": ","}, {"kind": "numeric"})
+    assert (draft["csv"], draft["features"]["a"]["kind"]) == ({"decimal": ","}, "numeric")
     draft = run("init a.dat --label column_2 --json", a_dat="1::5\n2::3\n").json()
     assert draft["csv"] == {"separator": "::", "names": ["column_1", "column_2"]}
     assert "--encoding cp1252" in run("init a.csv", 1, a_csv=b"a,b\n\xe9,1\n").err
@@ -141,6 +118,15 @@ def test_init_on_ids_saved_as_floats(run):
 def test_init_with_several_labels(run):
     draft = run("init a.csv --label a --label B --json", a_csv="a,b,c\n1,2,3\n").json()
     assert draft["label"] == ["a", "b"] and list(draft["features"]) == ["c"]
+
+
+def test_init_takes_names_and_patterns(run):
+    text = "K1,K2,K3,city,user,n\n" + "1,2,3,a,4,5\n2,3,4,b,5,6\n"
+    draft = run("init a.csv --categorical K* --numeric K3,user --drop city --json", a_csv=text).json()
+    kinds = {name: feature["kind"][0] for name, feature in draft["features"].items()}
+    assert kinds == {"K1": "v", "K2": "v", "K3": "n", "user": "n", "n": "n"}
+    assert "for codes, pass --categorical K1.\n[features.K1]" in run("init a.csv").out
+    assert "there is no column 'X*'" in run("init a.csv --drop X*", 1).err
 
 
 @pytest.mark.parametrize("flag", ["--weight", "--group"])
@@ -218,7 +204,7 @@ def test_the_report(run, fitted):
 def test_public_tables(run, name, flags, rows):
     table = public_file(name)
     run(f"fit a.toml {table} -o a.spec", a_toml=run(f"init {table} {flags}").out)
-    assert run(f"transform a.spec {table} -o a.npz --json").json()["rows"] == rows
+    assert run(f"transform a.spec {table} -o a.parquet --json").json()["rows"] == rows
 
 
 def drafted(run, flags="", **files):

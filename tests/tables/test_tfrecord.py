@@ -288,7 +288,7 @@ def test_no_cell_depends_on_whether_its_neighbours_are_lists():
 def test_a_draft_takes_an_empty_list_for_a_missing_label():
     name = put("a", framed(example(y=1, x=0.5), example(y=[], x=1.5)))
     result = CliRunner().invoke(app, ["init", name, "--label", "y"])
-    assert result.exit_code == 0 and "Some rows have no label" in result.output
+    assert result.exit_code == 0 and "the label is missing" in result.output
 
 
 def test_the_commands():
@@ -308,5 +308,6 @@ def test_the_commands():
     assert kinds == {"age": "Numeric", "city": "Vocabulary", "price": "Numeric", "tags": "Vocabulary"}
     assert json.loads(run("inspect", name, "--spec", "a.spec", "--json"))["rows"] == 50
     run("transform", "a.spec", name, "-o", "out.tfrecord-00000-of-00001")
-    assert sf.read_tfrecord("out.*")["price"].to_pylist() == [[n / 4] for n in range(50)]
+    prices = sf.Spec.load("a.spec").transform(name)["price"].tolist()
+    assert sf.read_tfrecord("out.*")["price"].to_pylist() == [[price] for price in prices]
     assert "TFRecord" in str(failure(sf.read_libsvm, put("b", DATA)))

@@ -102,8 +102,7 @@ class Surveys:
         if self.is_hashed:
             _, sharing = np.unique(pairs.records[pairs.places() + HEAD + 1], return_counts=True)
             colliding = int(sharing[sharing > 1].sum()) / max(pairs.size, 1)
-            suggested = 1 << max(_BUCKETS_PER_TOKEN * pairs.size - 1, 1).bit_length()
-            report = replace(report, colliding=colliding, suggested_buckets=suggested)
+            report = replace(report, colliding=colliding, suggested_buckets=suggested_buckets(pairs.size))
         return replace(
             report,
             tokens_per_row=self.tokens / max(self.rows, 1),
@@ -112,6 +111,10 @@ class Surveys:
             unknown=None if self.unknown is None else self.unknown / max(self.tokens, 1),
             top=_top_texts(texts) if self.has_texts else None if self.is_hashed else _top_integers(pairs),
         )
+
+
+def suggested_buckets(distinct: int) -> int:
+    return 1 << max(_BUCKETS_PER_TOKEN * distinct - 1, 1).bit_length()
 
 
 def _top_texts(table: TokenTable) -> _Top:

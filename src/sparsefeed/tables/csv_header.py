@@ -25,6 +25,8 @@ _SEPARATORS = ("\t", "\x01", "###", "::", ";", ",", "|", " ")  # the earlier, th
 _TOP_BYTES = 4 << 20  # within which the lines after the first few must end
 _FEW_LINES = re.compile(rb"(?:[^\r\n]*+(?:\r\n?|\n)){0,4}")
 _TOP = re.compile(rb"(?:\s*+[^\r\n]++(?:\r\n?|\n)){0,%d}" % _TOP_LINES)  # blank lines do not count
+_WORD = re.compile(r"[^\W\d].*")
+_NO_NAMES = {"na", "n/a", "nan", "null", "none", "nil", "inf", "infinity", "unknown", "missing"}
 _BLANKS = re.compile(rb"\s*+")
 
 
@@ -112,7 +114,7 @@ def find_header(heads: list[Head], names: Sequence[str] | None, wanted: Wanted, 
         )
         raise ParseError(reason, source=source)
     if wanted.required is None:
-        return _guess(heads, ())
+        return _guess(heads, wanted.others)
     return _with_names(heads, wanted) or _guess(heads, wanted.required)
 
 
@@ -206,6 +208,24 @@ def _guess(heads: list[Head], asked: Sequence[str]) -> Header:
     below = [head.cells(i) for i in range(row + 1, len(head.used))[:SAMPLE_ROWS]]
     comes_again = any(a and a == b for other in below for a, b in zip(cells, other, strict=False))
     is_named = not set(map(loose, asked)).isdisjoint(map(loose, cells))
-    if is_named or not (comes_again or any(map(NUMBER.fullmatch, cells))):
+    if is_named or not (comes_again or any(map(NUMBER.fullmatch, cells))) or _stands_out(cells, below):
         return Header(head, cells, row)
     return Header(head, [f"column_{number + 1}" for number in range(max(width, 1))], None)
+
+
+def _stands_out(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row with numbers is a header all the same: it has a word above numbers, or it counts up."""
+    for cell, *column in zip(cells, *(row for row in below if len(row) >= len(cells)), strict=False):
+        filled = list(filter(None, column))
+        is_word = _WORD.fullmatch(cell) and cell.lower() not in _NO_NAMES
+        if is_word and len(filled) > 1 and all(map(NUMBER.fullmatch, filled)):
+            return True
+    return len(below) > 1 and _counts_up(cells) and not any(map(_counts_up, below))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """As years do, and the names that pandas gives to the columns of an array."""
+    numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+    if len(numbers) < 3 or not re.fullmatch("0|[0-9]{4}", numbers[0]):
+        return False
+    return numbers == [str(int(numbers[0]) + step) for step in range(len(numbers))]

@@ -1,260 +1,242 @@
-"""A first spec for a table: guessed from a sample, then tried on the rows after it and mended."""
+"""A first spec for a table: guessed from its first rows, and then tried on the others."""
 
 import contextlib
 import dataclasses
 import itertools
+import math
 import re
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from sparsefeed.columns.cells.blocks import Cells, cut_block
-from sparsefeed.columns.cells.nesting import single_items
-from sparsefeed.errors import ParseError, quoted
+from sparsefeed.arguments import check_integer, check_text
+from sparsefeed.errors import BadType, ParseError, quoted
 from sparsefeed.io.progress import Progress
 from sparsefeed.remedies import call, option
-from sparsefeed.spec.draft import guessing
-from sparsefeed.spec.draft.guessing import BLANKS, NO_NUMBER, NO_TEXT, as_text, not_numbers
-from sparsefeed.spec.engine.plan import Plan
+from sparsefeed.runtime.threads import in_order
+from sparsefeed.spec.draft.choices import Choices, as_names, column_named
+from sparsefeed.spec.draft.commented import Comment, Draft
+from sparsefeed.spec.draft.guess import Guess
+from sparsefeed.spec.draft.names import bare, stated_type
+from sparsefeed.spec.draft.numbers import has_decimal_commas
+from sparsefeed.spec.draft.pieces import Piece, Table
+from sparsefeed.spec.draft.sample import Sample
+from sparsefeed.spec.draft.trial import FeatureTrial, TargetTrial, Trial
 from sparsefeed.spec.engine.targets import Columns, check_label, column_list
 from sparsefeed.spec.kinds.feature import Feature
-from sparsefeed.spec.kinds.hashed import Hashed
-from sparsefeed.spec.kinds.numeric import Numeric
-from sparsefeed.spec.kinds.vocabulary import Vocabulary
-from sparsefeed.spec.spec import Spec
-from sparsefeed.tables.any_table import read_table
-from sparsefeed.tables.csv_layout import Csv, CsvLayout
-from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns
+from sparsefeed.tables.csv_layout import Csv
+from sparsefeed.tables.detection import with_format
+from sparsefeed.tables.table_block import TableBlock, Wanted
 
-SAMPLE_ROWS = 20_000
-SAMPLE_CELLS = 1_000_000
-MAX_LABEL_VALUES = 10_000
-
-_FURTHER_CELLS = 1000  # that join a column's sample for each new guess
-_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_TOO_MANY_BAD = 0.05  # of the rows: a column that would cost more is left out
+_PARTS = {"label": "labels", "weight": "weights", "group": "qid"}
+_PARTIAL = "The guess changed along the input, which cannot be read again, so only later rows were counted."
 _PANDAS_INDEX = re.compile(r"Unnamed: 0(\.[0-9]+)?|__index_level_0__")
 
 
-def draft_spec(
+def draft(
     source: object,
     label: str | Sequence[str] | None = None,
+    *,
     weight: str | None = None,
     group: str | None = None,
-    keep: Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
+    numeric: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
     csv: Csv | None = None,
+    format: str | None = None,
     rows: int = 5_000_000,
+    threads: int | None = None,
     progress: Progress = False,
-) -> tuple[Spec, list[str]]:
-    """A spec for any table that holds for about so many `rows`, and remarks on it for the user."""
-    roles = {"label": check_label(label), "weight": weight, "group": group}
-    first_label = next(iter(column_list(roles["label"])), None)
-    blocks = read_table(source, Wanted(None, (), first_label), csv=csv, progress=progress)
-    with contextlib.closing(blocks):
-        draft = _Draft(blocks, roles, keep, csv or Csv())
-        done = 0
-        for block in itertools.chain(draft.sampled, blocks):
-            if done >= rows:
-                remedy = option("rows") + " reads more."
-                draft.remarks.append(f"Only the first {done:,} rows were read; " + remedy)
-                break
-            draft.mend(block)
-            done += len(block)
-    return draft.spec(), draft.remarks
+) -> Draft:
+    """A `Spec` for any table, guessed from its first rows and tried on so many `rows`. It is not fitted.
+
+    `label`, `weight`, `group`, `keep` and `csv` are those of `Spec`. `categorical`, `numeric` and `drop`
+    overrule the guess, for names or for patterns such as `"C*"`. The result's `comments` tell what is in
+    doubt and what was left out, and its `to_toml()` has them too.
+
+    >>> spec = sf.draft({"item": [7, 8], "price": [2.5, None], "note": [None, None], "y": [0, 1]}, label="y")
+    >>> spec.features["item"], spec.features["price"]
+    (Vocabulary(column='item'), Numeric(fill_missing='mean', normalize='standard', column='price'))
+    >>> spec.comments[0].text
+    "Left out 'note': it is empty."
+    """
+    if csv is not None and not isinstance(csv, Csv):
+        raise BadType(f"csv must be a Csv, got {csv!r}")
+    roles = {"label": check_label(label)}
+    roles |= {role: check_text(role, name) for role, name in [("weight", weight), ("group", group)] if name}
+    choices = Choices({"categorical": categorical, "numeric": numeric, "drop": drop})
+    table = Table(with_format(source, format), csv or Csv(), check_integer("rows", rows), progress)
+    drafting = _Drafting(table, roles, as_names("keep", keep), choices)
+    drafting.run(threads)
+    return drafting.finish()
 
 
-class _Draft:
+class _Drafting:
     def __init__(
-        self, blocks: Iterator[TableBlock], roles: Mapping[str, Columns | None], keep: Sequence[str], csv: Csv
+        self, table: Table, roles: Mapping[str, Columns | None], keep: Sequence[str], choices: Choices
     ) -> None:
-        self.remarks: list[str] = []
-        self.sampled, self.cells = _sample(blocks)
-        self.source = self.sampled[0].source
-        layout = self.sampled[0].layout
-        if not any(self.cells.values()):
-            raise ParseError("the table has no rows to draft a spec from", source=self.source)
-        self.csv = _completed(csv, layout, self.cells) if layout else csv
-        self.roles: dict[str, Any] = {
-            role: self._column(names) if isinstance(names, str) else tuple(map(self._column, names))
-            for role, names in roles.items()
-            if names is not None
-        }
-        targets = {name for names in self.roles.values() for name in column_list(names)}
-        self.keep = [self._column(name) for name in keep]
-        self.features: dict[str, Feature | None] = {}
-        for name, cells in self.cells.items():
-            if name in self.keep or name in targets:
-                continue
-            is_unnamed = name == "column_1" and layout and not layout.names[0]
-            if is_unnamed or _PANDAS_INDEX.fullmatch(name):
-                self._leave_out(name, "it has no name of its own, like pandas' index.")
-            else:
-                self.features[name] = guessing.guess_feature(name, cells, self.csv.decimal)
-        self.label_texts: set[str] = set()  # those that are numbers too, as long as they are few
-        self.label_strays: set[str] = set()
+        self.table = table
+        self.roles: dict[str, Any] = {role: names for role, names in roles.items() if names}
+        self.keep = keep
+        self.choices = choices
+        self.csv = table.csv
+        self.is_padded = False
+        self.trials: dict[str, Trial] = {}
+        self.settled: set[str] = set()  # the columns that have a trial, or need none
+        self.comments: list[Comment] = []
+
+    def run(self, threads: int | None) -> None:
+        named = [name for names in self.roles.values() for name in column_list(names)]
+        label = named[0] if "label" in self.roles else None
+        wanted = Wanted(None, (), label, others=[*named, *self.keep])
+        with contextlib.closing(self.table.pieces(wanted)) as pieces:
+            first = []
+            for piece in pieces:
+                first.append(piece)
+                if not piece.is_sampled:
+                    break
+            self._begin(first)
+            self._try(itertools.chain(first, pieces), None, threads)
+        partial = [name for name, trial in self.trials.items() if trial.is_partial]
+        if partial and self.table.can_read_again:
+            for name in partial:
+                self.trials[name].start_over()
+            self._try(self.table.pieces(wanted), partial, threads)
+
+    def _begin(self, first: list[Piece]) -> None:
+        if not first:
+            raise self.table.error or self.table.fault("the table has no rows to draft a spec from")
+        samples: dict[str, Sample] = {}
+        for piece in first:
+            for name, cells in piece.columns.items() if piece.is_sampled else ():
+                samples.setdefault(name, Sample(name)).add(cells)
+        block = first[0].own.block
+        columns = [*dict.fromkeys([*block.names, *samples])]
+        for role, names in self.roles.items():
+            found = tuple(column_named(name, columns, block.source) for name in column_list(names))
+            self.roles[role] = found[0] if isinstance(names, str) else found
+        self.keep = [column_named(name, columns, block.source) for name in self.keep]
+        self.choices.settle(columns, block.source)
+        if layout := block.layout:
+            self.is_padded = bool(layout.dialect.padded)
+            if layout.header_line is None and not self.csv.names:
+                self._comment("No header was found; " + option("names", ..., "Csv") + " names the columns.")
+            if layout.header_line is None:
+                self.csv = dataclasses.replace(self.csv, separator=layout.separator, names=list(samples))
+            if layout.separator == ";" and has_decimal_commas(samples.values()):
+                self.csv = dataclasses.replace(self.csv, decimal=",")
+        for sample in samples.values():
+            self._admit(sample, block)
+
+    def _admit(self, sample: Sample, block: TableBlock) -> None:
+        name = sample.name
+        self.settled.add(name)
+        sample.decimal = self.csv.decimal if block.layout else "."
+        if role := next((role for role, names in self.roles.items() if name in column_list(names)), None):
+            self.trials[name] = TargetTrial(sample, _PARTS[role], isinstance(self.roles[role], str))
+            return
+        is_kept = any(path in self.keep for path in [name, *self.table.fields.holders(name)])
+        choice = "drop" if is_kept else self.choices.of(name)
+        is_unnamed = name == "column_1" and block.layout and not block.layout.names[0]
+        if choice == "drop":
+            return
+        if not choice and (is_unnamed or _PANDAS_INDEX.fullmatch(name)):
+            self._leave_out(name, "it has no name of its own, like pandas' index.")
+        else:
+            self.trials[name] = FeatureTrial(sample, choice)
+
+    def _try(self, pieces: Iterable[Piece], only: list[str] | None, threads: int | None) -> None:
+        """The columns of a piece are tried on threads, each by one."""
+        for piece in pieces:
+            for name in [name for name in piece.columns if name not in self.settled]:  # as in JSON
+                self._admit(Sample(name), piece.own.block)
+
+            def run(name: str, piece: Piece = piece) -> None:
+                cells = piece.columns.get(name)
+                trial = self.trials[name]
+                if cells is not None or isinstance(trial, TargetTrial):
+                    cells = [None] * (piece.own.stop - piece.own.start) if cells is None else cells
+                    trial.run(cells, piece.own, piece.first_row, piece.is_sampled)
+
+            list(in_order(run, only or list(self.trials), threads))
+
+    def _comment(self, text: str, feature: str | None = None) -> None:
+        self.comments.append(Comment(feature, text))
 
     def _leave_out(self, name: str, reason: str) -> None:
-        self.remarks.append(f"Left out {quoted(name)}: " + reason)
-        self.features.pop(name, None)
+        self._comment(f"Left out {quoted(name)}: " + reason)
 
-    def _column(self, name: str) -> str:
-        alike = [other for other in self.cells if other.casefold() == name.casefold()]
-        if name not in self.cells and len(alike) != 1:
-            raise missing_columns([name], list(self.cells), self.source)
-        return name if name in self.cells else alike[0]
-
-    def mend(self, block: TableBlock) -> None:
-        """A cell that its feature refuses joins the sample, and the guess is made again."""
-        for name, cells in block.columns.items():
-            if name == self.roles.get("label"):
-                self._add_labels(cells)
-            elif name in self.features and self.features[name] is None and not any(self.cells[name]):
-                self._guess_again(name, cells)
-            while feature := self.features.get(name):
-                error = self._refusal(name, feature, block)
-                if error is None:
-                    break
-                row = error.row or 0
-                self._guess_again(name, cells[row : row + _FURTHER_CELLS])
-                if self.features[name] == feature:
-                    self._leave_out(name, error.detail)
-
-    def _guess_again(self, name: str, cells: Cells) -> None:
-        filled = (cell for cell in _listed(cells) if cell not in (None, ""))
-        self.cells[name] += itertools.islice(filled, _FURTHER_CELLS)
-        self.features[name] = guessing.guess_feature(name, self.cells[name], self.csv.decimal)
-
-    def _refusal(self, name: str, feature: Feature, block: TableBlock) -> ParseError | None:
-        if isinstance(feature, Vocabulary):  # this reads alike, and needs no fit
-            feature = Hashed(1, dtype=feature.dtype, missing=feature.missing)
-        plan = Plan.of(Spec({name: feature}, csv=self.csv))
-        column = TableBlock({name: block.columns[name]}, len(block))
-        column.layout = block.layout  # `transform` would not read a decimal comma from columns in memory
-        try:
-            list(plan.run(plan.batch, [column], "raise", None))
-        except ParseError as error:
-            return error
-        return None
-
-    def _add_labels(self, cells: Cells) -> None:
-        try:
-            labels = single_items(cut_block(cells, 0, len(cells)), "label")
-        except ParseError as error:
-            raise ParseError(error.reason, source=self.source) from None
-        distinct = labels if isinstance(labels, list) else labels.unique().to_pylist()
-        texts = {"" if cell is None else as_text(cell).strip(BLANKS) for cell in distinct}
-        spelled = (as_text(cell) for cell in distinct if isinstance(cell, str | bytes))
-        self.label_strays |= not_numbers(spelled, self.csv.decimal)
-        self.label_texts |= texts if len(self.label_texts) <= MAX_LABEL_VALUES else texts & {""}
-        if len(self.label_strays) > MAX_LABEL_VALUES:
-            raise self._too_many_labels()
-
-    def _too_many_labels(self) -> ParseError:
-        reason = f"the label is text with over {MAX_LABEL_VALUES:,} values; name another column"
-        return ParseError(reason, source=self.source, column=self.roles["label"])
-
-    def _label_values(self) -> list[str] | None:
-        is_text = any(text.lower() not in NO_NUMBER for text in self.label_strays)
-        if is_text and len(self.label_texts) > MAX_LABEL_VALUES:
-            raise self._too_many_labels()
-        markers = {"", *(NO_TEXT if is_text else NO_NUMBER)}
-        if absent := {text for text in self.label_texts | self.label_strays if text.lower() in markers}:
-            remedy = "pass " + option("on_error", "skip") + " to leave them out."
-            self.remarks.append("Some rows have no label; " + remedy)
-        return sorted(self.label_texts - absent) if is_text else None
-
-    def _mind_commas(self) -> None:
-        """Numbers that the spec cannot read would pass for lists, tokens or markers of missing values."""
-        for name, feature in list(self.features.items()):
-            cells = [cell for cell in self.cells[name] if isinstance(cell, str)]
-            if "," not in "".join(cells):
+    def finish(self) -> Draft:
+        features: dict[str, Feature] = {}
+        used = [trial for trial in self.trials.values() if isinstance(trial, TargetTrial)]
+        label_values = next((list(trial.values) for trial in used if trial.values), None)
+        in_use: list[Trial] = [*used]
+        for name, trial in self.trials.items():
+            if not isinstance(trial, FeatureTrial) or self.table.fields.has_fields.get(name):
                 continue
-            texts = {cell.strip(BLANKS) for cell in cells}
-            texts = {text for text in texts if text and text.lower() not in NO_NUMBER}
-            if example := guessing.with_thousands(texts):
-                reason = f"numbers such as {quoted(example)} have separators of thousands; save them without."
-                self._leave_out(name, reason)
-            elif getattr(feature, "delimiter", None) == "," and not not_numbers(texts, ","):
-                comma = option("decimal", ",", of="Csv")
-                self.remarks.append(f"If {quoted(name)} holds numbers and not lists, pass " + comma)
-
-    def _remark_on(self, names: list[str], remark: str) -> None:
-        if names:
-            self.remarks.append(f"{remark}: {', '.join(map(quoted, names))}")
-
-    def spec(self) -> Spec:
-        self._mind_commas()
-        features = {name: feature for name, feature in self.features.items() if feature}
+            guess = self._verdict(name, trial)
+            if guess.feature is None:
+                self._leave_out(name, guess.comment)
+                continue
+            in_use.append(trial)
+            own = self._features(name, guess, features)
+            features |= own
+            if guess.comment:
+                self._comment(guess.comment, next(iter(own)))
+            if trial.is_partial:
+                self._comment(_PARTIAL, next(iter(own)))
         if not features:
-            reason = "no column is left to make a feature of"
-            for remark in self.remarks:
-                reason += ". " + remark
-            raise ParseError(reason, source=self.source)
-        unread = [name for name in self.features if name not in features]
-        self._remark_on(unread, "Left out, as empty or of a type that no kind reads")
-        has_empty = {name for name, cells in self.cells.items() if None in cells or "" in cells}
-        numeric = {name: feature for name, feature in features.items() if isinstance(feature, Numeric)}
-        gaps = [name for name in numeric if numeric[name].missing or name in has_empty]
-        self._remark_on(gaps, "Missing numbers are NaN, unless you add fill_missing")
-        if any(isinstance(feature, Vocabulary) for feature in features.values()):
-            self.remarks.append(call("Spec.fit", "Spec.fit") + " learns the vocabularies.")
-        if "label" not in self.roles:
-            self.remarks.append("There is no label; name its column with " + option("label", ...) + ".")
+            reason = "no column is left to make a feature of."
+            for comment in self.comments:
+                reason += " " + comment.text
+            raise self.table.fault(reason)
+        self._comment_on_table(in_use, features.values())
         csv = None if self.csv == Csv() else self.csv
-        return Spec(features, **self.roles, keep=self.keep, label_values=self._label_values(), csv=csv)
+        return Draft(
+            self.comments, features, **self.roles, keep=self.keep, label_values=label_values, csv=csv
+        )
+
+    def _verdict(self, name: str, trial: FeatureTrial) -> Guess:
+        refused = sum(map(len, trial.bad))
+        if trial.error and refused > _TOO_MANY_BAD * self.table.rows:
+            return Guess(None, f"{refused:,} of its cells are refused, as " + _described(trial.error) + ".")
+        rows = self.table.rows - refused if self.table.is_whole else math.inf
+        return trial.tally.finish(trial.guess, rows, bool(trial.stated or stated_type(name)))
+
+    def _features(self, name: str, guess: Guess, others: Mapping[str, Feature]) -> dict[str, Feature]:
+        """A time gives one for each part, under a name that nothing else has."""
+        feature = guess.feature
+        assert feature is not None
+        if self.is_padded and "strip" in feature.options():  # for requests, which no CSV reader trims
+            feature = feature.replace({"strip": True})
+        features = {}
+        for part in guess.parts:
+            own = f"{bare(name)}_{part}"
+            while own in self.settled or own in others:
+                own += "_"
+            features[own] = feature.replace({"part": part, "column": name})
+        return features or {name: feature}
+
+    def _comment_on_table(self, trials: list[Trial], features: Iterable[Feature]) -> None:
+        table = self.table
+        refused = [rows for trial in trials for rows in trial.bad]
+        if count := table.malformed + (len(np.unique(np.concatenate(refused))) if refused else 0):
+            bad = "1 row is bad" if count == 1 else f"{count:,} rows are bad"
+            self._comment(f"{bad}; pass " + option("on_error", "skip") + " to leave such rows out.")
+        for error in filter(None, [table.error, *(trial.error for trial in trials)]):
+            self._comment("For one, " + _described(error) + ".")
+        if not table.is_whole:
+            self._comment(f"Only the first {table.rows:,} rows were read; " + option("rows") + " reads more.")
+        if not all(feature.is_fitted for feature in features):
+            self._comment(call("Spec.fit", "Spec.fit") + " learns the vocabularies and the statistics.")
+        if "label" not in self.roles:
+            self._comment("There is no label; name its column with " + option("label", ...) + ".")
 
 
-def _sample(blocks: Iterator[TableBlock]) -> tuple[list[TableBlock], dict[str, list[object]]]:
-    """The first blocks, and each column's cells among their first rows."""
-    sampled = []
-    rows = 0
-    cells: dict[str, list[object]] = {}
-    for block in blocks:
-        wanted = min(SAMPLE_ROWS, max(100, SAMPLE_CELLS // max(len(block.names), 1))) - rows
-        for name, column in block.columns.items():
-            cells.setdefault(name, []).extend(_listed(column[: max(wanted, 0)]))
-        sampled.append(block)
-        rows += len(block)
-        if len(block) >= wanted:
-            break
-    return sampled, cells
-
-
-def _listed(cells: Cells) -> list[object]:
-    if isinstance(cells, list):
-        return list(map(_plain_cell, cells))
-    if cells.null_count == len(cells):
-        return [None] * len(cells)
-    if pa.types.is_temporal(cells.type):  # no kind reads them, and not all have a Python value
-        return [object()] * len(cells)
-    return cells.to_pylist()
-
-
-def _plain_cell(cell: object) -> object:
-    """A Python object as Arrow would give it."""
-    if isinstance(cell, np.ndarray | np.generic):
-        return cell.tolist()
-    if cell is getattr(sys.modules.get("pandas"), "NA", None):
-        return None
-    return list(cell) if isinstance(cell, tuple | set | frozenset) else cell
-
-
-def _completed(csv: Csv, layout: CsvLayout, cells: dict[str, list[object]]) -> Csv:
-    """With what a later reader could not see: the names if there is no header, and a decimal comma."""
-    if layout.header_line is None:
-        csv = dataclasses.replace(csv, separator=layout.separator, names=list(cells))
-    if layout.separator != ";":
-        return csv
-    columns = [{as_text(cell).strip(BLANKS) for cell in column if cell} for column in cells.values()]
-
-    def numbers(decimal: str) -> Iterator[str]:
-        """The cells of the columns that hold only numbers with this mark."""
-        for texts in columns:
-            if all(text.lower() in NO_NUMBER for text in not_numbers(texts, decimal)):
-                yield from texts
-
-    has_commas = any(map(_DECIMAL_COMMA.fullmatch, numbers(",")))
-    has_points = any(re.search(r"\.[0-9]", text) for text in numbers("."))
-    return dataclasses.replace(csv, decimal=",") if has_commas and not has_points else csv
+def _described(error: ParseError) -> str:
+    place = f"row {error.row}" if error.line is None else f"line {error.line}"
+    column = "" if error.column is None else f", column {quoted(error.column)}"
+    return f"in {place}{column}: " + error.detail

@@ -1,198 +1,186 @@
-"""Which kind of feature suits a column, judged by its name and some of its cells."""
+"""How to read a column, judged by its name and some of its cells."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from decimal import Decimal
-from types import NoneType
-from typing import Any
+from collections.abc import Collection
 
-from sparsefeed.columns.cells.faults import NUMBER
-from sparsefeed.columns.cells.forms import Form, form_of
-from sparsefeed.spec.kinds.feature import Feature
-from sparsefeed.spec.kinds.hashed import Hashed
+from sparsefeed.errors import INT64_MAX, quoted
+from sparsefeed.remedies import option
+from sparsefeed.spec.draft import lists, names, times
+from sparsefeed.spec.draft.guess import Guess
+from sparsefeed.spec.draft.names import Hint
+from sparsefeed.spec.draft.numbers import MANY, RARE, Numbers, decorated
+from sparsefeed.spec.draft.sample import NO_TEXT, Sample, markers_among, trimmed
 from sparsefeed.spec.kinds.key_value import KeyValue
 from sparsefeed.spec.kinds.numeric import Numeric
+from sparsefeed.spec.kinds.sequence import Sequence
 from sparsefeed.spec.kinds.vocabulary import Vocabulary
 from sparsefeed.tables.csv_layout import WHOLE_FLOAT
 
-BLANKS = " \t\n\v\f\r"
-NO_TEXT = {"?", "\\n", "null", "n/a", "#n/a", "<na>", "nan"}  # in any letter case
-NO_NUMBER = NO_TEXT | {"na", "none", "nil", "-", "--", ".", "unknown", "missing"}  # NA is also Namibia
-NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
+CATEGORICAL, NUMERIC = "categorical", "numeric"
 
-_MAX_VOCABULARY = 1000
-_ID_NAME = re.compile(r"(?i:(?<![a-z])(user|item|u|uu|gu)?(ids?|zip|code|hash|sku|token))$|[a-z]I[Dd]s?$")
-_LIST_NAME = re.compile(r"(seq|list|ids|tags|tokens|words|genres|history)$", re.I)
-_LIKE_AN_ID = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}(\.0)?")
-_WHOLE = re.compile(r"[+-]?[0-9]+(\.0)?")  # as pandas saves ids with gaps
-_TIME = re.compile(r"[0-9]{1,2}:[0-5][0-9]")
+Delimiter = str | list[str] | None
+
+_MAX_STEPS = 512
+_CYCLES = {"hour", "day", "month", "week"}  # whose small numbers are categories
+_NO_ORDER = "Trees and LIBSVM take no sequence, so drop it for those."
 
 
-def guess_feature(name: str, cells: list[Any], decimal: str) -> Feature | None:
-    """`None` if the column is empty, or of a type that no kind reads."""
-    if set(map(type, cells)) <= {str, NoneType}:  # as in a CSV file
-        return _from_texts(name, Counter(filter(None, cells)), decimal) if any(cells) else None
-    cells = [cell for cell in cells if cell not in (None, "", b"", [], {}) and cell == cell]
-    if not cells:
+def guess_column(sample: Sample, stated: str | None) -> Guess:
+    """`stated` is `CATEGORICAL` or `NUMERIC`, if the user has said which."""
+    own_type = names.stated_type(sample.name) or ""
+    stated = stated or {"token": CATEGORICAL, "float": NUMERIC}.get(own_type.removesuffix("_seq"))
+    if not sample.variety:
+        unread = f"no kind reads its type, {sample.unreadable}; convert it to numbers or text."
+        return Guess(None, unread if sample.unreadable else "it is empty.")
+    if sample.keys:
+        return _key_value(sample.keys)
+    if sample.lists:
+        singles = Counter({(text,): count for text, count in sample.texts.items()})
+        return _from_lists(sample, sample.lists + singles, None, stated)
+    if own_type.endswith("_seq"):
+        cells = lists.some_cells(sample)
+        delimiter = " " if " " in "".join(cells) else lists.find_delimiter(sample, cells) or " "
+        return _from_lists(sample, lists.split(sample, delimiter), delimiter, stated)
+    numbers = Numbers.of(sample)
+    if numbers.fill_the_column or (stated == NUMERIC and numbers.stray_share < 0.5):
+        return _from_numbers(sample, numbers, stated)
+    if len(numbers.markers) == len(sample.texts) and not stated:
+        if all(marker.lower() in NO_TEXT for marker in numbers.markers):
+            return Guess(None, f"it has only {', '.join(map(quoted, numbers.markers))}, for no value.")
+        return _tokens(sample)
+    return _tokens(sample) if own_type == "token" and stated == CATEGORICAL else _from_texts(sample, stated)
+
+
+def _from_texts(sample: Sample, stated: str | None) -> Guess:
+    if not stated and (guess := times.from_texts(sample)):
+        return guess
+    cells = lists.some_cells(sample)
+    if lists.are_json(cells):
+        reason = "its cells are JSON; save the table as JSON Lines or Parquet, whose fields are read."
+        return _tokens(sample) if stated == CATEGORICAL else Guess(None, reason)
+    if reason := decorated(sample.texts):
+        return _tokens(sample) if stated == CATEGORICAL else Guess(None, reason)
+    if stated != CATEGORICAL and (pairs := lists.find_pairs(cells)):
+        return _key_value(pairs.keys, pairs.between, pairs.within, markers_among(sample.texts))
+    if delimiter := lists.brackets(cells) or lists.find_delimiter(sample, cells):
+        return _from_lists(sample, lists.split(sample, delimiter), delimiter, stated)
+    if stated == NUMERIC:
+        return Guess(None, f"it was stated to be numeric, but has cells such as {quoted(cells[0])}.")
+    return _tokens(sample)
+
+
+def _from_numbers(sample: Sample, numbers: Numbers, stated: str | None) -> Guess:
+    name = sample.name
+    if stated == CATEGORICAL:
+        return _codes(sample, numbers)
+    if stated == NUMERIC:
+        return _quantities(numbers)
+    if guess := times.from_numbers(name, numbers):
+        return guess
+    hint = names.hint(name)
+    if hint in (Hint.ID, Hint.THING) and all(map(WHOLE_FLOAT.fullmatch, numbers.texts)):
+        return _codes(sample, numbers)
+    if not numbers.are_whole or (numbers.are_flags and hint is not Hint.ID):
+        return _quantities(numbers)
+    if hint is Hint.QUANTITY:
+        return _quantities(numbers)
+    is_cyclic = _CYCLES.intersection(names.words(name)) and set(numbers.values) <= set(range(54))
+    if hint in (Hint.ID, Hint.THING) or is_cyclic or numbers.cannot_be_quantities:
+        return _codes(sample, numbers)
+    if sign := numbers.sign_of_ids():
+        doubt = f"Taken for ids, as {sign}; for quantities, pass " + option(NUMERIC, name) + "."
+        return _codes(sample, numbers)._replace(comment=doubt)
+    guess = _quantities(numbers)
+    if guess.comment or (guess.has_long_tail and numbers.values.max() < 2**24):
+        return guess
+    return guess._replace(comment="Taken for quantities; for codes, pass " + option(CATEGORICAL, name) + ".")
+
+
+def _quantities(numbers: Numbers) -> Guess:
+    unusual = numbers.unusual_markers
+    doubt = f"Taken for no value: {', '.join(map(quoted, unusual))}." if unusual else ""
+    return Guess(Numeric(missing=sorted(numbers.markers + unusual)), doubt, numbers.has_long_tail)
+
+
+def _codes(sample: Sample, numbers: Numbers, delimiter: Delimiter = None) -> Guess:
+    """Floats and booleans are read as integers, so that `7.0` has the id of a request's `7`."""
+    are_floats = any(map(WHOLE_FLOAT.fullmatch, numbers.texts)) and not (numbers.values % 1).any()
+    if sample.has_spelling and not are_floats:
+        return _tokens(sample, delimiter, numbers.markers)
+    missing = numbers.markers + numbers.unusual_markers
+    return Guess(Vocabulary(delimiter=delimiter, dtype="int64", missing=sorted(missing)))
+
+
+def _tokens(sample: Sample, delimiter: Delimiter = None, markers: Collection[str] = ()) -> Guess:
+    tokens = set(map(trimmed, sample.texts))
+    feature = Vocabulary(
+        delimiter=delimiter,
+        strip=True if tokens != sample.texts.keys() else None,
+        dtype="text" if any(map(WHOLE_FLOAT.fullmatch, tokens)) else None,  # else `7.0` may be refused
+        missing=sorted({*markers, *(token for token in tokens if token.lower() in NO_TEXT)}),
+    )
+    return Guess(feature)
+
+
+def _from_lists(sample: Sample, rows: lists.Lists, delimiter: Delimiter, stated: str | None) -> Guess:
+    items = sample.of_items(rows)
+    if not items.texts:
+        return Guess(None, "its lists are empty.")
+    numbers = Numbers.of(items)
+    markers = [marker for marker in markers_among(sample.texts) if marker.strip("[]{}()")]
+    numbers = numbers._replace(markers=sorted({*numbers.markers, *markers}))
+    if not numbers.fill_the_column:
+        guess = _tokens(items, delimiter, [marker for marker in markers if marker.lower() in NO_TEXT])
+    elif measures := _measures(sample.name, rows, numbers, delimiter, stated):
+        return measures._replace(comment=_doubt_on_commas(sample, delimiter) or measures.comment)
+    else:
+        guess = _codes(items, numbers, delimiter)
+    doubt = _doubt_on_commas(sample, delimiter) or _doubt_on_tokens(sample.name, delimiter)
+    return guess._replace(comment=doubt, is_list=True)
+
+
+def _measures(
+    name: str, rows: lists.Lists, numbers: Numbers, delimiter: Delimiter, stated: str | None
+) -> Guess | None:
+    """A vector or a sequence, unless the numbers in these lists are ids."""
+    lengths: Counter[int] = Counter()
+    for row, count in rows.items():
+        lengths[len(row)] += count
+    [(length, count)] = lengths.most_common(1)
+    is_fixed = count >= (1 - RARE) * lengths.total()
+    steps = min(max(lengths), _MAX_STEPS)
+    hint = names.hint(name)
+    if stated == CATEGORICAL:
         return None
-    if all(map(_is_map, cells)):
-        return _key_value({as_text(key) for cell in cells for key in dict(cell)})
-    if all(isinstance(cell, list) and len(cell) == 1 for cell in cells):  # as in a `tf.train.Example`
-        return guess_feature(name, [item for (item,) in cells], decimal)
-    if all(map(_is_vector, cells)) and len(set(map(len, cells))) == 1:
-        return Numeric(length=len(cells[0]))
-    if any(isinstance(cell, list) for cell in cells):
-        lists = (cell if isinstance(cell, list) else [cell] for cell in cells)
-        return _tokens(name, Counter(as_text(item) for items in lists for item in items if item is not None))
-    if not all(isinstance(cell, str | bytes | int | float | Decimal) for cell in cells):
-        return None
-    texts = Counter(as_text(cell) for cell in cells if _has_spelling(cell))
-    if texts.total() < len(cells):  # floats and booleans have no spelling to hash
-        return Numeric(missing=sorted(not_numbers(texts, decimal)))
-    return _from_texts(name, texts, decimal)
-
-
-def _is_map(cell: object) -> bool:
-    return isinstance(cell, dict) or (isinstance(cell, list) and isinstance(cell[0], tuple))
-
-
-def _is_vector(cell: object) -> bool:
-    return isinstance(cell, list) and float in map(type, cell)
-
-
-def _has_spelling(cell: object) -> bool:
-    return isinstance(cell, str | bytes) or type(cell) is int or form_of(cell) is Form.DIGITS
-
-
-def _from_texts(name: str, texts: Counter[str], decimal: str) -> Feature:
-    feature = _numbers(name, texts, decimal) or _pairs(texts)
-    return feature or _tokens(name, texts, _list_marks(texts) or _delimiter(name, texts))
-
-
-def as_text(cell: object) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    return str(cell).lower() if isinstance(cell, bool) else str(cell)
-
-
-def not_numbers(texts: Iterable[str], decimal: str) -> set[str]:
-    swap = str.maketrans({decimal: ".", ".": decimal})
-    bare = {text.strip(BLANKS) for text in texts} - {""}
-    others = (text for text in bare if not NUMBER.fullmatch(text if decimal == "." else text.translate(swap)))
-    return {text for text in others if text.lower() not in ("true", "false")}
-
-
-def with_thousands(texts: set[str]) -> str | None:
-    """An example, if all are numbers and some have separators of thousands. It takes both marks to tell."""
-    for between, decimal in ".,", ",.":
-        number = re.compile(rf"[+-]?([0-9]{{1,3}}([{between}][0-9]{{3}})+|[0-9]+)([{decimal}][0-9]+)?")
-        grouped = [text for text in texts if between in text]
-        if grouped and all(map(number.fullmatch, texts)) and any(decimal in text for text in texts):
-            return min(grouped)
-    return None
-
-
-def _numbers(name: str, texts: Counter[str], decimal: str) -> Feature | None:
-    others = not_numbers(texts, decimal)
-    numbers = {text.strip(BLANKS) for text in texts} - others - {""}
-    strays = {text for text in others if text.lower() not in NO_NUMBER}
-    stray_cells = sum(count for text, count in texts.items() if text.strip(BLANKS) in strays)
-    strays_are_rare = len(strays) <= 3 and len(numbers) > 20 and stray_cells <= texts.total() / 100
-    if not numbers or (strays and not strays_are_rare):
-        return None
-    like_ids = _ID_NAME.search(name) or any(map(_LIKE_AN_ID.fullmatch, numbers))
-    if like_ids and all(map(_WHOLE.fullmatch, numbers)):
-        if any(text.endswith(".0") for text in numbers):
-            return _tokens(name, texts, markers=NO_NUMBER | set(map(str.lower, strays)), dtype="int64")
-        return _tokens(name, texts, markers=NO_NUMBER)
-    return Numeric(missing=sorted(others))
-
-
-def _pairs(texts: Counter[str]) -> Feature | None:
-    markers = sorted(text for text in texts if text.strip(BLANKS).lower() in NO_NUMBER)
-    cells = [text for text in texts if text not in markers]
-    if all(map(_TIME.fullmatch, cells)):
-        return None
-    for within in ":=":
-        for between in ",;| ":
-            rows = _keys(cells, between, within)
-            keys = {key for row in rows or () for key in row}
-            if rows and keys and (max(map(len, rows)) > 1 or all(map(str.isdecimal, keys))):
-                return _key_value(keys, pair_delimiter=between, key_value_delimiter=within, missing=markers)
-    return None
-
-
-def _keys(cells: list[str], between: str, within: str) -> list[list[str]] | None:
-    """Each cell's keys, if all cells are pairs with these delimiters."""
-    rows = []
-    for cell in cells:
-        pairs = [pair.partition(within) for pair in cell.split(between) if pair.strip(BLANKS)]
-        if not all(key.strip(BLANKS) and NUMBER.fullmatch(value.strip(BLANKS)) for key, _, value in pairs):
+    if not stated and hint is Hint.TIME and (guess := times.from_numbers(name, numbers)) and guess.feature:
+        return Guess(Sequence(guess.feature, steps, delimiter=delimiter), _NO_ORDER)
+    if not stated and numbers.are_whole and hint is not Hint.QUANTITY:
+        are_floats = hint not in (Hint.ID, Hint.THING) and all("." in text for text in numbers.texts)
+        fill_places = length > len(numbers.texts) and len(rows) > MANY  # as flags and counts do
+        if not (is_fixed and (are_floats or fill_places)):
             return None
-        rows.append([key.strip(BLANKS) for key, _, _ in pairs])
-    return rows
+    if is_fixed:
+        return Guess(Numeric(length=length, delimiter=delimiter, missing=numbers.markers))
+    feature = Sequence(Numeric(missing=numbers.markers), steps, delimiter=delimiter)
+    return Guess(feature, "The lists differ in length. " + _NO_ORDER, numbers.has_long_tail)
 
 
-def _key_value(keys: set[str], **options: Any) -> Feature:
-    if all(re.fullmatch("[0-9]{1,9}", key) for key in keys):  # with room for keys that were not seen
-        return KeyValue(1 << max(map(int, keys)).bit_length(), **options)
-    return KeyValue(_buckets(len(keys)), keys="hash", **options)
+def _doubt_on_commas(sample: Sample, delimiter: Delimiter) -> str:
+    if delimiter != "," or Numbers.of(Sample(sample.name, ",", sample.texts)).strays:
+        return ""
+    return "If these are numbers and not lists, pass " + option("decimal", ",", of="Csv") + "."
 
 
-def _list_marks(texts: Counter[str]) -> list[str] | None:
-    """What stands around the items, if the cells are lists as Python, NumPy or JSON prints them."""
-    cells = [text.strip(BLANKS) for text in texts if text.strip(BLANKS).lower() not in NO_TEXT]
-    if not cells or not all(cell.startswith("[") and cell.endswith("]") for cell in cells):
-        return None
-    quotes = [quote for quote in "'\"" if any(quote in cell for cell in cells)]
-    return ["[", "]", ",", *(quotes or " ")]
+def _doubt_on_tokens(name: str, delimiter: Delimiter) -> str:
+    if names.names_a_history(name):
+        return 'The order is not kept; for that, make it a "sequence".'
+    if delimiter == " " and not names.stated_type(name):
+        return "Split at blanks; without the delimiter, each cell is one token."
+    return ""
 
 
-def _delimiter(name: str, texts: Counter[str]) -> str | None:
-    """A comma or a blank is often part of one name, so it takes more to split there than at a bar."""
-    everything = "".join([text.strip(BLANKS) for text in texts])
-    for delimiter in "|;\x01, ":
-        if delimiter not in everything:
-            continue
-        rows = [[token for token in map(str.strip, text.split(delimiter)) if token] for text in texts]
-        lengths = [len(row) for row in rows if row]
-        tokens = {token for row in rows for token in row}
-        several = sum(length > 1 for length in lengths) / max(len(lengths), 1)
-        recombined = len(set(lengths)) > 1 and len(tokens) < len(lengths)
-        if delimiter == " ":
-            is_list = (recombined and several > 0.5) or sum(lengths) >= 5 * len(lengths)
-        elif delimiter == ",":
-            like_names = max(lengths, default=0) <= 2 and any(", " in text for text in texts)  # "Reno, NV"
-            is_list = recombined or (several > 0.2 and not like_names)
-        else:
-            is_list = several > 0.01
-        if is_list or _LIST_NAME.search(name):
-            return delimiter
-    return None
-
-
-def _tokens(
-    name: str,
-    texts: Counter[str],
-    delimiter: str | list[str] | None = None,
-    markers: set[str] = NO_TEXT,
-    dtype: str | None = None,
-) -> Feature:
-    between = re.compile("|".join(map(re.escape, delimiter or ())))  # each is one character
-    spelled = {token for text in texts for token in (between.split(text) if delimiter else [text])}
-    tokens = {token.strip(BLANKS) for token in spelled}
-    missing = sorted(token for token in tokens if token.lower() in markers)
-    options: dict[str, Any] = {"delimiter": delimiter, "missing": missing}
-    if tokens != spelled:
-        options["strip"] = True
-    if dtype or any(map(WHOLE_FLOAT.fullmatch, map(str.strip, texts))):  # else `7.0` may be refused as an id
-        options["dtype"] = dtype or "text"
-    if len(tokens) > _MAX_VOCABULARY or _ID_NAME.search(name):
-        return Hashed(_buckets(len(tokens)), **options)
-    return Vocabulary(**options)
-
-
-def _buckets(distinct: int) -> int:
-    """Ten or more for each token seen."""
-    return max(1024, 1 << (10 * distinct).bit_length())
+def _key_value(keys: set[str], between: str = ",", within: str = ":", missing: Collection[str] = ()) -> Guess:
+    are_indices = all(re.fullmatch("[0-9]{1,8}", key) for key in keys)
+    kind = "index" if are_indices else "hash"
+    return Guess(KeyValue(INT64_MAX, between, within, keys=kind, missing=list(missing)))

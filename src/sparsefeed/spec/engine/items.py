@@ -38,8 +38,10 @@ class ItemReader:
 
     def __init__(self, column: str, missing: Sequence[str], delimiter: Delimiter) -> None:
         self.column = column
-        self.markers = Markers(missing, strip=False) if missing else None
         self.delimiters = [delimiter] if isinstance(delimiter, str) else delimiter or ()
+        self.has_brackets = "[" in self.delimiters and "]" in self.delimiters
+        missing = [*missing, "[]"] if self.has_brackets else missing
+        self.markers = Markers(missing, strip=False) if missing else None
         self.at = as_delimiters(delimiter)
         sizes = {len(one.encode()) for one in self.delimiters}
         if self.at and (len(sizes) != 1 or 0 in sizes):
@@ -93,6 +95,10 @@ class ItemReader:
 
     def _split(self, offsets: Array, texts: Spans) -> tuple[Array, pa.Array]:
         assert self.at is not None
+        if self.has_brackets:  # which enclose the items, with no empty one outside
+            text, starts, ends = texts
+            are_enclosed = (ends - starts > 1) & (text[starts] == ord("[")) & (text[ends - 1] == ord("]"))
+            texts = Spans(text, starts + are_enclosed, ends - are_enclosed)
         inner, bounds, text = split_in_place(texts, self.at, self.size)
         return inner[offsets], arrow_texts(bounds, text, binary=True)
 
