@@ -202,6 +202,12 @@ def test_numbers_take_the_default_of_the_parse_spec_and_nan_the_last_bucket():
     assert rows_of(batch["size_bucketized"]) == their_ids(columns[1], {"size": [np.nan, 1]}) == [[2], [1]]
 
 
+def test_a_numeric_column_of_several_numbers_is_a_vector():
+    table, parse_spec = {"pair": [[0.1, 2.0], None]}, {"pair": Fixed([2], tf.float32, [7, 7])}
+    spec = spec_from_columns([fc.numeric_column("pair", 2)], parse_spec)
+    assert spec.transform(table)["pair"].tolist() == parsed(table, parse_spec)["pair"].numpy().tolist()
+
+
 def test_the_element_spec_of_a_dataset_says_what_is_dense():
     table = {"city": ["oslo", ""], "user": [7, -1], "tags": [["a", "b"], ["c"]]}
     features = {key: tf.constant(table[key]) for key in ("city", "user")}
@@ -260,7 +266,7 @@ def unmatched():
         (fc.sequence_categorical_column_with_hash_bucket("city", 9), text, "sequence"),
         (HashedCategoricalColumn(*city), text, "nothing like"),
         (fc.bucketized_column(doubled, [1]), {"age": Fixed([1], tf.float32)}, "normalizer_fn"),
-        (pair, {"pair": Fixed([2], tf.float32)}, "several numbers"),
+        (pair, {"pair": Fixed([2], tf.float32, [0, 5])}, "the same for each"),
         (fc.bucketized_column(pair, [1]), {"pair": Fixed([2], tf.float32, [0, 5])}, "the same for each"),
         (fc.crossed_column(["city", "age"], 9), text | {"age": Fixed([1], tf.float32)}, "float32"),
         (fc.crossed_column(["city", tags], 9), text, "the ids of 'city'"),

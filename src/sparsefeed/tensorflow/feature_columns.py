@@ -156,9 +156,8 @@ def _default_number(column: TfColumn, source: _Input) -> float | None:
 
 
 def _numeric(column: TfColumn, source: _Input) -> Feature:
-    if math.prod(column.shape) > 1:
-        raise ValueError("it has several numbers a row; give each a column of its own")
-    return Numeric(_default_number(column, source), column=source.key)
+    length = math.prod(column.shape)
+    return Numeric(_default_number(column, source), length=length if length > 1 else None, column=source.key)
 
 
 def _bucketized(column: TfColumn, source: _Input) -> Feature:
