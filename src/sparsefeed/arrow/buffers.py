@@ -10,6 +10,8 @@ _LARGE = (pa.large_string(), pa.large_binary(), pa.large_list(pa.null()))
 _OFFSET_TYPES = {kind.id: np.int32 for kind in _SMALL} | {kind.id: np.int64 for kind in _LARGE}
 _TEXTS = {kind.id for kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())}
 _VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+_SIGNED = ("int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_SIGNED_TYPES = {pa.from_numpy_dtype(name).id: np.dtype(name) for name in _SIGNED}
 _NO_BYTES = np.frombuffer(b"", np.uint8)
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -59,11 +61,9 @@ def arrow_offsets(array: pa.Array) -> Array:
 
 def stored_numbers(array: pa.Array) -> Array:
     """The integers or floats of an array, without a copy. A null's slot may hold anything."""
-    kind = "i" if pa.types.is_signed_integer(array.type) else "u"
-    if pa.types.is_floating(array.type):
-        kind = "f"
-    size = array.type.byte_width
-    return np.frombuffer(array.buffers()[1] or b"", f"{kind}{size}", len(array), array.offset * size)
+    kind = array.type
+    dtype = _SIGNED_TYPES[kind.id] if kind.id in _SIGNED_TYPES else np.dtype(f"u{kind.byte_width}")
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 
 
 def stored_bytes(array: pa.Array) -> Array:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from sparsefeed.arrow.buffers import stored_numbers, validity
 from sparsefeed.arrow.validation import dictionary_codes
-from sparsefeed.kernels.tensors.coded_rows import fill_coded_numbers, fill_coded_rows
+from sparsefeed.kernels.tensors.coded_rows import fill_coded_numbers, fill_coded_rows, fill_id_table
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, empty, readonly
 
@@ -20,6 +20,13 @@ def numbers_at(table: Array, cells: pa.DictionaryArray) -> Array:
     if not fill_coded_numbers(table.view(bits), *_codes(cells), out.view(bits)):
         dictionary_codes(cells)  # which refuses them
     return out
+
+
+def id_table(offsets: Array, ids: Array) -> Array | None:
+    """For `ids_at`, if no entry's row has several ids."""
+    table = empty(len(offsets), ids.dtype)
+    none = -1 << 8 * ids.itemsize - 1
+    return table if fill_id_table(readonly(offsets), readonly(ids), none, table) else None
 
 
 def ids_at(table: Array, cells: pa.DictionaryArray) -> tuple[Array, Array]:

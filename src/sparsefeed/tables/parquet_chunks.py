@@ -5,6 +5,7 @@ repeat, keep their dictionary, which all blocks share.
 """
 
 import bisect
+import functools
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,8 +18,8 @@ from sparsefeed.arrow.coded import NUMBER_TYPES
 from sparsefeed.columns.cells.dictionaries import share
 from sparsefeed.columns.cells.nesting import ranks
 from sparsefeed.kernels.formats import parquet_headers as headers
-from sparsefeed.kernels.formats.parquet_headers import BODY, CODED, COUNT, FIRST, SIZE, list_pages
-from sparsefeed.kernels.formats.parquet_pages import find_rows, read_levels, read_values, spread
+from sparsefeed.kernels.formats.parquet_headers import BODY, CHECKSUM, CODED, COUNT, FIRST, SIZE, list_pages
+from sparsefeed.kernels.formats.parquet_pages import find_rows, read_cells, read_levels, read_values
 from sparsefeed.kernels.text.spans import MARGIN
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT32, INT64, empty, readonly
@@ -36,11 +37,11 @@ _SIZES |= {("INT64", pa.int64().id): 8, ("INT64", pa.uint64().id): 8}
 _SIZES |= {("FLOAT", pa.float32().id): 4, ("DOUBLE", pa.float64().id): 8}
 _SMALL = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
 _USES = 4  # of each entry on average, for which a dictionary of numbers is kept
-_CODE_TYPE = pa.int32()
 _TOP_LEVEL = 7
 _USUAL_PAGES = 64
 _NO_BYTES, _NO_CODES, _NO_BOUNDS = np.empty(0, np.uint8), np.empty(0, np.uint32), np.empty(0, INT32)
-_NO_PAGE = [0, 0, -1, 0, 1, 0, 0, 0, 0, 0]
+_codec = functools.cache(pa.Codec)
+_CODE_TYPE = pa.int32()
 
 
 class Unusual(Exception):
@@ -84,34 +85,31 @@ class Chunk:
         self.leaf = leaf
         self.data = data
         self.bytes = readonly(np.frombuffer(data, np.uint8))
-        codec, slots = footer.compression, footer.num_values
-        self.codec = codec
-        table = self._listed(CODECS[codec], slots, footer.total_uncompressed_size)
-        self.pages = table[1:]
+        self.codec = footer.compression
+        slots = footer.num_values
+        table = self._listed(slots, footer.total_uncompressed_size)
+        self.dictionary_page, self.pages = table[0], table[1:]
         self.firsts = [*self.pages[:, FIRST].tolist(), slots]
         self.levels = empty(slots, np.uint8) if leaf.top else _NO_BYTES
         self.held = self._decompressed(table[:1])
-        self.dictionary_page = table[0]
         self.dictionary = self._dictionary(table[:1])
-        self.shared: set[int] = set()  # pages, by number
         if leaf.lists is not None:
             repeats = empty(slots, np.uint8)
-            self.held += self._open(self.pages, repeats)
+            self._open(self.pages, repeats)
             self.row_slots = empty(rows + 1, INT32)
             _demand(find_rows(repeats, self.row_slots) == rows and self.row_slots[0] == 0)
             self.row_slots[rows] = slots
             return
         for cut in cuts:
             number = bisect.bisect(self.firsts, cut) - 1
-            if self.firsts[number] < cut and number not in self.shared:
-                self.shared.add(number)
-                self.held += self._open(self.pages[number : number + 1])
+            if self.firsts[number] < cut:
+                self._open(self.pages[number : number + 1], _NO_BYTES)
 
     def rows(self, start: int, stop: int) -> pa.Array:
         """From one of the cuts to the next."""
         lists, top = self.leaf.lists, self.leaf.top
         if lists is None:
-            return self._values(start, stop, stop - start)
+            return self._cells(start, stop, stop - start, self.levels[start:stop])
         slots = self.row_slots[start : stop + 1]
         item_level = top - lists.value_field.nullable
         row_levels = self.levels.take(slots[:-1])
@@ -120,17 +118,19 @@ class Chunk:
         if row_levels.min() < item_level:  # a list without items takes a slot too
             offsets -= ranks(row_levels < item_level)
             valid = pa.py_buffer(np.packbits(row_levels >= item_level - 1, bitorder="little"))
-        items = self._values(int(slots[0]), int(slots[-1]), int(offsets[-1]), item_level)
+        levels = self.levels[slots[0] : slots[-1]]
+        has_null_items = item_level < top and (levels == item_level).any()
+        levels = levels[levels >= item_level] if has_null_items else _NO_BYTES
+        items = self._cells(int(slots[0]), int(slots[-1]), int(offsets[-1]), levels)
         is_large = isinstance(lists, pa.LargeListType)
         buffers = [valid, pa.py_buffer(offsets.astype(INT64) if is_large else offsets)]
         return pa.Array.from_buffers(list_type(lists, items.type), stop - start, buffers, children=[items])
 
-    def _listed(self, codec: int, slots: int, most_bytes: int) -> Array:
+    def _listed(self, slots: int, most_bytes: int) -> Array:
+        codec, has_lists = CODECS[self.codec], self.leaf.lists is not None
         count = _USUAL_PAGES
         while True:
-            table = np.empty((count, headers.COLUMNS), INT64)
-            table[0] = _NO_PAGE
-            has_lists = self.leaf.lists is not None
+            table = np.zeros((count, headers.COLUMNS), INT64)
             count = list_pages(self.bytes, codec, slots, most_bytes, self.leaf.top, has_lists, table)
             _demand(count > 0)
             if count <= len(table):
@@ -139,18 +139,19 @@ class Chunk:
     def _decompressed(self, pages: Array) -> list[pa.Buffer]:
         """The bodies that had to be made. The pages point to them, so they must be kept for as long."""
         bodies = []
-        for number, (start, stop, checksum, packed, body, size) in enumerate(pages[:, :FIRST].tolist()):
+        for number, (start, stop, checksum, packed, body, size, *_) in enumerate(pages.tolist()):
             if checksum >= 0:
                 _demand(zlib.crc32(self.data.slice(start, stop - start)) == checksum)
+                pages[number, CHECKSUM] = -1
             if not body:
-                bodies.append(pa.decompress(self.data.slice(packed, stop - packed), size, self.codec))
+                bodies.append(_codec(self.codec).decompress(self.data.slice(packed, stop - packed), size))
                 pages[number, BODY] = bodies[-1].address
         return bodies
 
-    def _open(self, pages: Array, repeats: Array = _NO_BYTES) -> list[pa.Buffer]:
-        bodies = self._decompressed(pages)
-        _demand(not self.leaf.top or read_levels(self.bytes, pages, self.leaf.top, self.levels, repeats))
-        return bodies
+    def _open(self, pages: Array, repeats: Array) -> None:
+        """For all blocks. Nothing is done twice for a page."""
+        self.held += self._decompressed(pages)
+        _demand(read_levels(self.bytes, pages, self.leaf.top, self.levels, repeats))
 
     def _dictionary(self, page: Array) -> pa.Array | None:
         """Its entries, if the codes are kept."""
@@ -172,13 +173,12 @@ class Chunk:
             self.held = []
         return self._array(entries, None, bounds, out, is_shared=True)
 
-    def _values(self, start: int, stop: int, count: int, item_level: int = 0) -> pa.Array:
-        """Those of these slots, of which `count` are at the `item_level` or above."""
+    def _cells(self, start: int, stop: int, count: int, levels: Array) -> pa.Array:
+        """The `count` cells of these slots. Their `levels` may be left out if none is null."""
+        _demand(len(levels) in (0, count))
         first, last = bisect.bisect(self.firsts, start) - 1, bisect.bisect_left(self.firsts, stop)
         pages = self.pages[first:last].copy()
-        bodies = []
-        if self.leaf.lists is None:
-            bodies = self._open(pages[first in self.shared : len(pages) - (last - 1 in self.shared)])
+        bodies = self._decompressed(pages)
 
         size = self.leaf.size
         coded = pages[:, CODED].tolist()
@@ -189,36 +189,21 @@ class Chunk:
             bounds, out = self._room_for_texts(stop - start, sum(pages[:, SIZE].tolist()), gives_codes)
         elif not gives_codes:
             out = empty(size * (stop - start + 1), np.uint8)
-        slots = start, stop, self.leaf.top
-        found = read_values(pages, self.levels, slots, self.dictionary_page, size, codes, bounds, out)
-        _demand(found >= 0)
+        valid = np.empty((len(levels) + 7) // 8, np.uint8)
+        stored = self.bytes, pages, self.levels, (start, stop, self.leaf.top), self.dictionary_page, size
+        found = read_cells(*stored, codes, bounds, out, levels, valid)
+        _demand(found == count or 0 <= found < len(levels))
         del bodies
 
-        levels = self.levels[start:stop]
+        bitmap = pa.py_buffer(valid) if found < count else None
         if not gives_codes:
-            valid = self._spread(out.view(f"i{size}") if size else bounds, found, count, levels, item_level)
-            return self._array(count, valid, bounds, out, count - found)
+            return self._array(count, bitmap, bounds, out, count - found)
         dictionary = self.dictionary
         if len(bounds) and found:
-            entries = max(self.dictionary_page.item(COUNT), int(codes[:found].max()) + 1)
+            entries = max(self.dictionary_page.item(COUNT), int(codes[:count].max()) + 1)
             dictionary = self._array(entries, None, bounds, out, is_shared=True)
-        codes[found] = 0
-        buffers = [self._spread(codes.view(INT32), found, count, levels, item_level), pa.py_buffer(codes)]
-        kind = pa.dictionary(_CODE_TYPE, self.leaf.kind)
+        kind, buffers = pa.dictionary(_CODE_TYPE, self.leaf.kind), [bitmap, pa.py_buffer(codes)]
         return pa.DictionaryArray.from_buffers(kind, count, buffers, dictionary, count - found)
-
-    def _spread(
-        self, values: Array, found: int, count: int, levels: Array, item_level: int
-    ) -> pa.Buffer | None:
-        """Makes room for the nulls among the values that were `found`, and gives their bitmap."""
-        if found == count:
-            return None
-        if count < len(levels):
-            levels = levels[levels >= item_level]
-        _demand(found < count == len(levels))
-        valid = np.empty((count + 7) // 8, np.uint8)
-        spread(values[: count + 1], found, levels, self.leaf.top, valid)
-        return pa.py_buffer(valid)
 
     def _room_for_texts(self, slots: int, size: int, has_codes: bool) -> tuple[Array, Array]:
         """A writer gives up a dictionary that grows large. The block in which it did extends a copy."""

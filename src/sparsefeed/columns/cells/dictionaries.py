@@ -1,17 +1,17 @@
 """Cells that are codes into a dictionary: each entry is worked on once, and codes go straight to ids."""
 
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
-import numpy as np
 import pyarrow as pa
 
 from sparsefeed.arrow.buffers import is_list, validity, value_type
-from sparsefeed.arrow.coded import NUMBER_TYPES, ids_at, numbers_at
+from sparsefeed.arrow.coded import NUMBER_TYPES, id_table, ids_at, numbers_at
 from sparsefeed.arrow.unwrapping import list_items
 from sparsefeed.arrow.validation import dictionary_codes
 from sparsefeed.columns.cells.nesting import Block, ranks
@@ -28,19 +28,14 @@ class _Entries:
     def __init__(self, x: Sparse) -> None:
         self.width = x.shape[-1]
         self.offset_type = x.offsets.dtype
-        none = np.iinfo(x.indices.dtype).min
-        has_id = x.offsets[1:] > x.offsets[:-1]
-        self.rows: Sparse | None = None
-        if x.values is None and np.count_nonzero(has_id) == x.nnz and x.indices.min(initial=0) > none:
-            self.table = np.full(len(x) + 1, none, x.indices.dtype)  # as `ids_at` takes it
-            self.table[:-1][slice(None) if x.nnz == len(x) else has_id] = x.indices
-        else:
+        self.table = id_table(x.offsets, x.indices) if x.values is None else None
+        if self.table is None:
             self.rows = assemble(x.offsets, x.indices.copy(), x.values, x.shape)
 
     def at(self, cells: pa.DictionaryArray) -> Sparse:
         """The row for each cell, with an empty one for a null."""
         shape = len(cells), self.width
-        if self.rows is None:
+        if self.table is not None:
             offsets, ids = ids_at(self.table, cells)
             return assemble(offsets.astype(self.offset_type, copy=False), ids, None, shape)
         rows = self.rows[dictionary_codes(cells)]
@@ -53,6 +48,7 @@ class _Shared:
     """What has been made of one dictionary, by the work and its arguments."""
 
     size: int
+    memory: weakref.ref[Array]  # which ends the sharing when it is freed
     made: dict[object, _Entries] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -63,8 +59,7 @@ _SHARED: dict[int, _Shared] = {}  # by the address of the offsets or numbers, wh
 def share(dictionary: pa.Array, memory: Array) -> None:
     """Promise that it never changes. What is made of it lives as long as the `memory` of its first buffer."""
     address = dictionary.buffers()[1].address
-    _SHARED[address] = _Shared(len(dictionary))
-    weakref.finalize(memory, _SHARED.pop, address, None)
+    _SHARED[address] = _Shared(len(dictionary), weakref.ref(memory, functools.partial(_SHARED.pop, address)))
 
 
 def is_short_dictionary(block: Block) -> TypeGuard[pa.DictionaryArray]:

@@ -132,8 +132,11 @@ def list_pages(
     """The number of pages, which are all in the table if it has room; or -1 if any is unusual or damaged.
 
     `top` is the definition level of a value that is there. The bodies may take `most_bytes` in all.
+    The table must start as zeros.
     """
     fields = scratch(_FIELDS, np.int64)
+    pages[0, BODY] = wide(chunk.ctypes.data)  # of an empty dictionary
+    pages[0, CHECKSUM] = -1
     at = first = 0
     count = 1
     while first < slots:

@@ -26,19 +26,19 @@ from sparsefeed.runtime.simd import (
     LANES,
     bits,
     bytes_at,
-    convert,
     count_ones,
-    gather,
     load,
     load_unchecked,
     load_word,
     shuffle,
     store,
+    view,
 )
 
 _WIDE = 32  # lanes, for bytes
 _STEPS = np.arange(_WIDE, dtype=np.uint32)
 _LONGEST_RUN = 1 << 31
+_ARE_READ = -2  # for the `REPEATS` of a page whose levels have been read
 
 
 @inline
@@ -56,18 +56,14 @@ def _word(data: Array, at: int) -> int:
 @inline
 def _unpack(data: Array, bit: int, width: int, count: int, out: Array) -> None:
     """So many packed numbers from this bit on. Up to seven more of `out` are overwritten."""
-    mask = (1 << width) - 1
-    places = convert(load_unchecked(_STEPS, 0, LANES), np.int64) * width + (bit & 7)
-    at = bit >> 3
-    done = 0
-    while done < count and at + width + 8 <= len(data):
-        store(out, done, gather(data[np.uint64(at) :], places >> 3, np.uint64) >> (places & 7) & mask)
-        at += width
-        done += LANES
-    while done < count:
-        place = bit + done * width
-        out[done] = _word(data, place >> 3) >> (place & 7) & mask
-        done += 1
+    steps = load_unchecked(_STEPS, 0, LANES) * width
+    for done in range(0, count, LANES):
+        # A number lies in two words. LLVM picks lanes singly if their order is used twice or never changes.
+        at, places = bit >> 5 << 2, steps + (bit & 31)
+        low = shuffle(view(load(data, at, _WIDE), np.uint32), places >> 5)
+        high = shuffle(view(load(data, at + 4, _WIDE), np.uint32), places - 1 >> 5 & 7)
+        store(out, done, (low >> (places & 31) | high << 1 << (~places & 31)) & (1 << width) - 1)
+        bit += LANES * width
 
 
 @inline
@@ -133,6 +129,8 @@ def read_levels(chunk: Array, pages: Array, top: int, levels: Array, repeats: Ar
     """Fills in the pages' slots of the chunk's `levels` and any `repeats`, and cuts them off the bodies."""
     for number in range(len(pages)):
         page = pages[number]
+        if page[REPEATS] == _ARE_READ or not top:
+            continue
         for step in range(0 if len(repeats) else 1, 2):
             out = (levels if step else repeats)[page[FIRST] : page[FIRST] + page[COUNT]]
             if page[REPEATS] < 0:  # they lead the body, after their size
@@ -151,6 +149,7 @@ def read_levels(chunk: Array, pages: Array, top: int, levels: Array, repeats: Ar
                     return False
             elif not _read_runs(data, 2 if top < 4 else 3, 0, out) or _largest(out) > top:
                 return False
+        page[REPEATS] = _ARE_READ
     return True
 
 
@@ -259,19 +258,58 @@ def _flags(levels: Array, at: int, level: int) -> int:
     return wide(bits(load(levels, at, LANES) == level)) & (1 << min(len(levels) - at, LANES)) - 1
 
 
-@kernel
-def spread(values: Array, count: int, levels: Array, top: int, valid: Array) -> None:
+@inline
+def _spread(values: Array, count: int, levels: Array, top: int, valid: Array) -> None:
     """Moves the first `count` of the `values` to the slots at the `top` level, and sets their `valid` bits.
 
     Any other slot gets the next value, which suits offsets. So there must be one more than `count`.
     """
     slots = len(levels)
+    values = values[: slots + 1]
     values[slots] = values[count]
     for at in range((slots - 1) // LANES * LANES, -1, -LANES):
         flags = _flags(levels, at, top)
         valid[np.uint64(at >> 3)] = flags
         count -= count_ones(flags)
         store(values, at, shuffle(load(values, count, LANES), bit_ranks(flags)))
+
+
+@kernel
+def read_cells(
+    chunk: Array,
+    pages: Array,
+    levels: Array,
+    slots: tuple[int, int, int],
+    dictionary: Array,
+    size: int,
+    codes: Array,
+    bounds: Array,
+    out: Array,
+    cell_levels: Array,
+    valid: Array,
+) -> int:
+    """`read_levels` and `read_values`, with room made for any nulls among the cells.
+
+    They are one call since a thread may have to sleep for the GIL after each.
+    """
+    top = slots[2]
+    if not read_levels(chunk, pages, top, levels, levels[:0]):
+        return -1
+    found = read_values(pages, levels, slots, dictionary, size, codes, bounds, out)
+    if not 0 <= found < len(cell_levels):
+        return found
+    if size == 8 and len(out):
+        _spread(out.view(np.uint64), found, cell_levels, top, valid)
+        return found
+    if size and len(out):
+        values = out.view(np.uint32)
+    elif len(codes):
+        values = codes
+        codes[found] = 0
+    else:
+        values = bounds.view(np.uint32)
+    _spread(values, found, cell_levels, top, valid)
+    return found
 
 
 @kernel

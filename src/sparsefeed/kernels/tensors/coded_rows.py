@@ -62,6 +62,18 @@ def fill_coded_numbers(table: Array, codes: Array, valid: Array, out: Array) -> 
 
 
 @kernel
+def fill_id_table(offsets: Array, ids: Array, none: int, table: Array) -> bool:
+    """The id of each row, or `none`. Tells whether no row has several, and no id is `none`."""
+    for row in range(len(offsets) - 1):
+        count = offsets[row + 1] - offsets[row]
+        table[row] = ids[np.uint64(offsets[row])] if count else none
+        if count > 1 or (count and table[row] == none):
+            return False
+    table[-1] = none
+    return True
+
+
+@kernel
 def fill_coded_rows(table: Array, codes: Array, valid: Array, offsets: Array, ids: Array) -> bool:
     """A row of one id for each cell, or an empty one if its item equals that of null."""
     none = table[-1]
