@@ -20,6 +20,7 @@ GROUPS = [
     "numbers",
     "criteo",
     "sequences",
+    "serving",
     "shapes",
     "containers",
     "threads",

@@ -18,7 +18,6 @@ CALLS = 1000
 ROUNDS = 10  # in which the ways take turns, so that a slow moment hits all of them
 BUCKETS = 1_000_003
 
-_ZEROS = pa.array(np.zeros(CANDIDATES, np.int32))
 _PLACES = pa.array(np.tile(np.arange(HISTORY, dtype=np.int32), CANDIDATES))
 _OFFSETS = pa.array(np.arange(CANDIDATES + 1, dtype=np.int32) * HISTORY)
 
@@ -80,15 +79,13 @@ def as_arrow(user):
 
 
 def as_dictionaries(user):
-    """Arrow's dictionaries repeat no text, and each of their entries is read once."""
+    """The quickest way: histories as codes into Arrow's dictionaries, whose entries are read once."""
 
     def column(cell):
-        if isinstance(cell, str):
-            return pa.DictionaryArray.from_arrays(_ZEROS, pa.array([cell], pa.string()), safe=False)
         if isinstance(cell, list):
             items = pa.DictionaryArray.from_arrays(_PLACES, pa.array(cell, pa.string()), safe=False)
             return pa.ListArray.from_arrays(_OFFSETS, items)
-        return np.full(CANDIDATES, cell)
+        return [cell] * CANDIDATES if isinstance(cell, str) else np.full(CANDIDATES, cell)
 
     return {name: column(cell) for name, cell in user.items()}
 

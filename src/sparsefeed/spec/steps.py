@@ -17,6 +17,7 @@ from sparsefeed.sparse.checks import check_size
 from sparsefeed.spec.outputs import Builder, Numbers, Output
 
 _ONE = np.ones(1, FLOAT32)
+_LOWER_IT = "lower " + option("max_length")
 
 
 class Padded(tuple[Array, Array]):
@@ -85,7 +86,7 @@ def lay_out(
 ) -> Padded:
     """The items between the offsets, cut or padded to `length`. Without `weights`, each has the weight 1."""
     shape = len(offsets) - 1, length
-    check_size("a sequence", shape, values.itemsize + FLOAT32.itemsize, "lower " + option("max_length"))
+    check_size("a sequence", shape, values.itemsize + FLOAT32.itemsize, _LOWER_IT)
     bounds = readonly(offsets.astype(index_dtype(len(values)), copy=False))
 
     def grid(items: Array, blank: int) -> Array:

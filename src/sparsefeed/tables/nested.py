@@ -52,7 +52,7 @@ def wanted_columns(
     fields: dict[str, Cells] = {}
     offered: list[str] = []
     for name in (*(wanted.required or ()), *wanted.optional):
-        if name in present or not (step := first_step(name, present)):
+        if "." not in name or name in present or not (step := first_step(name, present)):
             continue
         cells = cells_of(step[0])
         if (field := field_cells(cells, step[1])) is not None:

@@ -180,17 +180,19 @@ def _repeated(x: Any, count: int, output: AnyOutput) -> Any:
 
 
 def _repeated_entries(x: Sparse, count: int) -> Sparse:
-    length = len(x.indices)
+    offsets = np.arange(count + 1, dtype=x.offsets.dtype)
+    if len(x.indices) == 1 and x.values is None:
+        return assemble(offsets, x.indices.repeat(count), None, (count, x.shape[1]))
     indices = _tiled(x.indices[None], count).ravel()
     values = None if x.values is None else _tiled(x.values[None], count).ravel()
-    offsets = np.arange(count + 1, dtype=x.offsets.dtype)
-    if length != 1:
-        offsets *= length
+    offsets *= len(x.indices)
     return assemble(offsets, indices, values, (count, x.shape[1]))
 
 
 def _tiled(row: Array, count: int) -> Array:
     """`[1, ...]` as `[count, ...]`, in memory of its own: frameworks warn of views, or write to them."""
+    if row.size == 1:
+        return row.repeat(count, 0)
     if count > 1 and count * row.size > _BLOCK_ITEMS:
         raise TooMuchText
     out = empty(count * row.size, row.dtype).reshape(count, *row.shape[1:])

@@ -18,7 +18,7 @@ from sparsefeed.runtime.memory import INT32, empty
 from sparsefeed.sparse.builder import matrix
 from sparsefeed.sparse.container import Sparse, assemble
 from sparsefeed.spec.engine.cell_reader import Reader
-from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.engine.rows import Rows, shared
 from sparsefeed.spec.outputs import Value
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Encoder(Generic[Value]):
         are_ids: bool = False,
     ) -> None:
         self.columns = columns
-        self.compute = compute
+        self.compute = self._compute = compute
         self.unstripped = [] if strips else columns
         self.ids = columns if are_ids else []
 
@@ -71,12 +71,18 @@ class Encoder(Generic[Value]):
         return [None] * len(blocks)
 
     def cross_keys(self: "Encoder[Sparse]") -> list[Keys]:
-        """A cross calls this once, when it is built."""
+        """A cross calls this when it is built. The feature and its crosses then share one result."""
+        self.alike = None
+        self.compute = self._shared_compute
         return [self._id_keys]
 
     def counted_keys(self: "Encoder[Sparse]") -> list[Keys]:
         """What counts towards a cross's limit. It must not depend on what `fit` learns."""
         return self.cross_keys()
+
+    @shared
+    def _shared_compute(self, rows: Rows) -> Value:
+        return self._compute(rows)
 
     def _id_keys(self: "Encoder[Sparse]", rows: Rows) -> Sparse:
         x = self.compute(rows)

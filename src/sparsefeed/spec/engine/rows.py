@@ -28,7 +28,7 @@ class Rows:
         self.columns = columns
         self.size = size
         self.decimal = decimal
-        self.results: dict[object, Any] = {}  # of each encoder's one `shared` method
+        self.results: dict[object, Any] = {}  # of the encoders' `shared` methods
 
     def read(self, column: str, work: Callable[..., Result], *more: object) -> Result:
         """`work(block, *more)`, with the column's name in any error."""
@@ -57,9 +57,10 @@ def shared(method: Callable[[Owner, Rows], Result]) -> Callable[[Owner, Rows], R
     """An encoder's method that runs once for some rows, however many features need its result."""
 
     def once(owner: Owner, rows: Rows) -> Result:
-        if owner not in rows.results:
-            rows.results[owner] = method(owner, rows)
-        return rows.results[owner]
+        key = method, owner
+        if key not in rows.results:
+            rows.results[key] = method(owner, rows)
+        return rows.results[key]
 
     return once
 

@@ -18,6 +18,8 @@ from sparsefeed.spec.kinds.feature import TOKEN_TYPES, Feature, ListFeature, Res
 from sparsefeed.spec.kinds.hashed import Hashed
 from sparsefeed.spec.outputs import Ids
 
+_CUT_THEM = "give the crossed features a " + option("max_length")
+
 
 @dataclass(frozen=True)
 class Column:
@@ -175,7 +177,7 @@ class _Encoder(Encoder[Sparse]):
             reason += ", or raise " + option("max_row_entries")
             raise refusal(reason, None, bad)
         try:
-            product.check(MAX_ENTRIES, "give the crossed features a " + option("max_length"))
+            product.check(MAX_ENTRIES, _CUT_THEM)
         except ParseError as error:
             raise WrongType(error.reason, row=error.row) from None
         return cut(self.feature, product.ids(self.hash_key, width, 1), rows, self.columns, counted.sizes)

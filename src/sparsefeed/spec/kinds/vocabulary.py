@@ -291,6 +291,7 @@ class _Encoder(Encoder[Sparse]):
         return super().cross_keys() if self.drops else self.counted_keys()
 
     def counted_keys(self) -> list[Keys]:
+        self.alike = None  # or the tokens would be looked up again for the cross
         return [self._keys_with_unknown]
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:
