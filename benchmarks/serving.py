@@ -145,7 +145,7 @@ def request_rows(spec, held_as, callers):
     assert ours.shape == (CANDIDATES, 24) and all(map(ours.equals, others))
     seconds = latencies(functions, requests, callers)
     for name, percent in ("median", 50), ("99th percentile", 99):
-        peers = {way: np.percentile(times, percent) for way, times in seconds.items()}
+        peers = {way: float(np.percentile(times, percent)) for way, times in seconds.items()}
         own = peers.pop("context")
         fastest = min(peers, key=peers.get)
         work = f"`context=`, {CANDIDATES} candidates in {held_as}{', four callers' * (callers > 1)}, {name}"

@@ -1,21 +1,29 @@
 """What each feature finds in a table."""
 
+import contextlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sparsefeed.errors import Skipped
+from sparsefeed.io.progress import Progress
 from sparsefeed.kernels.hashing.token_table import HEAD, TokenTable
 from sparsefeed.kernels.text.spans import MARGIN, Spans
 from sparsefeed.runtime.memory import INT32, INT64, readonly
 from sparsefeed.spec.engine.encoder import Encoders
+from sparsefeed.spec.engine.passes import counting_skipped
+from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.learn.counting import Counter, commonest
 from sparsefeed.spec.learn.moments import Sums
 from sparsefeed.spec.outputs import Ids
 from sparsefeed.spec.tokens import Tokens
+
+if TYPE_CHECKING:
+    from sparsefeed.spec.spec import Spec
 
 _BUCKETS_PER_TOKEN = 10  # then under a tenth of the tokens collide
 _TOP = 10
@@ -50,6 +58,27 @@ class FeatureReport:
     mean: float | None = None
     maximum: float | None = None
     top: _Top | None = None
+
+
+def report(
+    spec: "Spec", source: object, on_error: str, threads: int | None, progress: Progress
+) -> dict[str, FeatureReport]:
+    """For a spec that is fitted, or has stand-ins for what it learns."""
+    plan = Plan.of(spec)
+    encoders = Encoders(spec.features)
+    surveys = {name: Surveys(name, encoders) for name in spec.features}
+
+    def add(rows: Rows) -> None:
+        batch = plan.batch(rows)  # which refuses the rows that `transform` does
+        for name, own in surveys.items():
+            own.add(rows, batch[name])
+
+    blocks = plan.read(source, on_error, progress)
+    outcomes = plan.run(add, blocks, on_error, threads)
+    with contextlib.closing(blocks), contextlib.closing(outcomes):
+        for _ in counting_skipped(outcomes, Skipped()):
+            pass
+    return {name: own.finish() for name, own in surveys.items()}
 
 
 class Surveys:

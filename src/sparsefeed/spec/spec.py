@@ -1,6 +1,5 @@
 """The one thing that training and serving share."""
 
-import contextlib
 import functools
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -19,16 +18,13 @@ from sparsefeed.spec import saved, toml
 from sparsefeed.spec.batch import Batch
 from sparsefeed.spec.engine.by_column import whole_batch
 from sparsefeed.spec.engine.context import Contexts
-from sparsefeed.spec.engine.encoder import Encoders
-from sparsefeed.spec.engine.passes import counting_skipped
 from sparsefeed.spec.engine.plan import Plan
-from sparsefeed.spec.engine.rows import Rows
 from sparsefeed.spec.engine.running import one_batch, sized_batches
 from sparsefeed.spec.engine.targets import check_label
 from sparsefeed.spec.kinds.feature import Feature, bind_all
 from sparsefeed.spec.learn.fitting import Fitting, with_stand_ins
 from sparsefeed.spec.rehearsal import rehearsal
-from sparsefeed.spec.report import FeatureReport, Surveys
+from sparsefeed.spec.report import FeatureReport, report
 from sparsefeed.spec.side_by_side import matrix_names
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.csv_layout import Csv
@@ -228,21 +224,7 @@ class Spec:
         1.0
         """
         spec = with_stand_ins(self, set(self.learnable) - self._learned)
-        plan = Plan.of(spec)
-        encoders = Encoders(spec.features)
-        surveys = {name: Surveys(name, encoders) for name in spec.features}
-
-        def add(rows: Rows) -> None:
-            batch = plan.batch(rows)  # which refuses the rows that `transform` does
-            for name, own in surveys.items():
-                own.add(rows, batch[name])
-
-        blocks = plan.read(with_format(source, format), on_error, progress)
-        outcomes = plan.run(add, blocks, on_error, threads)
-        with contextlib.closing(blocks), contextlib.closing(outcomes):
-            for _ in counting_skipped(outcomes, Skipped()):
-                pass
-        return {name: own.finish() for name, own in surveys.items()}
+        return report(spec, with_format(source, format), on_error, threads, progress)
 
     def warm_up(self, *, files: bool = True, threads: int | None = None) -> None:
         """Compile, or load from disk, what this spec's `transform` needs, and `fit` if it is not fitted yet.
