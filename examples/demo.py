@@ -51,8 +51,10 @@ def table_to_request(spec, path):
     print("\n1. A spec says how the columns become features:\n")
     print(textwrap.indent(spec.to_toml(), "   "))
 
-    spec = spec.fit(path)
-    batch = next(spec.scan(path, MOST_ROWS))
+    spec = spec.fit(path, on_error="skip")
+    if spec.skipped.count:
+        print(f"Bad rows left out: {spec.skipped.count:,}. The first: {spec.skipped.errors[0]}\n")
+    batch = next(spec.scan(path, MOST_ROWS, on_error="skip"))
     matrix = batch.to_scipy()
     print(f"2. It is fitted, and turns {matrix.shape[0]:,} rows into a matrix {matrix.shape[1]:,} wide.")
 
@@ -106,7 +108,10 @@ def first_row(spec, path):
     keeping = sf.Spec(
         spec.features, spec.label, keep=columns_of(spec), label_values=spec.label_values, csv=spec.csv
     )
-    return {column: cells[0].as_py() for column, cells in next(keeping.scan(path, 1)).kept.items()}
+    return {
+        column: cells[0].as_py()
+        for column, cells in next(keeping.scan(path, 1, on_error="skip")).kept.items()
+    }
 
 
 def train(matrix, labels):
