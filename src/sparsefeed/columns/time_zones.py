@@ -48,6 +48,13 @@ def on_the_clock(seconds: Array, zone: str) -> Array:
     return seconds + offsets.take(reached - 1)
 
 
+def offset_changes(zone: str, first: int, last: int) -> Array:
+    """Two rows: the times from which the zone has another offset, and those, from about `first` to `last`."""
+    periods = range(first >> _PERIOD_BITS, (last >> _PERIOD_BITS) + 1)
+    changes = np.concatenate([_changes(zone, period) for period in periods], axis=1)
+    return changes[:, np.append(True, np.diff(changes[1]) != 0)]
+
+
 def _rules(zone: str) -> datetime.tzinfo:
     if re.fullmatch(r"[+-]\d\d:\d\d", zone):
         return datetime.datetime.strptime(zone, "%z").tzinfo or datetime.UTC

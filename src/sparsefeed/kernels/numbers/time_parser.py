@@ -16,21 +16,21 @@ from sparsefeed.runtime.simd import load_word, scratch
 ZONED, LOCAL, DATE, MISSING, BAD = range(5)  # the seconds of the first are UTC's
 
 DIGITS = {"Y": 4, "y": 2, "m": 2, "d": 2, "H": 2, "I": 2, "M": 2, "S": 2}  # of the codes that are numbers
-_WORDS = {
+WORDS = {
     "b": "jan feb mar apr may jun jul aug sep oct nov dec",
     "B": "january february march april may june july august september october november december",
     "a": "mon tue wed thu fri sat sun",
     "A": "monday tuesday wednesday thursday friday saturday sunday",
     "p": "am pm",
 }
-CODES = "".join([*DIGITS, *_WORDS, "fz"])
+CODES = "".join([*DIGITS, *WORDS, "fz"])
 
 # A step of a format is an action, the field that it fills, and two arguments.
 _LITERAL, _NUMBER, _WORD, _FRACTION, _ZONE = range(5)
 _YEAR, _SHORT_YEAR, _MONTH, _DAY, _HOUR, _SHORT_HOUR, _MINUTE, _SECOND, _HALF, _UNUSED = range(10)
 _FIELDS = dict(zip("YymdHIMSp", range(9), strict=True)) | {"b": _MONTH, "B": _MONTH}
 _DEFAULTS = np.array([2000, -1, 1, 1, 0, -1, 0, 0, 1, 0])  # a leap year, so that any day is in it
-_LETTERS = np.frombuffer("".join(f"{code}:{words} \n" for code, words in _WORDS.items()).encode(), np.uint8)
+_LETTERS = np.frombuffer("".join(f"{code}:{words} \n" for code, words in WORDS.items()).encode(), np.uint8)
 
 _RUN = 256
 _PATTERNS = struct.unpack("<3q", b"0000-00-00T00:00:00".ljust(24, b"\0"))
@@ -49,7 +49,7 @@ def format_steps(pieces: list[str]) -> Array:
         if code in DIGITS:
             may_be_short = code not in "Yy" and before not in DIGITS and after not in DIGITS
             steps.append((_NUMBER, field, 1 if may_be_short else DIGITS[code], DIGITS[code]))
-        elif code in _WORDS:
+        elif code in WORDS:
             steps.append((_WORD, field, _LETTERS.tobytes().index(f"{code}:".encode()) + 2, 0))
         elif code in ("f", "z"):
             steps.append((_FRACTION if code == "f" else _ZONE, field, 0, 0))

@@ -67,18 +67,18 @@ class TimeReader:
         pieces = format_pieces(format or "")
         self._steps = format_steps(pieces) if pieces else None
         widths = [DIGITS.get(piece[1:], 0) for piece in pieces]
-        self._digits = sum(widths) if all(widths) else 0  # of a format that may be stored as an integer
+        self.digits = sum(widths) if all(widths) else 0  # of a format that may be stored as an integer
         self._markers = Markers(missing, strip=True) if missing else None
         if missing:  # a marker also lists its time, however that is stored
             listed = _parsed(number_spans(list(missing)))
-            self._listed = listed.seconds[listed.sorts < MISSING]
+            self.listed = listed.seconds[listed.sorts < MISSING]
 
     def times(self, block: Block, decimal: str, needs_clock: bool) -> Times:
         """New arrays, in which no cell is `BAD`."""
         block = single_items(block, "time")
         times = self._objects(block, decimal) if isinstance(block, list) else self._array(block, decimal)
         if self._markers:
-            times.sorts[np.isin(times.seconds, self._listed) & (times.sorts != BAD)] = MISSING
+            times.sorts[np.isin(times.seconds, self.listed) & (times.sorts != BAD)] = MISSING
         bad = np.flatnonzero((times.sorts == BAD) | (times.sorts == (DATE if needs_clock else BAD)))
         if len(bad):
             token = _token(take(block, bad[:1]))
@@ -103,7 +103,7 @@ class TimeReader:
         return times
 
     def _untyped(self, block: Block, decimal: str) -> Times:
-        if not self.unit and not self._digits:
+        if not self.unit and not self.digits:
             texts = number_spans(block)
             texts = self._markers.blank(texts.trimmed()) if self._markers else texts
             return _parsed(texts, self._steps)
@@ -117,9 +117,9 @@ class TimeReader:
 
     def _padded(self, numbers: Array) -> Times:
         """A 1 before each number keeps its leading zeros while it is spelled. A long year has none."""
-        least = 10 ** (self._digits - 1) if str(self.format).startswith("%Y") else 0
-        fits = (numbers >= least) & (numbers < 10**self._digits) & (numbers == np.floor(numbers))
-        texts = number_spans(arrow_numbers(np.where(fits, numbers, 0).astype(INT64) + 10**self._digits))
+        least = 10 ** (self.digits - 1) if str(self.format).startswith("%Y") else 0
+        fits = (numbers >= least) & (numbers < 10**self.digits) & (numbers == np.floor(numbers))
+        texts = number_spans(arrow_numbers(np.where(fits, numbers, 0).astype(INT64) + 10**self.digits))
         times = _parsed(texts._replace(starts=texts.starts + 1), self._steps)
         times.sorts[~fits] = BAD
         return times
