@@ -1,4 +1,4 @@
-"""TensorFlow and Keras: tensors, a dataset, a feature column, and the move away from feature columns."""
+"""TensorFlow and Keras: tensors, a dataset, a spec for serving, and the move from their own preprocessing."""
 
 from importlib.util import find_spec
 
@@ -10,6 +10,8 @@ if find_spec("tensorflow") is None:  # two packages provide it and overwrite eac
 
 from sparsefeed.tensorflow.array_column import categorical_column_with_array_input
 from sparsefeed.tensorflow.feature_columns import spec_from_columns
+from sparsefeed.tensorflow.graph.module import to_module
+from sparsefeed.tensorflow.keras_layers import spec_from_keras
 from sparsefeed.tensorflow.sparse_tensors import to_id_tensor, to_sparse_tensor
 from sparsefeed.tensorflow.tf_dataset import dataset
 
@@ -17,6 +19,8 @@ __all__ = [
     "categorical_column_with_array_input",
     "dataset",
     "spec_from_columns",
+    "spec_from_keras",
     "to_id_tensor",
+    "to_module",
     "to_sparse_tensor",
 ]

@@ -6,7 +6,7 @@ from sparsefeed.runtime.compile import Array, inline, kernel
 from sparsefeed.runtime.simd import Vector, convert, load, store, view, where
 
 _LANES = 16  # more than a register holds, so that their steps overlap
-_ROOT_OF_HALF = int(np.sqrt(0.5).view(np.int64))
+ROOT_OF_HALF = int(np.sqrt(0.5).view(np.int64))
 _EXPONENT = 0x7FF << 52
 _FOUR = int(np.float64(4).view(np.int64))
 _WHOLE, _WHOLE_BITS = 2.0**52, 0x433 << 52  # from here on, the low bits of a float are a whole number
@@ -49,14 +49,21 @@ def _log1p(x: Vector) -> Vector:
     A library's last bit depends on the processor. This has only the four basic operations, which do not.
     With `1 + x = 2**k * (1 + f)` and `s = f / (2 + f)`, it is `k * log(2) + 2 * atanh(s)`.
     """
-    exponent = view(x + 1, np.int64) - _ROOT_OF_HALF & _EXPONENT
+    exponent = view(x + 1, np.int64) - ROOT_OF_HALF & _EXPONENT
     k = view(view(exponent, np.uint64) >> 52 | _WHOLE_BITS, np.float64) - _WHOLE
     scale = view(_FOUR - exponent, np.float64)  # 4 / 2**k, since 1 / 2**k may be subnormal
+    return log1p_series(x, k, scale)
+
+
+@inline
+def log1p_series(x: Vector, k: Vector, scale: Vector) -> Vector:
+    """Only operators, so that TensorFlow's tensors can go through it too."""
     f = (x * scale + (scale - 4)) * 0.25  # from `x`, as `1 + x` has lost digits
     s = f / (f + 2)
     z = s * s
     w = z * z
     a, b, c, d, e, g, h = _SERIES
-    rest = z * (a + w * (c + w * (e + w * h))) + w * (b + w * (d + w * g))
+    # A difference, since TensorFlow's optimiser would reorder a sum within a sum.
+    rest = z * (a + w * (c + w * (e + w * h))) - w * (w * (w * -g - d) - b)
     half_square = f * f * 0.5
     return k * _LOG_2_HIGH + (f - (half_square - (s * (half_square + rest) + k * _LOG_2_LOW)))
