@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from sparsefeed.arguments import check_choice, check_flag, check_integer, check_list, check_text
 from sparsefeed.columns.cells.faults import refusal
@@ -132,7 +132,8 @@ def _bound_input(feature: Feature, resolve: Resolve) -> Feature:
     return feature.bind("", resolve)
 
 
-class _Input(NamedTuple):
+@dataclass(frozen=True)
+class _Input:
     """`Keys` that tell the rows which columns they read."""
 
     columns: tuple[str, ...]
