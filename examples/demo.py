@@ -1,6 +1,7 @@
 """From a file to a trained model and a served request: `make demo`, or `make demo FILE=your.csv LABEL=y`."""
 
 import argparse
+import re
 import sys
 import tempfile
 import textwrap
@@ -108,10 +109,11 @@ def first_row(spec, path):
     keeping = sf.Spec(
         spec.features, spec.label, keep=columns_of(spec), label_values=spec.label_values, csv=spec.csv
     )
-    return {
-        column: cells[0].as_py()
-        for column, cells in next(keeping.scan(path, 1, on_error="skip")).kept.items()
-    }
+    kept = next(keeping.scan(path, 1, on_error="skip")).kept
+    row = {column: cells[0].as_py() for column, cells in kept.items()}
+    if spec.csv and spec.csv.decimal == ",":  # which holds for files, but not for requests
+        return {column: re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell or "") for column, cell in row.items()}
+    return row
 
 
 def train(matrix, labels):
