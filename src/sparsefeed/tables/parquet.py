@@ -9,15 +9,15 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from sparsefeed.io.lines import Readable
 from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Portion, Split
-from sparsefeed.tables.parquet_chunks import CODECS, ENCODINGS, Chunk, Leaf
-from sparsefeed.tables.parquet_columns import BlockColumns, Bundle, Decoders, OwnColumn, bundles
+from sparsefeed.tables.parquet_chunks import CODECS, ENCODINGS, Leaf
+from sparsefeed.tables.parquet_columns import BlockColumns, Decoders, Groups, OwnColumn, bundles
 from sparsefeed.tables.parquet_footer import HEADER_BYTES, Column, ParquetFile, byte_range, dictionary_of
 from sparsefeed.tables.parquet_ranges import RemoteChunks
 from sparsefeed.tables.segments import damage_named
@@ -90,15 +90,6 @@ class Reader(TableReader):
             yield no_rows(names)
 
 
-class _Groups(NamedTuple):
-    """Row groups that are read as one."""
-
-    numbers: list[int]
-    step: int  # the rows of a block
-    coded: set[int]  # the leaves that are better left with their dictionaries
-    chunks: dict[int, "pq.ColumnChunkMetaData"]  # by leaf, if our kernels may decode them
-
-
 class _Columns:
     """The wanted columns of one file."""
 
@@ -135,7 +126,7 @@ class _Columns:
             for start, stop in itertools.pairwise(cuts):
                 yield decoders, begin, start, stop
 
-    def _joined_groups(self, numbers: list[int]) -> Iterator[_Groups]:
+    def _joined_groups(self, numbers: list[int]) -> Iterator[Groups]:
         """Small groups are joined, and large ones cut."""
         scale = max(1, len(self.leaves) / _BLOCK_COLUMNS)
         remaining = iter(numbers)
@@ -168,7 +159,7 @@ class _Columns:
                 count = fewest if has_many else blocks
             step = math.ceil(rows / max(1, round(count)))
             own = dict(zip(self.leaves, chunks, strict=True)) if is_own else {}
-            yield _Groups(joined, step, coded if len(joined) == 1 else set(), own)
+            yield Groups(self.file, joined, step, coded if len(joined) == 1 else set(), own)
 
     def _most_bytes(self, chunks: list["pq.ColumnChunkMetaData"]) -> int:
         """That a block of these chunks may decode to."""
@@ -200,27 +191,18 @@ class _Columns:
             size += max(stored, width * values)
         return size, coded
 
-    def _decoders(self, groups: _Groups, cuts: list[int]) -> Decoders:
+    def _decoders(self, groups: Groups, cuts: list[int]) -> Decoders:
         """Rows count from the start of these groups."""
-        file = self.file
-        rows = file.group_rows[groups.numbers[0]]
-
-        def other_way(column: Column, first_wanted: int) -> Bundle:
-            return next(bundles(file, [column], groups.numbers, groups.step, groups.coded, first_wanted))
-
-        def read(leaf: Leaf, chunk: "pq.ColumnChunkMetaData", fetched: pa.Buffer | None) -> Chunk:
-            return Chunk(leaf, file.read(chunk) if fetched is None else fetched, chunk, rows, cuts)
-
         own = {}
         others = []
         for column, leaf in zip(self.columns, self.ordinary, strict=True):
             chunk = leaf and groups.chunks.get(column.leaves[0])
             if leaf and chunk and chunk.compression in CODECS and ENCODINGS.issuperset(chunk.encodings):
-                own_way = functools.partial(read, leaf, chunk, file.read(chunk) if self.remote else None)
-                own[column.name] = OwnColumn(own_way, functools.partial(other_way, column), len(cuts) > 2)
+                fetched = self.file.read(chunk) if self.remote else None
+                own[column.name] = OwnColumn(column, leaf, groups, cuts, fetched)
             else:
                 others.append(column)
-        return Decoders(list(bundles(file, others, groups.numbers, groups.step, groups.coded, cuts[0])), own)
+        return Decoders(list(bundles(groups, others, cuts[0])), own)
 
 
 def _can_hold(chunks: list["pq.ColumnChunkMetaData"]) -> bool:

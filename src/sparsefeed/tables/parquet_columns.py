@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -12,13 +12,26 @@ from sparsefeed.arrow.validation import dictionary_codes
 from sparsefeed.columns.cells.blocks import Cells
 from sparsefeed.io.sources import Source
 from sparsefeed.tables.nested import field_cells
-from sparsefeed.tables.parquet_chunks import Chunk, Unusual
+from sparsefeed.tables.parquet_chunks import Chunk, Leaf, Unusual
 from sparsefeed.tables.parquet_footer import Column, ParquetFile
 from sparsefeed.tables.segments import damage_named
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
 
 Key = TypeVar("Key")
 
 _BUNDLES = 16  # about so many calls decode a block: with one per column, threads would wait for the GIL
+
+
+class Groups(NamedTuple):
+    """Row groups that are read as one."""
+
+    file: ParquetFile
+    numbers: list[int]
+    step: int  # the rows of a block
+    coded: set[int]  # the leaves that are better left with their dictionaries
+    chunks: dict[int, "pq.ColumnChunkMetaData"]  # by leaf, if our kernels may decode them
 
 
 class Bundle:
@@ -71,10 +84,14 @@ class Bundle:
 class OwnColumn:
     """A column that looks ordinary. PyArrow has the last word on whatever our kernels do not take."""
 
-    def __init__(self, read: Callable[[], Chunk], other_way: Callable[[int], Bundle], is_cut: bool) -> None:
-        self.read = read
-        self.other_way = other_way  # from this row on
-        self.is_cut = is_cut  # into several blocks, for which the chunk is kept
+    def __init__(
+        self, column: Column, leaf: Leaf, group: Groups, cuts: list[int], fetched: pa.Buffer | None
+    ) -> None:
+        self.column = column
+        self.leaf = leaf
+        self.group = group
+        self.cuts = cuts
+        self.fetched = fetched
         self.chunk: Chunk | None = None
         self.lock = threading.Lock()
 
@@ -82,12 +99,18 @@ class OwnColumn:
         """Unlike a bundle's, these rows may be taken again."""
         try:
             with self.lock:
-                chunk = self.chunk or self.read()
-                self.chunk = chunk if self.is_cut else None
+                chunk = self.chunk or self._read()
+                self.chunk = chunk if len(self.cuts) > 2 else None  # for the other blocks
             return pa.chunked_array([chunk.rows(start, stop)])
         except (Unusual, pa.ArrowException, OSError):
-            (cells,) = self.other_way(start).take(start, stop).values()
+            (cells,) = next(bundles(self.group, [self.column], start)).take(start, stop).values()
             return cells
+
+    def _read(self) -> Chunk:
+        file = self.group.file
+        footer = self.group.chunks[self.column.leaves[0]]
+        data = file.read(footer) if self.fetched is None else self.fetched
+        return Chunk(self.leaf, data, footer, file.group_rows[self.group.numbers[0]], self.cuts)
 
 
 class Decoders(NamedTuple):
@@ -140,13 +163,12 @@ def _idle_first(decoders: Mapping[Key, Bundle | OwnColumn]) -> Iterator[Key]:
     yield from busy
 
 
-def bundles(
-    file: ParquetFile, columns: list[Column], groups: list[int], step: int, coded: set[int], first_wanted: int
-) -> Iterator[Bundle]:
-    """The columns of these row groups, a few in each series of batches. `coded` leaves keep dictionaries."""
-    batches = functools.partial(file.batches, step, groups)
+def bundles(groups: Groups, columns: list[Column], first_wanted: int) -> Iterator[Bundle]:
+    """The columns of these row groups, a few in each series of batches."""
+    file = groups.file
+    batches = functools.partial(file.batches, groups.step, groups.numbers)
     whole = [one for one in columns if one.path is None]
-    texts = {one.name: one.kind for one in whole if one.name in file.texts and one.leaves[0] in coded}
+    texts = {one.name: one.kind for one in whole if one.name in file.texts and one.leaves[0] in groups.coded}
     size = 1 + len(whole) // _BUNDLES
     for names, is_coded in ([one.name for one in whole if one.name not in texts], False), (list(texts), True):
         for first in range(0, len(names), size):

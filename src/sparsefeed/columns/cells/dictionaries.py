@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeGuard
+from typing import Any, TypeGuard, TypeVar
 
 import pyarrow as pa
 
@@ -18,6 +18,8 @@ from sparsefeed.columns.cells.nesting import Block, ranks
 from sparsefeed.errors import ParseError
 from sparsefeed.runtime.compile import Array
 from sparsefeed.sparse.container import Sparse, assemble
+
+Made = TypeVar("Made")
 
 _REMEMBERED_BYTES = 4 << 20
 
@@ -49,8 +51,15 @@ class _Shared:
 
     size: int
     memory: weakref.ref[Array]  # which ends the sharing when it is freed
-    made: dict[object, _Entries] = field(default_factory=dict)
+    made: dict[object, Any] = field(default_factory=dict)
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def once(self, key: object, make: Callable[[], Made]) -> Made:
+        with self.lock:
+            if key not in self.made:
+                self.made[key] = make()
+        made: Made = self.made[key]
+        return made
 
 
 _SHARED: dict[int, _Shared] = {}  # by the address of the offsets or numbers, which Arrow's wrappers keep
@@ -78,10 +87,7 @@ def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
         nonlocal last
         dictionary = cells.dictionary
         if shared := _shared(dictionary):
-            with shared.lock:
-                if (work, more) not in shared.made:
-                    shared.made[work, more] = _Entries(work(dictionary, *more))
-            return shared.made[work, more]
+            return shared.once((work, more), lambda: _Entries(work(dictionary, *more)))
         if len(dictionary) > len(cells):
             return None
         content = _content(dictionary)
@@ -109,13 +115,19 @@ def by_dictionary(work: Callable[..., Sparse]) -> Callable[..., Sparse]:
     return run
 
 
-def by_entry(block: Block, work: Callable[[Block], Array]) -> Array:
-    """`work(block)`, which gives a number for each cell, done for a short dictionary's entries instead."""
-    if is_short_dictionary(block) and block.dictionary.type in NUMBER_TYPES:
+def by_entry(block: Block, work: Callable[..., Array], *more: object) -> Array:
+    """`work(block, *more)`, which gives a number for each cell, done for a dictionary's entries instead."""
+    if isinstance(block, pa.DictionaryArray) and (dictionary := block.dictionary).type in NUMBER_TYPES:
+
+        def table() -> Array:
+            return work(pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)]), *more)
+
         with contextlib.suppress(ParseError):  # only the rows can tell whether that value is used
-            entries = pa.concat_arrays([block.dictionary, pa.nulls(1, block.dictionary.type)])
-            return numbers_at(work(entries), block)
-    return work(block)
+            if shared := _shared(dictionary):
+                return numbers_at(shared.once((work, more), table), block)
+            if is_short_dictionary(block):
+                return numbers_at(table(), block)
+    return work(block, *more)
 
 
 def _shared(dictionary: pa.Array) -> _Shared | None:

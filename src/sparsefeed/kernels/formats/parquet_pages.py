@@ -57,11 +57,12 @@ def _word(data: Array, at: int) -> int:
 def _unpack(data: Array, bit: int, width: int, count: int, out: Array) -> None:
     """So many packed numbers from this bit on. Up to seven more of `out` are overwritten."""
     steps = load_unchecked(_STEPS, 0, LANES) * width
+    last = len(data) - 1  # no number has a bit beyond it
     for done in range(0, count, LANES):
         # A number lies in two words. LLVM picks lanes singly if their order is used twice or never changes.
         at, places = bit >> 5 << 2, steps + (bit & 31)
-        low = shuffle(view(load(data, at, _WIDE), np.uint32), places >> 5)
-        high = shuffle(view(load(data, at + 4, _WIDE), np.uint32), places - 1 >> 5 & 7)
+        low = shuffle(view(load(data, min(at, last), _WIDE), np.uint32), places >> 5)
+        high = shuffle(view(load(data, min(at + 4, last), _WIDE), np.uint32), places - 1 >> 5 & 7)
         store(out, done, (low >> (places & 31) | high << 1 << (~places & 31)) & (1 << width) - 1)
         bit += LANES * width
 

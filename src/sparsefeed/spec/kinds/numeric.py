@@ -196,9 +196,10 @@ class _Encoder(Encoder[Array]):
         return super().survey(rows, values)._replace(numbers=values)
 
     def _numbers(self, rows: Rows) -> Array:
-        return rows.read(
-            self.columns[0], by_entry, lambda block: self.compute_alike([self], [block], rows.decimal)[0]
-        )
+        return rows.read(self.columns[0], by_entry, self._of_cells, rows.decimal)
+
+    def _of_cells(self, block: Block, decimal: str) -> Array:
+        return self.compute_alike([self], [block], decimal)[0]
 
     def _vectors(self, rows: Rows) -> Array:
         values = self.reader.read(rows, self.dtype)
