@@ -163,6 +163,10 @@ def test_several_labels():
         sf.draft(table, ["click", "word"])
 
 
+def test_a_label_of_signs():
+    assert sf.draft({"x": [0.5, 1], "y": ["+", "-"]}, "y").label_values == ("+", "-")
+
+
 def test_bad_arguments():
     with pytest.raises(ValueError, match="categorical and numeric both take the column 'ab'"):
         sf.draft({"ab": [1]}, categorical="a*", numeric="*b")

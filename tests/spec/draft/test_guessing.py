@@ -55,6 +55,10 @@ def some(pool, most, between):
         (["a=1,b=2"], sf.KeyValue(32, key_value_delimiter="=", keys="hash")),
         (["0.1,-0.2,0.3", "1e-3,0,1"], sf.Numeric(length=3, delimiter=",")),
         (["[0.1, 0.2]", "[0.3, 0.4]", "[]"], sf.Numeric("mean", length=2, delimiter=["[", "]", ","])),
+        (["[ 0.1  -0.2 ]", "[0.3 0.4]"], sf.Numeric(length=2, delimiter=["[", "]", ",", " "])),
+        (["(0.1, 0.2)", "(0.3, 0.4)"], sf.Numeric(length=2, delimiter=["(", ")", ","])),
+        (["http://a.b/?x=1,y=2"], sf.Vocabulary()),
+        (["+", "-"], sf.Vocabulary()),
         ([[0.1, 0.2], [0.3, 1.0]], sf.Numeric(length=2)),
         (["0.1 0.2", "0.3"], sf.Sequence(sf.Numeric(), 2, delimiter=" ")),
     ],
@@ -88,6 +92,7 @@ def test_cells_are_split_where_their_pieces_recur(cells, delimiter):
         ("x", [(3, 157, 1203, 998, 2741)[i % 5] for i in ROWS]),
         ("x", [random.Random(i % 200).getrandbits(31) for i in ROWS]),
         ("x", RANDOM.choices(range(1, 301), POPULARITY, k=8000)),
+        ("x", [i // 2 for i in ROWS]),
         ("x", [f"0{i % 50}" for i in ROWS]),
     ],
 )
@@ -164,6 +169,8 @@ def test_a_time_has_the_parts_that_it_shows():
         ("x", [None, ""], "empty"),
         ("x", ["NULL", ""], "only 'NULL'"),
         ("x", [datetime.timedelta(1)], "timedelta"),
+        ("x", ["March 3rd 2020 at 9:10"], "format"),
+        ("x", [[[0.1, 0.2], [0.3, 0.4]]], "refused"),
         ("item_id", [2.0**60, 2.0**61], "digits"),
     ],
 )
@@ -172,8 +179,24 @@ def test_what_is_left_out_gets_its_reason(name, cells, reason):
     assert list(spec.features) == ["other"] and reason in spec.comments[0].text
 
 
+def test_only_doubts_get_a_comment():
+    falling = [1] * 80 + [2] * 40 + [3] * 20 + [4] * 10
+    assert 'categorical="x"' in comments(drafted([1, 2, 3] * 50))
+    assert 'numeric="campaign"' in comments(drafted(falling, "campaign"))
+    assert "Taken" not in comments(drafted(falling))
+
+
+def test_printed_lists_give_their_numbers():
+    cells = ["[1.5, 2.5]", "[ 3.5  nan ]", "[]", [4.5, 5.5], None]
+    spec = sf.Spec({"x": sf.Numeric(0, length=2, delimiter=["[", "]", ",", " "])})
+    expected = [[1.5, 2.5], [3.5, 0], [0, 0], [4.5, 5.5], [0, 0]]
+    assert spec.transform({"x": cells})["x"].tolist() == expected
+    assert spec.transform({"x": cells[:3]})["x"].tolist() == expected[:3]
+
+
 def test_the_user_overrules_the_guess():
     assert feature(list(ROWS), "id", categorical="id") == sf.Vocabulary()
+    assert feature(["2024-03-01 10:00", "2024-03-02 10:00"], categorical="x") == sf.Vocabulary()
     epochs = [1_700_000_000 + 999 * i for i in ROWS]
     assert feature(epochs, numeric="x") == sf.Numeric(normalize="standard")
     assert feature([[1, 0], [0, 2]], numeric="x") == sf.Numeric(length=2)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 import re
@@ -108,7 +109,7 @@ class _Drafting:
 
     def _begin(self, first: list[Piece]) -> None:
         if not first:
-            raise self.table.error or self.table.fault("the table has no rows to draft a spec from")
+            raise self.table.no_rows()
         samples: dict[str, Sample] = {}
         for piece in first:
             for name, cells in piece.columns.items() if piece.is_sampled else ():
@@ -154,14 +155,15 @@ class _Drafting:
             for name in [name for name in piece.columns if name not in self.settled]:  # as in JSON
                 self._admit(Sample(name), piece.own.block)
 
-            def run(name: str, piece: Piece = piece) -> None:
-                cells = piece.columns.get(name)
-                trial = self.trials[name]
-                if cells is not None or isinstance(trial, TargetTrial):
-                    cells = [None] * (piece.own.stop - piece.own.start) if cells is None else cells
-                    trial.run(cells, piece.own, piece.first_row, piece.is_sampled)
-
+            run = functools.partial(self._try_column, piece)
             list(in_order(run, only or list(self.trials), threads))
+
+    def _try_column(self, piece: Piece, name: str) -> None:
+        trial = self.trials[name]
+        if name in piece.columns:
+            trial.run(piece.columns[name], piece)
+        elif isinstance(trial, TargetTrial):
+            trial.run([None] * (piece.own.stop - piece.own.start), piece)
 
     def _comment(self, text: str, feature: str | None = None) -> None:
         self.comments.append(Comment(feature, text))
@@ -171,9 +173,9 @@ class _Drafting:
 
     def finish(self) -> Draft:
         features: dict[str, Feature] = {}
-        used = [trial for trial in self.trials.values() if isinstance(trial, TargetTrial)]
-        label_values = next((list(trial.values) for trial in used if trial.values), None)
-        in_use: list[Trial] = [*used]
+        targets = [trial for trial in self.trials.values() if isinstance(trial, TargetTrial)]
+        label_values = next((list(trial.values) for trial in targets if trial.values), None)
+        in_use: list[Trial] = [*targets]
         for name, trial in self.trials.items():
             if not isinstance(trial, FeatureTrial) or self.table.fields.has_fields.get(name):
                 continue
@@ -192,7 +194,7 @@ class _Drafting:
             reason = "no column is left to make a feature of."
             for comment in self.comments:
                 reason += " " + comment.text
-            raise self.table.fault(reason)
+            raise ParseError(reason, source=self.table.name)
         self._comment_on_table(in_use, features.values())
         csv = None if self.csv == Csv() else self.csv
         return Draft(
@@ -202,7 +204,7 @@ class _Drafting:
     def _verdict(self, name: str, trial: FeatureTrial) -> Guess:
         refused = sum(map(len, trial.bad))
         if trial.error and refused > _TOO_MANY_BAD * self.table.rows:
-            return Guess(None, f"{refused:,} of its cells are refused, as " + _described(trial.error) + ".")
+            return Guess(None, f"{refused:,} of its cells are refused, the first " + _described(trial.error))
         rows = self.table.rows - refused if self.table.is_whole else math.inf
         return trial.tally.finish(trial.guess, rows, bool(trial.stated or stated_type(name)))
 
@@ -227,7 +229,8 @@ class _Drafting:
             bad = "1 row is bad" if count == 1 else f"{count:,} rows are bad"
             self._comment(f"{bad}; pass " + option("on_error", "skip") + " to leave such rows out.")
         for error in filter(None, [table.error, *(trial.error for trial in trials)]):
-            self._comment("For one, " + _described(error) + ".")
+            start = "One is " if error.column is None else f"Column {quoted(error.column)} has one "
+            self._comment(start + _described(error))
         if not table.is_whole:
             self._comment(f"Only the first {table.rows:,} rows were read; " + option("rows") + " reads more.")
         if not all(feature.is_fitted for feature in features):
@@ -238,5 +241,4 @@ class _Drafting:
 
 def _described(error: ParseError) -> str:
     place = f"row {error.row}" if error.line is None else f"line {error.line}"
-    column = "" if error.column is None else f", column {quoted(error.column)}"
-    return f"in {place}{column}: " + error.detail
+    return f"in {place}: " + error.detail + "."

@@ -22,7 +22,8 @@ CATEGORICAL, NUMERIC = "categorical", "numeric"
 Delimiter = str | list[str] | None
 
 _MAX_STEPS = 512
-_CYCLES = {"hour", "day", "month", "week"}  # whose small numbers are categories
+_CYCLES = {"hour", "day", "month", "week", "quarter", "season"}  # whose small numbers are categories
+_JSON = "its cells are JSON; save the table as JSON Lines or Parquet, whose fields are read."
 _NO_ORDER = "Trees and LIBSVM take no sequence, so drop it for those."
 
 
@@ -45,28 +46,28 @@ def guess_column(sample: Sample, stated: str | None) -> Guess:
     numbers = Numbers.of(sample)
     if numbers.fill_the_column or (stated == NUMERIC and numbers.stray_share < 0.5):
         return _from_numbers(sample, numbers, stated)
-    if len(numbers.markers) == len(sample.texts) and not stated:
-        if all(marker.lower() in NO_TEXT for marker in numbers.markers):
-            return Guess(None, f"it has only {', '.join(map(quoted, numbers.markers))}, for no value.")
+    if not stated and all(trimmed(text).lower() in {"", *NO_TEXT} for text in sample.texts):
+        return Guess(None, f"it has only {', '.join(map(quoted, sample.texts))}, for no value.")
+    if not numbers.texts and not numbers.strays and stated != NUMERIC:  # such as + and -
         return _tokens(sample)
     return _tokens(sample) if own_type == "token" and stated == CATEGORICAL else _from_texts(sample, stated)
 
 
 def _from_texts(sample: Sample, stated: str | None) -> Guess:
-    if not stated and (guess := times.from_texts(sample)):
-        return guess
     cells = lists.some_cells(sample)
-    if lists.are_json(cells):
-        reason = "its cells are JSON; save the table as JSON Lines or Parquet, whose fields are read."
-        return _tokens(sample) if stated == CATEGORICAL else Guess(None, reason)
-    if reason := decorated(sample.texts):
-        return _tokens(sample) if stated == CATEGORICAL else Guess(None, reason)
+    guess = times.from_texts(sample)
+    if not guess and (reason := _JSON if lists.are_json(cells) else decorated(sample.texts)):
+        guess = Guess(None, reason)
+    if guess:
+        return _tokens(sample) if stated == CATEGORICAL else guess
     if stated != CATEGORICAL and (pairs := lists.find_pairs(cells)):
         return _key_value(pairs.keys, pairs.between, pairs.within, markers_among(sample.texts))
-    if delimiter := lists.brackets(cells) or lists.find_delimiter(sample, cells):
+    delimiter = lists.brackets(cells) or lists.find_delimiter(sample, cells)
+    if delimiter:
         return _from_lists(sample, lists.split(sample, delimiter), delimiter, stated)
     if stated == NUMERIC:
-        return Guess(None, f"it was stated to be numeric, but has cells such as {quoted(cells[0])}.")
+        example = next(iter(cells or sample.texts))
+        return Guess(None, f"it is to be numeric, but has cells such as {quoted(example)}.")
     return _tokens(sample)
 
 
@@ -74,32 +75,38 @@ def _from_numbers(sample: Sample, numbers: Numbers, stated: str | None) -> Guess
     name = sample.name
     if stated == CATEGORICAL:
         return _codes(sample, numbers)
+    time = times.from_numbers(name, numbers)
+    if stated == NUMERIC and time and names.stated_type(name):
+        return _quantities(numbers, 'It looks like a time; a "time" feature gives its hour or weekday.')
     if stated == NUMERIC:
         return _quantities(numbers)
-    if guess := times.from_numbers(name, numbers):
-        return guess
+    return time or _ids_or_quantities(sample, numbers)
+
+
+def _ids_or_quantities(sample: Sample, numbers: Numbers) -> Guess:
+    """By the name if that tells, and else by the values."""
+    name = sample.name
     hint = names.hint(name)
-    if hint in (Hint.ID, Hint.THING) and all(map(WHOLE_FLOAT.fullmatch, numbers.texts)):
+    is_named_id = hint in (Hint.ID, Hint.THING)
+    or_numeric = "; for quantities, pass " + option(NUMERIC, name) + "."
+    if is_named_id and all(map(WHOLE_FLOAT.fullmatch, numbers.texts)):  # also those that have lost digits
         return _codes(sample, numbers)
-    if not numbers.are_whole or (numbers.are_flags and hint is not Hint.ID):
+    if not numbers.are_whole or hint is Hint.QUANTITY or (numbers.are_flags and hint is not Hint.ID):
         return _quantities(numbers)
-    if hint is Hint.QUANTITY:
-        return _quantities(numbers)
+    if hint is Hint.THING and numbers.fall_off:
+        return _codes(sample, numbers)._replace(comment="Taken for ids, by the name" + or_numeric)
     is_cyclic = _CYCLES.intersection(names.words(name)) and set(numbers.values) <= set(range(54))
-    if hint in (Hint.ID, Hint.THING) or is_cyclic or numbers.cannot_be_quantities:
+    if is_named_id or is_cyclic or numbers.cannot_be_quantities:
         return _codes(sample, numbers)
     if sign := numbers.sign_of_ids():
-        doubt = f"Taken for ids, as {sign}; for quantities, pass " + option(NUMERIC, name) + "."
-        return _codes(sample, numbers)._replace(comment=doubt)
-    guess = _quantities(numbers)
-    if guess.comment or (guess.has_long_tail and numbers.values.max() < 2**24):
-        return guess
-    return guess._replace(comment="Taken for quantities; for codes, pass " + option(CATEGORICAL, name) + ".")
+        return _codes(sample, numbers)._replace(comment=f"Taken for ids, as {sign}" + or_numeric)
+    doubt = "Taken for quantities; for codes, pass " + option(CATEGORICAL, name) + "."
+    return _quantities(numbers, doubt if numbers.may_be_codes else "")
 
 
-def _quantities(numbers: Numbers) -> Guess:
+def _quantities(numbers: Numbers, doubt: str = "") -> Guess:
     unusual = numbers.unusual_markers
-    doubt = f"Taken for no value: {', '.join(map(quoted, unusual))}." if unusual else ""
+    doubt = f"Taken for no value: {', '.join(map(quoted, unusual))}." if unusual else doubt
     return Guess(Numeric(missing=sorted(numbers.markers + unusual)), doubt, numbers.has_long_tail)
 
 
@@ -130,13 +137,16 @@ def _from_lists(sample: Sample, rows: lists.Lists, delimiter: Delimiter, stated:
     numbers = Numbers.of(items)
     markers = [marker for marker in markers_among(sample.texts) if marker.strip("[]{}()")]
     numbers = numbers._replace(markers=sorted({*numbers.markers, *markers}))
+    doubt = _doubt_on_tokens(sample.name, delimiter)
     if not numbers.fill_the_column:
         guess = _tokens(items, delimiter, [marker for marker in markers if marker.lower() in NO_TEXT])
     elif measures := _measures(sample.name, rows, numbers, delimiter, stated):
         return measures._replace(comment=_doubt_on_commas(sample, delimiter) or measures.comment)
     else:
         guess = _codes(items, numbers, delimiter)
-    doubt = _doubt_on_commas(sample, delimiter) or _doubt_on_tokens(sample.name, delimiter)
+        if not stated and not names.hint(sample.name) and len(numbers.texts) <= MANY:
+            doubt = "Taken for ids; for quantities, pass " + option(NUMERIC, sample.name) + "."
+    doubt = _doubt_on_commas(sample, delimiter) or doubt
     return guess._replace(comment=doubt, is_list=True)
 
 
@@ -163,11 +173,17 @@ def _measures(
     if is_fixed:
         return Guess(Numeric(length=length, delimiter=delimiter, missing=numbers.markers))
     feature = Sequence(Numeric(missing=numbers.markers), steps, delimiter=delimiter)
-    return Guess(feature, "The lists differ in length. " + _NO_ORDER, numbers.has_long_tail)
+    return Guess(
+        feature,
+        f"The lists differ in length, and the last {steps} items stay. " + _NO_ORDER,
+        numbers.has_long_tail,
+    )
 
 
 def _doubt_on_commas(sample: Sample, delimiter: Delimiter) -> str:
-    if delimiter != "," or Numbers.of(Sample(sample.name, ",", sample.texts)).strays:
+    if delimiter != "," or names.names_a_history(sample.name):
+        return ""
+    if Numbers.of(Sample(sample.name, ",", sample.texts)).strays:
         return ""
     return "If these are numbers and not lists, pass " + option("decimal", ",", of="Csv") + "."
 

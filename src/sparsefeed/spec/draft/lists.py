@@ -52,7 +52,8 @@ def _keys(cells: Sequence[str], between: str, within: str) -> list[list[str]]:
     rows = []
     for tried, cell in enumerate(cells):
         pairs = [pair.partition(within) for pair in cell.split(between) if trimmed(pair)]
-        if all(trimmed(key) and NUMBER.fullmatch(trimmed(value)) for key, _, value in pairs):
+        is_no_url = "://" not in cell
+        if is_no_url and all(trimmed(key) and NUMBER.fullmatch(trimmed(value)) for key, _, value in pairs):
             rows.append([trimmed(key) for key, _, _ in pairs])
         elif tried + 1 - len(rows) > RARE * len(cells):
             return []
@@ -95,7 +96,7 @@ def _separates(delimiter: str, sample: Sample, cells: Sequence[str]) -> bool:
         are_own = len(sample.texts) > 0.5 * sample.texts.total()  # as titles and reviews are
         is_prose = are_own and share > 0.5 and recurring > 0.3 and len(pieces) > 2.5 * len(cut)
         return len(cells) > MANY and (are_recombined or is_prose)
-    is_tight = not any(f"{delimiter} " in cell for cell in cells)
+    is_tight = not any(f"{delimiter} " in cell or "://" in cell for cell in cells)
     if delimiter not in _IN_PROSE or is_tight:
         return share > 0.2 or recurring > 0.7
     stand_alone = {row[0] for row in rows if len(row) == 1}
@@ -111,7 +112,9 @@ def split(sample: Sample, delimiter: str | Sequence[str]) -> Lists:
     for text in reversed(sample.texts):  # the last are those that an earlier guess refused
         if size < _CHARACTERS and not is_marker(text):
             pieces = between.split(text)
-            lists[tuple(pieces if isinstance(delimiter, str) else filter(None, pieces))] += sample.texts[text]
+            if not isinstance(delimiter, str):  # around brackets and quotes, there are no items
+                pieces = [piece for piece in pieces if piece]
+            lists[tuple(pieces)] += sample.texts[text]
             size += len(text)
     del lists[()]
     return lists

@@ -35,7 +35,7 @@ _HINTS = {
     for word in words.split()
 }
 _COUNTING = {"num", "n", "count", "cnt", "total", "avg", "number"}  # first in a name, they decide
-_ORDERED = {"seq", "sequence", "hist", "history", "recent", "last"}
+_ORDERED = {"seq", "sequence", "hist", "history", "recent", "last", "seen", "viewed", "watched"}
 _LISTS = {"seq", "list", "ids", "tags", "tokens", "words", "keywords", "genres", "history"}
 
 
@@ -57,6 +57,8 @@ def hint(name: str) -> Hint | None:
             # In `user_activity`, a thing only says whose the value is.
             return None if _HINTS[word] is Hint.THING and word != found[-1] else _HINTS[word]
         if _JOINED_ID.fullmatch(word) and not _NO_IDS.fullmatch(word):
+            return Hint.ID
+        if word.endswith(("type", "class")):
             return Hint.ID
         if word.endswith(("time", "date", "stamp")):
             return Hint.TIME

@@ -23,6 +23,7 @@ _WHOLE = re.compile(r"[+-]?[0-9]+([.,]0)?")  # as pandas saves ids with gaps
 _NO_QUANTITY = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}([.,]0)?")
 _SENTINEL = re.compile(r"-99+([.,]0+)?")
 _WITH_UNIT = re.compile(r"-?[$€£¥₹] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]* ?[%$€£]")
+_EXACT = 2**24  # up to here, float32 has every whole number
 _YEARS = range(1800, 2100)
 
 
@@ -93,11 +94,29 @@ class Numbers(NamedTuple):
         """Nobody pads a quantity with zeros, or counts to 16 digits."""
         return any(map(_NO_QUANTITY.fullmatch, self.texts))
 
+    @property
+    def fall_off(self) -> bool:
+        """Whether the least are the commonest, in their order, as with counts."""
+        counts = self.counts[self.values.argsort()][:5]
+        return len(counts) > 2 and bool((counts[1:] < 0.8 * counts[:-1])[:3].all())
+
+    @property
+    def may_be_codes(self) -> bool:
+        """They are few, or very many, or spread evenly with no bell or tail."""
+        is_mostly_zero = self.counts[self.values == 0].sum() > 0.7 * self.counts.sum()
+        if self.fall_off or is_mostly_zero:
+            return self.values.max() >= _EXACT
+        if len(self.values) <= 12 or self.values.max() >= _EXACT:
+            return True
+        deviation = np.sqrt(np.cov(self.values, fweights=self.counts))
+        return deviation > 0.26 * np.ptp(self.values) or (len(self.values) > 200 and not self.has_long_tail)
+
     def sign_of_ids(self) -> str | None:
         """Why whole numbers look like ids or codes, if they do."""
         values, merged = np.unique(self.values, return_inverse=True)
         counts = np.bincount(merged, self.counts)
-        if len(values) >= MANY and counts.max() == 1 and _count_rows(self.values):
+        count_rows = len(values) >= MANY and counts.max() == 1 and _count_rows(self.values)
+        if count_rows or (len(values) > 100 and (np.diff(self.values) == 1).all()):  # as each first comes
             return "they count up"
         if len(values) > 2 and values[0] in (-1, 0):  # which stands for none, among ids as among quantities
             if counts[0] == counts.max() and not _are_close(values[1:]):
@@ -111,7 +130,7 @@ class Numbers(NamedTuple):
         crowd_low = np.median(abs(values)) < abs(values).max() / 10
         if are_round or crowd_low or counts.mean() < 1.2:
             return None
-        if abs(values).max() >= 2**24:
+        if abs(values).max() >= _EXACT:
             return "they are large and recur"
         if values[0] < 0 or counts.mean() < 3 or len(values) < 3:
             return None
@@ -119,7 +138,8 @@ class Numbers(NamedTuple):
             return "they are few and far apart"
         # Near quantities are about as common, which puts this at 0.45. Near ids have nothing in common.
         unevenness = np.median(np.diff(counts) ** 2 / (counts[1:] + counts[:-1]))
-        return "neighbours differ widely in their counts" if len(values) > 100 and unevenness > 1.5 else None
+        are_uneven = len(values) > 100 and unevenness > (0.8 if len(values) > 500 else 1.5)
+        return "neighbours differ widely in their counts" if are_uneven else None
 
 
 def _count_rows(values: Array) -> bool:

@@ -75,5 +75,7 @@ class Table:
     def can_read_again(self) -> bool:
         return not has_stream(self.source) and all(file.can_reopen for file in named_files(self.source))
 
-    def fault(self, reason: str) -> ParseError:
-        return ParseError(reason, source=self.name)
+    def no_rows(self) -> ParseError:
+        if self.error and "  " in (self.error.token or ""):
+            self.error.reason += "; if runs of blanks align the columns, put one separator in place of each"
+        return self.error or ParseError("the table has no rows to draft a spec from", source=self.name)

@@ -26,7 +26,7 @@ _CONSTANT = "It has one value in all the rows that were read."
 
 
 class Tally:
-    """This one only reads. `rows` in `finish` is how many there are, or infinity if not all were read."""
+    """This one only reads, and those below keep count."""
 
     def __init__(self, guess: Guess, name: str) -> None:
         self.name = name
@@ -40,7 +40,7 @@ class Tally:
         pass
 
     def finish(self, guess: Guess, rows: float, is_wanted: bool) -> Guess:
-        """`is_wanted` says that the user has asked for the column."""
+        """`rows` is infinity if not all were read. `is_wanted` says that the user named the column."""
         return guess
 
 
@@ -74,7 +74,8 @@ class _Tokens(Tally):
             guess = guess._replace(comment=_CONSTANT)
         if distinct <= _MAX_VOCABULARY:
             return guess
-        return guess._replace(feature=Hashed(suggested_buckets(distinct), **feature.options(defaults=False)))
+        options: dict[str, Any] = feature.options(defaults=False)
+        return guess._replace(feature=Hashed(suggested_buckets(distinct), **options))
 
 
 class _Keys(Tally):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sparsefeed.columns.cells.faults import bad_rows
-from sparsefeed.errors import ParseError
+from sparsefeed.errors import ParseError, quoted
 from sparsefeed.kernels.numbers.calendar import DAY
 from sparsefeed.kernels.numbers.time_parser import DATE
 from sparsefeed.remedies import option
@@ -29,6 +29,7 @@ _CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M
 _FORMATS = [*_DATES, *(f"{date} {clock}" for date in _DATES for clock in _CLOCKS), *_CLOCKS[:-1]]
 _FORMATS += ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%d/%b/%Y:%H:%M:%S %z"]
 _MAY_BE_A_TIME = re.compile(r"(?=.{4,40}$).*[0-9](:[0-9]{2}|[-/. ]\w+,?[-/. ][0-9]{2}|, [0-9]{4})")
+_SURELY_A_TIME = re.compile(r"(?=.*\b(19|20)[0-9]{2}\b)[\w ,./+-]*[0-9]:[0-5][0-9][\w :.+-]*")
 _ZERO_DATE = re.compile(r"0000-00-00[ T0:]*")  # MySQL's for none
 
 
@@ -43,7 +44,8 @@ def from_texts(sample: Sample) -> Guess | None:
     formats = [format for format in [None, *_FORMATS] if _read(Counter([first]), None, format)]
     found = [(format, times) for format in formats if (times := _read(texts, None, format))]
     if not found:
-        return None
+        reason = f'the format of times such as {quoted(first)} was not found; state it in a "time" feature.'
+        return Guess(None, reason) if _SURELY_A_TIME.fullmatch(first) else None
     found.sort(key=lambda one: -len(one[1].seconds))
     (format, times), *others = found
     rivals = [other for other, own in others if format and len(own.seconds) == len(times.seconds)]
@@ -67,7 +69,7 @@ def from_numbers(name: str, numbers: Numbers) -> Guess | None:
         lowest = (-70 * _YEAR if format and "%Y" in format else 3 * _YEAR) if is_named else _LOGGED[0]
         if earliest < lowest or latest > _LOGGED[1] or not (is_named or latest - earliest > 3600):
             continue
-        reading = f"times in {unit} since 1970, in UTC" if unit else "the digits of dates"
+        reading = "times since 1970, in UTC" if unit else "the digits of dates"
         doubt = f"Taken for {reading}; for a number, pass " + option("numeric", name) + "."
         return _guess(times, unit, format, numbers.markers + zeros, doubt)
     return None

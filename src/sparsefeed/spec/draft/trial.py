@@ -13,6 +13,7 @@ from sparsefeed.runtime.compile import Array
 from sparsefeed.spec.draft.guess import Guess
 from sparsefeed.spec.draft.guessing import guess_column
 from sparsefeed.spec.draft.numbers import RARE, Numbers
+from sparsefeed.spec.draft.pieces import Piece
 from sparsefeed.spec.draft.sample import NO_TEXT, Sample, trimmed
 from sparsefeed.spec.draft.tallies import tally_for
 from sparsefeed.spec.engine.passes import Pass, Range
@@ -50,17 +51,17 @@ class Trial:
     def add(self, seen: Any) -> None:
         pass
 
-    def run(self, cells: Cells, own: Range, first_row: int, is_sampled: bool) -> None:
+    def run(self, cells: Cells, piece: Piece) -> None:
         """Cells that are refused join the sample, until the guess stays as it is."""
-        if not is_sampled and self.sample.variety <= 1:
+        if not piece.is_sampled and self.sample.variety <= 1:
             self._look_for_news(cells)
-        seen, refused, error = self._attempt(cells, own)
-        while len(refused) and not is_sampled and self._mends(cells, refused):
-            seen, refused, error = self._attempt(cells, own)
+        seen, refused, error = self._attempt(cells, piece.own)
+        while len(refused) and not piece.is_sampled and self._mends(cells, refused):
+            seen, refused, error = self._attempt(cells, piece.own)
         for one in seen:
             self.add(one)
         if error:
-            self.bad.append(first_row + refused)
+            self.bad.append(piece.first_row + refused)
             self.error = self.error or error
         self.has_run = True
 
@@ -145,14 +146,14 @@ class TargetTrial(Trial):
         if self.part != "labels":
             return False
         numbers = Numbers.of(self.sample)
-        are_faults = len(numbers.texts) > 1 and numbers.stray_share <= RARE
-        if self.values is None and (not numbers.strays or are_faults):
-            return False
         texts = set(map(trimmed, self.sample.texts))
         values = sorted(text for text in texts if text and text.lower() not in NO_TEXT)
+        are_faults = not numbers.strays or (len(numbers.texts) > 1 and numbers.stray_share <= RARE)
+        if not values or (self.values is None and numbers.texts and are_faults):
+            return False
         if not self.may_be_text:
             reason = "several labels must be numbers; convert this one, or draft it as the only label"
-            raise ParseError(reason, column=self.sample.name, token=numbers.strays[0])
+            raise ParseError(reason, column=self.sample.name, token=(numbers.strays or values)[0])
         if len(values) > MAX_LABEL_VALUES:
             reason = f"the label is text with over {MAX_LABEL_VALUES:,} values; name another column"
             raise ParseError(reason, column=self.sample.name)

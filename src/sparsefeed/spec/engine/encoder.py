@@ -92,7 +92,7 @@ class Encoder(Generic[Value]):
         if isinstance(computed, Sparse):
             return Survey(computed)
         present = computed[1] != 0 if isinstance(computed, tuple) else ~np.isnan(np.asarray(computed))
-        counts = present.reshape(rows.size, -1).sum(axis=1) if present.ndim > 1 else present
+        counts = present.sum(axis=1) if present.ndim > 1 else present
         offsets = ranks(counts)
         return Survey(as_keys(offsets, np.zeros(offsets[-1], INT32)))
 

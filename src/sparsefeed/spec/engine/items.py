@@ -13,7 +13,7 @@ from sparsefeed.columns.cells.forms import UNORDERED, Form, form_of, type_form, 
 from sparsefeed.columns.cells.nesting import Block, cell_items, ranks
 from sparsefeed.columns.cells.numbers import number_spans
 from sparsefeed.columns.cells.text import cell_spans
-from sparsefeed.columns.hashing import as_delimiters
+from sparsefeed.columns.hashing import as_delimiters, split_items
 from sparsefeed.errors import ParseError
 from sparsefeed.kernels.text.items import split_in_place
 from sparsefeed.kernels.text.spans import Spans
@@ -39,8 +39,8 @@ class ItemReader:
     def __init__(self, column: str, missing: Sequence[str], delimiter: Delimiter) -> None:
         self.column = column
         self.delimiters = [delimiter] if isinstance(delimiter, str) else delimiter or ()
-        self.has_brackets = "[" in self.delimiters and "]" in self.delimiters
-        missing = [*missing, "[]"] if self.has_brackets else missing
+        # In a list as a program prints it, brackets, commas and blanks meet with no item between them.
+        self.is_printed = any(set(pair) <= set(self.delimiters) for pair in ("[]", "()", "{}"))
         self.markers = Markers(missing, strip=False) if missing else None
         self.at = as_delimiters(delimiter)
         sizes = {len(one.encode()) for one in self.delimiters}
@@ -95,17 +95,17 @@ class ItemReader:
 
     def _split(self, offsets: Array, texts: Spans) -> tuple[Array, pa.Array]:
         assert self.at is not None
-        if self.has_brackets:  # which enclose the items, with no empty one outside
-            text, starts, ends = texts
-            are_enclosed = (ends - starts > 1) & (text[starts] == ord("[")) & (text[ends - 1] == ord("]"))
-            texts = Spans(text, starts + are_enclosed, ends - are_enclosed)
+        if self.is_printed:
+            offsets, items = split_items(offsets, texts, self.at, strip=True)
+            return offsets, items.to_arrow()
         inner, bounds, text = split_in_place(texts, self.at, self.size)
         return inner[offsets], arrow_texts(bounds, text, binary=True)
 
     def _split_among_others(self, offsets: Array, items: list) -> tuple[Array, list]:
-        """Only text is split. Anything else stays as it is, in the place of an empty text."""
+        """Only text is split. Anything else stays as it is, in the place of a filler."""
         are_texts = np.array([form_of(item) in _TEXTS for item in items])
-        texts = [item if is_text else None for item, is_text in zip(items, are_texts, strict=True)]
+        filler = "x" if self.is_printed else None
+        texts = [item if is_text else filler for item, is_text in zip(items, are_texts, strict=True)]
         inner, pieces = self._split(np.arange(len(items) + 1), cell_spans(texts, "a sequence"))
         split = pieces.to_pylist()
         for number in np.flatnonzero(~are_texts).tolist():
