@@ -17,6 +17,7 @@ from table_support import cells, use_block_bytes, written
 
 import sparsefeed as sf
 from sparsefeed.arrow.buffers import stored_numbers, value_type
+from sparsefeed.arrow.coded import id_table
 from sparsefeed.columns.cells import dictionaries
 from sparsefeed.io.sources import find_sources
 from sparsefeed.libsvm.convert.any_form import read_rows
@@ -142,7 +143,7 @@ def test_codes_give_the_ids_that_their_cells_give(tmp_path, monkeypatch, diction
     )
 
 
-def test_a_dictionary_is_hashed_once_and_then_forgotten(tmp_path, monkeypatch):
+def test_a_dictionary_is_worked_on_once_and_then_forgotten(tmp_path, monkeypatch):
     monkeypatch.setattr("sparsefeed.tables.parquet._MAX_OWN_ROWS", 2000)
     pq.write_table(own_table(), tmp_path / "a.parquet")
     sizes = []
@@ -151,13 +152,28 @@ def test_a_dictionary_is_hashed_once_and_then_forgotten(tmp_path, monkeypatch):
         sizes.append(len(block))
         return sf.Sparse(np.arange(len(block) + 1), stored_numbers(block), None, (len(block), 2**40))
 
+    def halves(block):
+        sizes.append(len(block) - 1)  # the last stands for null
+        return block.to_numpy(zero_copy_only=False) / 2
+
     work = dictionaries.by_dictionary(keys)
     before = set(dictionaries._SHARED)
     for block in read_table(tmp_path, ["id"]):
-        work(block.columns["id"].chunk(0))
-    del block
-    assert len(sizes) == 1 and 2000 < sizes[0] <= 5000
+        codes = block.columns["id"].chunk(0)
+        work(codes)
+        expected = codes.dictionary_decode().to_numpy(zero_copy_only=False) / 2
+        np.testing.assert_array_equal(dictionaries.by_entry(codes, halves), expected)
+    del block, codes
+    assert len(sizes) == 2 and 2000 < sizes[0] == sizes[1] <= 5000
     assert set(dictionaries._SHARED) <= before
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_table_of_ids_is_only_for_entries_with_at_most_one(dtype):
+    none = np.iinfo(dtype).min
+    assert id_table(np.array([0, 1, 1, 2], dtype), np.array([7, 0], dtype)).tolist() == [7, none, 0, none]
+    assert id_table(np.array([0, 0, 2], dtype), np.array([7, 0], dtype)) is None
+    assert id_table(np.array([0, 1, 2], dtype), np.array([7, none], dtype)) is None
 
 
 def test_bad_rows_of_a_block_that_is_read_in_parts(tmp_path):
