@@ -48,6 +48,8 @@ def written(write, name):
 SOURCES = {
     "dicts": lambda _: ROWS,
     "columns": lambda _: {name: [row[name] for row in ROWS] for name in ROWS[0]},
+    "series": lambda _: dict(pd.DataFrame(ROWS)),
+    "arrow columns": lambda _: {name: pa.array([row[name] for row in ROWS]) for name in ROWS[0]},
     "arrow": lambda _: pa.Table.from_pylist(ROWS),
     "pandas": lambda _: pd.DataFrame(ROWS),
     "pandas from arrow": lambda _: pa.Table.from_pylist(ROWS).to_pandas(),
@@ -85,11 +87,20 @@ def test_a_request_needs_no_label():
     assert batch.labels is None
 
 
+@pytest.mark.parametrize("user", [{"age": None, "address": None}, None, float("nan")])
+@pytest.mark.parametrize("seen", [[], [None]])
+def test_a_request_may_have_nothing_but_gaps(user, seen):
+    spec, row = SPEC.fit(ROWS), {"user": user, "seen": seen}
+    for request in {"user": [user], "seen": [seen]}, pd.DataFrame([row]):
+        assert spec.transform(request).to_arrow() == spec.transform([row]).to_arrow()
+
+
 def test_maps_are_read_by_key():
     cells = [[("age", 3), ("a.b", 4)], None, [("size", 5)]]
     table = pa.table({"user": pa.array(cells, pa.map_(pa.string(), pa.int64()))})
     spec = sf.Spec({name: sf.Numeric(fill_missing=0) for name in ("user.age", "user.a.b")})
-    for source in table, table.to_pandas(), table.to_pylist():
+    large = table.cast(pa.schema({"user": pa.map_(pa.large_string(), pa.int64())}))
+    for source in table, large, pl.from_arrow(table), table.to_pandas(), table.to_pylist():
         assert spec.transform(source).dense().tolist() == [[3, 4], [0, 0], [0, 0]]
 
 

@@ -43,7 +43,9 @@ def viewless(kind: pa.DataType) -> pa.DataType:
     """The type with large text in place of string views, at any depth."""
     if "_view" not in str(kind):
         return kind
-    if isinstance(kind, _LISTS) and not pa.types.is_map(kind):
+    if pa.types.is_map(kind):
+        return pa.map_(viewless(kind.key_type), viewless(kind.item_type))
+    if isinstance(kind, _LISTS):
         return pa.large_list(viewless(kind.value_type))
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(viewless(field.type)) for field in kind])

@@ -269,7 +269,7 @@ def _from_full_records(records: Records, wanted: Wanted) -> TableBlock | None:
     if len(names) < 2:
         return None
     try:
-        cells = functools.reduce(operator.iadd, map(operator.itemgetter(*names), records), [])
+        cells: list[object] = functools.reduce(operator.iadd, map(operator.itemgetter(*names), records), [])
     except KeyError:
         return None
     absent = tuple(name for name in wanted.optional if name not in records[0])
@@ -282,7 +282,10 @@ def _from_full_records(records: Records, wanted: Wanted) -> TableBlock | None:
 
 def check_keys(source: object, names: Sequence[str]) -> None:
     """If `source` is rows as dicts, each name must be in one of them."""
-    records = [source] if isinstance(source, Mapping) else source
+    records = source
+    if isinstance(source, Mapping):  # a row, or columns, whose fields are checked as they are read
+        records = [source]
+        names = [name for name in names if not first_step(name, source)]
     if isinstance(records, list | tuple) and records and isinstance(records[0], Mapping):
         dicts = functools.partial(filter, lambda record: isinstance(record, Mapping), records)
         absent = [name for name in names if not any(has_field(record, name) for record in dicts())]

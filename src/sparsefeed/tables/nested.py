@@ -66,10 +66,14 @@ def wanted_columns(
 
 
 def field_cells(cells: Cells, path: str | None) -> Cells | None:
-    """`None` if the type has no such field or, of Python objects, none has and some are not missing."""
+    """`None` if the type has no such field or, of Python objects, none has and some could have."""
     if isinstance(cells, list):
-        is_absent = not any(has_field(cell, path) for cell in cells) and not all(map(is_missing, cells))
-        return None if is_absent else [field_of(cell, path) for cell in cells]
+        is_absent = not any(has_field(cell, path) for cell in cells)
+        if is_absent and not all(_ends_early(cell, path) for cell in cells):
+            return None
+        return [field_of(cell, path) for cell in cells]
+    if path is not None and pa.types.is_floating(cells.type):  # the type of pandas' column of no values
+        return field_cells(cells.to_pylist(), path)
     chunks = [_arrow_field(chunk, path) for chunk in cells.chunks or [pa.nulls(0, cells.type)]]
     return None if chunks[0] is None else pa.chunked_array(chunks)
 
@@ -104,6 +108,16 @@ def has_field(cell: Cell, path: str | None) -> bool:
         return False
     pairs = map_pairs(cell)
     return has_field(dict(pairs), path) if pairs else any(has_field(item, path) for item in cell)
+
+
+def _ends_early(cell: Cell, path: str | None) -> bool:
+    """Whether only missing values and empty lists are on the way, which cannot show that a name is wrong."""
+    if isinstance(cell, dict | Mapping) and path is not None:
+        step = first_step(path, cell)
+        return step is not None and _ends_early(cell[step[0]], step[1])
+    if form_of(cell) is Form.LIST:
+        return all(_ends_early(item, path) for item in cell)
+    return is_missing(cell)
 
 
 def paths_in(record: Mapping[str, Cell]) -> Iterator[str]:
@@ -146,11 +160,15 @@ def _map_field(array: pa.MapArray, path: str) -> pa.Array | None:
     """The type does not tell the keys, so the longest key is taken whose rest the values' type has."""
     from pyarrow.compute import map_lookup
 
+    array = without_views(intact(array))
     if array.type.key_type not in TEXT_TYPES:
         return None
-    array = without_views(intact(array))
+
+    def values_at(key: str) -> pa.Array:
+        return map_lookup(array, pa.scalar(key, array.type.key_type), "last")
+
     has_fields = leaf_names("", array.type.item_type) != [""] or pa.types.is_map(array.type.item_type)
     for key, rest in steps(path) if has_fields else ():
-        if (fields := _arrow_field(map_lookup(array, key, "last"), rest)) is not None:
+        if (fields := _arrow_field(values_at(key), rest)) is not None:
             return fields
-    return map_lookup(array, path, "last")
+    return values_at(path)
