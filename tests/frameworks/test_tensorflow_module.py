@@ -239,7 +239,7 @@ class Case:
             self.hashed, self.vocabulary, self.identity, self.numeric, self.bucketized, self.time
         )
         of, source = each(alone=False)
-        delimiter = self.pick(None, "^", ["^^", "||"])
+        delimiter = self.pick(None, "^", ["^^", "||"], ["^", "[", "]"])
         column = self.column(*source, delimiter, lists=0.5 if source[0] in TEXT_TYPES else 1)
         options = {"keep": self.pick("first", "last"), "missing": self.pick((), ("?",))}
         return sf.Sequence(of, self.pick(1, 3), delimiter=delimiter, column=column, **options), None
@@ -384,7 +384,7 @@ def test_it_gives_what_the_dataset_gives(spec, module, tmp_path):
     assert {n: x.shape for n, x in outputs.items()} == {n: x.shape for n, x in batches.element_spec.items()}
 
     path = tmp_path / "log.tfrecord"
-    gaps = {"item": ["pen", None, "cup", "", "map"], "seen": ["a^pen", None, "map^^^?", None, ""]}
+    gaps = {"item": ["pen", None, "cup", "", "map"], "seen": ["a^pen", None, "map^^^?", "", "cup"]}
     examples = examples_of(columns_of(**gaps), path)
     assert_same(module.from_examples(examples), next(iter(dataset(spec, path, 5))))
     assert_same(module.serve(examples), next(iter(dataset(spec, path, 5, padded=True))))
@@ -410,6 +410,14 @@ def test_log1p_has_the_same_last_bit(count):
     """A constant column shows it, since it must give 0."""
     spec = sf.Spec({"x": sf.Numeric(transform="log1p", normalize="standard")}).fit({"x": [count]})
     assert not to_module(spec)({"x": tf.fill([50], float(count))})["x"].numpy().any()
+
+
+@pytest.mark.parametrize("delimiter", [",", [",", "[", "]"]])
+def test_a_sequence_in_text_is_the_same_in_an_example(delimiter, tmp_path):
+    spec = sf.Spec({"x": sf.Sequence(sf.Hashed(99, if_empty="gap"), 3, delimiter=delimiter, missing=["?"])})
+    table = {"x": ["", "[a, b]", "?", "[]", "a,,b"]}
+    found = to_module(spec).from_examples(examples_of(table, tmp_path / "a.tfrecord"))
+    assert_same(found, spec.transform(table).to_padded())
 
 
 def test_an_example_that_lacks_a_feature_differs_from_one_that_lists_nothing(tmp_path):

@@ -98,6 +98,25 @@ def test_single_cells_and_markers():
     assert lists(steps(feature, [])) == []
 
 
+def test_a_record_keeps_its_only_item_whatever_its_neighbours(tmp_path):
+    stars = sf.Sequence(sf.Numeric(fill_missing=3), 2, aligned_with="seen")
+    spec = sf.Spec({"seen": sf.Sequence(sf.Identity(9), 2), "stars": stars})
+    rows = [{"seen": [7], "stars": [np.nan]}, {"seen": [1, 2], "stars": [4.0, 5.0]}]
+    for some in rows[:1], rows:
+        sf.write_tfrecord(tmp_path / "a.tfrecord", some)
+        assert spec.transform(tmp_path / "a.tfrecord").to_arrow() == spec.transform(some).to_arrow()
+
+
+def test_a_list_of_one_text_is_split_as_that_text(tmp_path):
+    spec = sf.Spec({"x": sf.Sequence(sf.Numeric(fill_missing=3), 2, delimiter="^", missing=["?"])})
+    table, lists = {"x": ["", "1^", "?", "2"]}, {"x": [[""], ["1", ""], ["?"], ["2"]]}
+    sf.write_tfrecord(tmp_path / "a.tfrecord", table)
+    for source in table, lists, pa.table(lists), tmp_path / "a.tfrecord":
+        assert spec.transform(source).to_arrow()["x"].to_pylist() == [[], [1, 3], [], [2]]
+    for source in {"x": [[None]]}, pa.table({"x": [[None], ["1"]]}):
+        assert spec.transform(source).to_arrow()["x"][0].as_py() == [3]
+
+
 def test_a_decimal_comma():
     spec = sf.Spec({"x": sf.Sequence(sf.Numeric(), 3, delimiter="|")}, csv=sf.Csv(";", decimal=","))
     assert lists(spec.transform(io.BytesIO(b"x;y\n1,5|2;1\n"))) == [[1.5, 2]]

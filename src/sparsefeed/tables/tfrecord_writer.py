@@ -122,6 +122,8 @@ def _feature(name: str, array: pa.Array) -> Feature:
     if pa.types.is_null(values.type) and not len(values):  # empty lists of no type, which no kind holds
         present = np.zeros_like(present)
         values = values.cast(pa.int64())
+    elif pa.types.is_null(values.type):  # only a list of floats has a place for missing items
+        values = values.cast(pa.float32())
     if offsets is None and pa.types.is_floating(values.type):
         present = present & ~np.isnan(stored_numbers(values))
     with faults_by_row(offsets):
@@ -135,7 +137,7 @@ def _feature(name: str, array: pa.Array) -> Feature:
 
 def _items(values: pa.Array) -> Items:
     kind = values.type
-    if pa.types.is_boolean(kind) or pa.types.is_null(kind):
+    if pa.types.is_boolean(kind):
         return _items(values.cast(pa.int64()))
     if pa.types.is_fixed_size_binary(kind):
         return _items(values.cast(pa.large_binary()))

@@ -39,8 +39,7 @@ class ItemReader:
     def __init__(self, column: str, missing: Sequence[str], delimiter: Delimiter) -> None:
         self.column = column
         self.delimiters = [delimiter] if isinstance(delimiter, str) else delimiter or ()
-        # In a list as a program prints it, brackets, commas and blanks meet with no item between them.
-        self.is_printed = any(set(pair) <= set(self.delimiters) for pair in ("[]", "()", "{}"))
+        self.is_printed = is_printed(self.delimiters)
         self.markers = Markers(missing, strip=False) if missing else None
         self.at = as_delimiters(delimiter)
         sizes = {len(one.encode()) for one in self.delimiters}
@@ -62,12 +61,27 @@ class ItemReader:
         if offsets is None:
             held = self._hold_something(items)
             offsets, items = ranks(held), items if held.all() else take(items, np.flatnonzero(held))
+        elif self.at:
+            offsets, items = self._without_lone_blanks(offsets, items)
         with faults_by_row(offsets):
             if self.at and _are_texts(items):
                 return self._split(offsets, cell_spans(items, "a sequence"))
             if self.at and isinstance(items, list) and type_forms(items) & _TEXTS:
                 return self._split_among_others(offsets, items)
         return offsets, items
+
+    def _without_lone_blanks(self, offsets: Array, items: Block) -> tuple[Array, Block]:
+        """A list of one text is that text, since a `tf.train.Example` has no other way to hold one."""
+        lone = offsets[:-1][np.diff(offsets) == 1]
+        if isinstance(items, list):
+            lone = lone[[form_of(items[place]) in _TEXTS for place in lone.tolist()]]
+        else:
+            lone = lone[validity(items)[lone]] if _are_texts(items) else lone[:0]
+        blanks = lone[~self._hold_something(take(items, lone))] if len(lone) else lone
+        if not len(blanks):
+            return offsets, items
+        kept = np.delete(np.arange(len(items)), blanks)
+        return offsets - np.searchsorted(blanks, offsets), take(items, kept)
 
     def _as_lists(self, cells: list) -> list:
         """Where some cells are lists, the others must not pass for a list of one missing item."""
@@ -111,6 +125,11 @@ class ItemReader:
         for number in np.flatnonzero(~are_texts).tolist():
             split[inner[number]] = items[number]
         return inner[offsets], split
+
+
+def is_printed(delimiters: Sequence[str]) -> bool:
+    """In a list as a program prints it, brackets, commas and blanks meet with no item between them."""
+    return any(set(pair) <= set(delimiters) for pair in ("[]", "()", "{}"))
 
 
 def _are_texts(items: Block) -> bool:

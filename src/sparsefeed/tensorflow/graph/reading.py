@@ -17,6 +17,7 @@ from sparsefeed.errors import BadType
 from sparsefeed.runtime.memory import INT64
 from sparsefeed.spec.engine.cell_reader import PADDING, Delimiter
 from sparsefeed.spec.engine.field_reader import FieldReader
+from sparsefeed.spec.engine.items import is_printed
 from sparsefeed.spec.engine.markers import Markers
 from sparsefeed.tensorflow.graph.cells import Cells
 
@@ -208,10 +209,15 @@ def _ids(words: tf.Tensor, markers: Markers) -> tuple[Parsed, tf.Tensor]:
 
 def items(cells: Cells, missing: Sequence[str], delimiter: Delimiter) -> Cells:
     """As `ItemReader`: a missing item keeps its place, and a missing cell has no items."""
+    if cells.dtype == tf.string and delimiter is not None:
+        have_neighbours = tf.gather(cells.lengths(), cells.rows) > 1
+        are_texts = blanked(cells, Markers(missing, strip=False)).values != ""
+        cells = split(cells.where(have_neighbours | are_texts), delimiter)
+        return without_empty(trimmed(cells, True)) if is_printed(literals(delimiter)) else cells
     if not cells.are_lists and cells.dtype in (tf.string, tf.int64):
         cells = cells.where(blanked(texts(cells), Markers(missing, strip=False)).values != "")
     elif not cells.are_lists and missing:  # a marker goes by the spelling, which TensorFlow's differs from
         raise BadType(f"column {cells.column!r} must be text or lists, got single {cells.dtype.name} values")
     elif not cells.are_lists and cells.dtype.is_floating:
         cells = cells.where(~tf.math.is_nan(cells.values))
-    return split(cells, delimiter) if cells.dtype == tf.string else cells
+    return cells
