@@ -156,6 +156,8 @@ def test_what_cannot_be_extended():
     with pytest.raises(ValueError, match="not learned yet"):
         draft({}).extend(day(0))
     spec = sf.Spec({"item": sf.Vocabulary()}).fit(day(0)).extend(day(3))
+    with pytest.raises(ValueError, match="no learned vocabulary"):
+        sf.Spec(spec.features).extend(day(3))
     with pytest.raises(ValueError, match="'wider': the ids that extend added must follow all others"):
         sf.Spec({**spec.features, "wider": sf.Vocabulary(shared_with="item", num_oov_buckets=2)})
 

@@ -93,6 +93,9 @@ def test_decoding_keeps_the_shape():
     assert spec.decode("steps", batch["steps"][0][::2]).to_pylist() == [["b", None, None], ["a", None, None]]
     assert spec.decode("x", np.ones((2, 1, 1), np.uint8)).to_pylist() == [[["a"]], [["a"]]]
     assert spec.decode("x", pl.Series([2, -1])).to_pylist() == ["b", None]
+    lists = pa.chunked_array([[[2, None]], [None, [], [1]]], pa.list_(pa.int32()))
+    for ids in lists, lists.to_pylist(), pl.Series(lists):
+        assert spec.decode("x", ids).to_pylist() == [["b", None], None, [], ["a"]]
     assert spec.decode("x", []).type == pa.large_string()
     assert sf.Spec({"x": sf.Vocabulary([b"\xff", "a"])}).decode("x", [1, 0]).to_pylist() == [b"a", b"\xff"]
 

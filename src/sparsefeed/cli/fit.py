@@ -43,9 +43,6 @@ def fit(
     from sparsefeed.spec.learn.extending import extendable
 
     draft, table = spec_and_table(spec, tables, format, output)
-    if extend and not extendable(draft):
-        remedy = "the tokens in TOML count as given, so extend what fit saved as a .spec file"
-        raise ValueError("the spec has no learned vocabulary to extend; " + remedy)
     learn = draft.extend if extend else draft.fit
     target = target_of(output, is_text=False)
     with open_output(target, sync=True) as file:  # a bad path shows before the long work

@@ -9,7 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from sparsefeed.arrow.buffers import is_list, validity
 from sparsefeed.arrow.building import arrow_numbers
+from sparsefeed.arrow.unwrapping import list_items
+from sparsefeed.columns.cells.containers import from_objects, is_from
 from sparsefeed.errors import BadType
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import INT64
@@ -37,11 +40,22 @@ class TokenIds(NamedTuple):
         return np.where((ids >= first) & (ids < first + split), ids - first, positions)
 
     def decode(self, tokens: Tokens, ids: Sparse | ArrayLike) -> pa.Array:
-        """With a list for each row of a `Sparse`, and for each axis after the first."""
+        """With a list for each list, for each row of a `Sparse`, and for each axis after the first."""
         if isinstance(ids, Sparse):
             rows = ids.to_arrow()
-            rows = rows if ids.values is None else rows.field("indices")
-            return type(rows).from_arrays(rows.offsets, self.decode(tokens, ids.indices))
+            ids = rows if ids.values is None else rows.field("indices")
+        elif isinstance(ids, list) and any(not np.isscalar(one) for one in ids):
+            ids = from_objects(ids)
+        elif is_from(ids, "polars", "Series") or is_from(ids, "pandas", "Series"):
+            ids = pa.chunked_array(ids)
+        if isinstance(ids, pa.ChunkedArray):
+            ids = ids.combine_chunks()
+        if isinstance(ids, pa.Array) and is_list(ids.type):
+            offsets, items = list_items(ids)
+            bounds, nulls = arrow_numbers(offsets.astype(INT64)), arrow_numbers(~validity(ids))
+            return pa.LargeListArray.from_arrays(bounds, self.decode(tokens, items), mask=nulls)
+        if isinstance(ids, pa.Array) and ids.null_count:
+            ids = [-1 if one is None else one for one in ids.to_pylist()]
         numbers = np.atleast_1d(np.asarray(ids))
         if numbers.dtype.kind not in "iu" and numbers.size:
             raise BadType(f"ids must be a Sparse or an array of integers, got one of {numbers.dtype}")

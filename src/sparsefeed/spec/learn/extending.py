@@ -24,6 +24,9 @@ def extendable(spec: "Spec") -> list[str]:
 def extenders(spec: "Spec") -> dict[str, Learner[Any]]:
     """A token has one id in all features that share it, so the new ids start above the widest of them."""
     named = [feature.check_fitted() for feature in spec.features.values()]
+    if not extendable(spec):
+        remedy = "given tokens, as those in TOML are, stay as they are, so extend what fit returned or saved"
+        raise ValueError("the spec has no learned vocabulary to extend; " + remedy)
     features = named + [one for feature in named for one in feature.inner(spec.features.__getitem__)]
     stages = 1 + max(len(feature.output.earlier_widths) for feature in named)
     learners: dict[str, Learner[Any]] = {}
