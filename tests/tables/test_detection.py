@@ -28,6 +28,7 @@ def numpy_file(path):
     [
         ("t.db", sqlite_file, "an SQLite database"),
         ("t.duckdb", lambda path: duckdb.connect(path).close(), "a DuckDB database"),
+        ("t.feather", lambda path: path.write_bytes(b"FEA1" + bytes(60) + b"FEA1"), "Feather of version 1"),
         ("t.csv", numpy_file, "a NumPy array"),
         ("t", lambda path: path.write_bytes(pickle.dumps({"n": [1] * 9})), "a pickle"),
         ("t.pkl", lambda path: path.write_bytes(pickle.dumps(np.arange(99), 2)), "a pickle"),

@@ -46,6 +46,8 @@ def test_what_is_no_table_is_refused():
         spec.transform(lambda: ["a.csv"])
     with pytest.raises(TypeError, match="give rows as lists of dicts"):
         spec.transform(lambda: [{"n": 1}])
+    with pytest.raises(TypeError, match="or from a function"):
+        spec.transform({"n": [n]} for n in range(2))
     once = ({"n": [n]} for n in range(2))
     assert len(spec.transform(lambda: once)) == 2
     with pytest.raises(ValueError, match="has been read already"):

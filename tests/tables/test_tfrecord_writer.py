@@ -115,6 +115,26 @@ def test_a_record_that_could_not_be_read_is_not_written(monkeypatch):
         written(CELLS)
 
 
+def test_kept_bytes_are_text_in_a_comment():
+    sf.write_tfrecord("a.tfrecord", {"n": [1], "id": ["a"]})
+    sf.Spec({"n": sf.Numeric()}, label="n", keep=["id"]).write("a.tfrecord", "a.svm")
+    with open("a.svm") as file:
+        assert file.read() == '1 0:1 # {"id": ["a"]}\n'
+
+
+def test_a_stream_is_written_as_it_comes():
+    block, target, sizes = pa.record_batch({"n": np.arange(100_000)}), io.BytesIO(), []
+
+    def blocks():
+        for _ in range(20):
+            sizes.append(target.tell())
+            yield block
+
+    stream = pa.RecordBatchReader.from_batches(block.schema, blocks())
+    assert sf.Spec({"n": sf.Numeric()}).write(stream, target, to="tfrecord", threads=1).rows == 2_000_000
+    assert sizes[-1] > 0
+
+
 def test_the_output_of_a_spec():
     features = {
         "i": sf.Identity(9),

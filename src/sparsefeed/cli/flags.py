@@ -11,7 +11,7 @@ _BESIDE_SPEC = ("threads", "format", "to", "to_index_base")
 _CALLS = {
     "fit": "run `sparsefeed fit`, and use the spec that it saves",
     "Spec.fit": "`sparsefeed fit`",
-    "Spec": "with `sparsefeed init` and `sparsefeed transform`",
+    "Spec": "with `sparsefeed init`, and then `transform` or `inspect --spec`",
     "parse_kv": "such cells from a table, with `sparsefeed init`",
 }
 

@@ -35,6 +35,7 @@ from sparsefeed.spec.engine.plan import Plan
 from sparsefeed.spec.side_by_side import features_at
 from sparsefeed.spec.spec import Spec
 from sparsefeed.tables.any_table import named_files
+from sparsefeed.tables.in_memory import is_table
 
 _BATCH_ROWS = 16384
 
@@ -86,7 +87,8 @@ def export(
 ) -> Counts:
     """What `Spec.write` does."""
     written = written_format(target, to, index_base)
-    source = list(source) if isinstance(source, Iterator) and not hasattr(source, "read") else source
+    if isinstance(source, Iterator) and not hasattr(source, "read") and not is_table(source):
+        source = list(source)  # paths, which are gone through twice
     if isinstance(target, str | os.PathLike) and (identity := target_identity(os.fsdecode(target))):
         spare(named_files(source), {identity})
     counts = Counts(rows=0, skipped=0, num_features=sum(map(spec.width, spec.features)))
@@ -140,7 +142,11 @@ def _json_cells(column: pa.Array) -> list[str]:
     cells = column.to_pylist()
     if set(map(type, cells)) <= {str, int, float, bool, NoneType}:  # all at once is far quicker
         return json.dumps(cells, separators=("\n", ""))[1:-1].splitlines()
-    return list(map(json.JSONEncoder(default=str).encode, cells))
+    return list(map(json.JSONEncoder(default=_as_text).encode, cells))
+
+
+def _as_text(cell: object) -> str:
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def _widening_draft(tables: Iterator[pa.Table], spool: Spool) -> IO[bytes]:

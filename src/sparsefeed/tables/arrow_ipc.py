@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from sparsefeed.errors import ParseError
+from sparsefeed.formats import FORMATS
 from sparsefeed.io.sources import Source
 from sparsefeed.io.splits import Split
 from sparsefeed.tables.nested import holders
@@ -13,6 +15,7 @@ from sparsefeed.tables.table_block import TableBlock
 from sparsefeed.tables.table_reader import TableReader
 
 _FILE_MARK = b"ARROW1"
+_OLD = FORMATS["feather1"]  # which has the same extension
 
 
 class Reader(SegmentReader):
@@ -32,6 +35,8 @@ class Reader(SegmentReader):
     def split_blocks(self, split: Split, stream: io.BufferedReader) -> Iterator[TableBlock]:
         if stream.peek().startswith(_FILE_MARK):
             return super().split_blocks(split, stream)
+        if stream.peek().startswith(_OLD.binary_starts):
+            raise ParseError(f"this is {_OLD.title}; {_OLD.advice}", source=split.file.name)
         return TableReader.split_blocks(self, split, stream)
 
     def file_blocks(self, file: Source, stream: io.BufferedReader) -> Iterator[TableBlock]:

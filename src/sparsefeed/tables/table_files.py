@@ -4,7 +4,7 @@ import importlib
 import io
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Number
 
@@ -158,7 +158,7 @@ def _find(source: Table) -> list[Split]:
 def _splits(source: object) -> list[Split]:
     if isinstance(source, str | os.PathLike):
         return live_splits(os.fsdecode(source))
-    if is_table(source):  # its columns' names would pass for paths
+    if is_table(source) or isinstance(source, Mapping):  # its columns' names would pass for paths
         raise BadType("tables must come in a list or tuple that holds nothing else, or from a function")
     if hasattr(source, "read"):
         return find_splits(source)
