@@ -397,6 +397,7 @@ def test_it_gives_what_the_dataset_gives(spec, module, tmp_path):
             {"seen": ["ink^pen", "", "map", "", "pen"]},
             r"stars.* another length than \W+seen\W+ rows:\] \[2\]",
         ),
+        ({"terms": [b"", b"\xc3", b"", b"", b""]}, r"terms.* rows:\] \[1\]"),
         ({"terms": ["", "", "", "1:x", ""]}, r"terms.* rows:\] \[3\] \[cells:\] \[\"?1:x"),
     ],
 )

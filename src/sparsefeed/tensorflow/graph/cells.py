@@ -102,7 +102,10 @@ class Cells:
     def refuse(self, bad: tf.Tensor, reason: str) -> None:
         """The call fails if any of the values is `bad`."""
         found = self.where(bad)
-        self._fail_at(found.rows, reason, "cells:", found.values)
+        shown = found.values
+        if self.dtype == tf.string:  # Python cannot raise a message that is not UTF-8
+            shown = tf.strings.unicode_transcode(shown, "UTF-8", "UTF-8")
+        self._fail_at(found.rows, reason, "cells:", shown)
 
     def refuse_rows(self, bad: tf.Tensor, reason: str) -> None:
         self._fail_at(tf.reshape(tf.where(bad), [-1]), reason)
