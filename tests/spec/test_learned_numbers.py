@@ -71,6 +71,13 @@ def test_no_order_threads_or_machines_change_what_is_learned(shape):
     assert driver.finish() == whole
 
 
+def test_a_bad_label_shows_after_whole_columns_are_learned():
+    table = pl.DataFrame({"x": np.arange(ROWS), "y": np.where(np.arange(ROWS) == 300_000, np.nan, 1)})
+    with pytest.raises(sf.ParseError) as caught:
+        sf.Spec({"x": sf.Bucketized(num_bins=4)}, label="y").fit(table, threads=1)
+    assert (caught.value.row, caught.value.column) == (300_000, "y")
+
+
 def test_ties_give_fewer_bins_and_no_empty_one():
     assert fitted(sf.Bucketized(num_bins=4), range(8)).boundaries == (2, 4, 6)
     assert fitted(sf.Bucketized(num_bins=4), [0] * 99 + [1]).boundaries == (1,)

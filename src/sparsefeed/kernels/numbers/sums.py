@@ -34,6 +34,7 @@ _LEAST = 2.0**-1000  # smaller numbers count as 0
 _LIMB_MASK = 2**LIMB_BITS - 1
 _UNITS = 2.0 ** (_SLICE * np.arange(5))  # make whole numbers of the slices and products of each rank
 _RANKS, _TIMES = (0, 1, 2, 2, 3, 4), (1, 2, 2, 1, 2, 1)  # of the terms of `(a + b + c) ** 2`
+_ROUNDS_A, _ROUNDS_B = 1.5 * 2.0**52, 1.5 * 2.0**28  # a sum from here on takes just its slice of a number
 _ZEROS = np.zeros(LANES)
 
 
@@ -50,10 +51,9 @@ def add_sums(values: Array, counts: Array, bounds: Array, limbs: Array) -> None:
             least, greatest = zeros + np.inf, zeros - np.inf
             for first in range(0, size, LANES):
                 x = load(own, start + first, LANES)
-                is_finite = _size(x) < np.inf
-                store_unchecked(run, first, where(is_finite, x, 0))
-                count += count_ones(bits(is_finite))
-                x = where(is_finite, x, np.nan)
+                x = multiply_add(x, zeros, x)  # which makes infinity a NaN, and no comparison takes that
+                store_unchecked(run, first, x)
+                count += count_ones(bits(x == x))
                 least, greatest = where(x < least, x, least), where(x > greatest, x, greatest)
             store(run, size, zeros)
             counts[row] += count
@@ -71,21 +71,23 @@ def _add_largest(run: Array, top: float, limbs: Array, coming: Array) -> float:
     scale = view(2068 - exponent << 52, np.float64)  # which brings `top` below 2**23
     position = _total(exponent) // LANES  # of the grid's lowest bit
     bottom = max(top * _REACH, _LEAST)
-    left = sa = sb = sc = aa = ab = ac = bb = bc = cc = scale * 0
+    left = sc = aa = ab = ac = bb = bc = cc = scale * 0
+    sa, sb = sc + _ROUNDS_A, sc + _ROUNDS_B
     for first in range(0, len(run), LANES):
         prefetch(coming, first)
         x = load_unchecked(run, first, LANES)
         size = _size(x)
-        x = where((size >= bottom) & (size <= top), x, 0) * scale
-        size = where(size < bottom, size, 0)
+        is_large = size >= bottom
+        x = where(is_large & (size <= top), x, 0) * scale
+        size = where(is_large, 0, size)
         left = where(size > left, size, left)
-        a = x + 1.5 * 2.0**52 - 1.5 * 2.0**52
-        b = x - a + 1.5 * 2.0**28 - 1.5 * 2.0**28
+        a, sa = sa + x - sa, sa + x
+        b, sb = sb + (x - a) - sb, sb + (x - a)
         c = x - a - b
-        sa, sb, sc = sa + a, sb + b, sc + c
+        sc += c
         aa, ab, ac = multiply_add(a, a, aa), multiply_add(a, b, ab), multiply_add(a, c, ac)
         bb, bc, cc = multiply_add(b, b, bb), multiply_add(b, c, bc), multiply_add(c, c, cc)
-    for rank, sums in enumerate((sa, sb, sc)):
+    for rank, sums in enumerate((sa - _ROUNDS_A, sb - _ROUNDS_B, sc)):
         _deposit(limbs[0], position + _SLICE * (2 - rank), _total(sums * _UNITS[rank]))
     for number, sums in enumerate((aa, ab, ac, bb, bc, cc)):
         rank, times = _RANKS[number], _TIMES[number]

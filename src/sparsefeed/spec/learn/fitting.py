@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sparsefeed.errors import ParseError, Skipped
@@ -84,14 +84,20 @@ class Fitting:
         def learn(name: str) -> None:
             learner, column = self.learners[name], self.spec.features[name].source_column
             own = TableBlock({column: table.columns[column]}, table.rows)
-            list(self._plan.run(lambda rows: learner.add(learner.read(rows)), [own], "raise", 1))
-            # While it is warm, and so that the next column gets a vocabulary's memory.
-            self._learned[name] = learner.finish(1)
+
+            def go_through(add: Callable[[object], None]) -> None:
+                list(self._plan.run(lambda rows: add(learner.read(rows)), [own], "raise", 1))
+
+            # It finishes while it is warm, and so that the next column gets a vocabulary's memory.
+            self._learned[name] = learner.learn_alone(go_through)
 
         with contextlib.suppress(ParseError):
             list(in_order(learn, names, threads))
             done = {id(self.learners[name]) for name in names}
             self._readers = [pair for pair in self._readers if id(pair[1]) not in done]
+        if not self._readers:
+            labels = {*self._plan.required, *self._plan.optional}
+            table.columns = {name: cells for name, cells in table.columns.items() if name in labels}
 
     def read_blocks(self, blocks: Iterable[TableBlock], threads: int | None) -> int:
         """Learn from some of the rows, and count the good ones. There need be none."""

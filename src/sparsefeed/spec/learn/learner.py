@@ -1,6 +1,6 @@
 """All that `fit`, scikit-learn and Spark know of learning."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow as pa
 from sparsefeed.spec.engine.rows import Rows
 
 Seen = TypeVar("Seen")
+GoThrough = Callable[[Callable[[Seen], None]], None]  # hands all that is read of a column to a function
 
 
 class Learner(Generic[Seen]):
@@ -40,3 +41,8 @@ class Learner(Generic[Seen]):
     def finish(self, threads: int | None) -> Mapping[str, object]:
         """The options that were learned. Without any rows, they are a stand-in that lets the spec run."""
         raise NotImplementedError
+
+    def learn_alone(self, go_through: GoThrough[Seen]) -> Mapping[str, object]:
+        """As `add` and `finish`, on one thread, for a column in memory, which can be read more than once."""
+        go_through(self.add)
+        return self.finish(1)

@@ -7,7 +7,7 @@ That is chosen by the hashes of the values, which no order changes either.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from sparsefeed.kernels.numbers.sketches import (
 from sparsefeed.runtime.compile import Array
 from sparsefeed.runtime.memory import FLOAT64, empty, readonly
 from sparsefeed.spec.engine.rows import Rows
+from sparsefeed.spec.learn.learner import GoThrough
 from sparsefeed.spec.learn.summaries import Summary, no_numbers
 
 MAX_BINS = 10_000
@@ -71,10 +72,16 @@ class Quantiles(Summary):
         self.room = 2 * _CELLS
         self.cells = _zeros(2 << CELL_BITS)
         self.sample = _Sample()  # which stays empty while each value has a cell of its own
+        self.sample_later: GoThrough[Array] | None = None
 
     def add(self, seen: Array) -> None:
         with self.lock:
             self._count(seen, _ONES, are_values=True)
+
+    def learn_alone(self, go_through: GoThrough[Array]) -> Mapping[str, object]:
+        """The sample is half the work and few columns need it, so those are read again."""
+        self.sample_later = go_through
+        return super().learn_alone(go_through)
 
     def arrays(self) -> list[Array]:
         return [np.array(self.shift), *self._cells(), *self.sample.entries()]
@@ -99,6 +106,8 @@ class Quantiles(Summary):
         cut = np.unique(np.cumsum(counts).searchsorted(targets))
         crowded = cut[counts[cut] > counts.sum() * min(_CROWDED, 0.25 / self.num_bins)]
         if self.shift and len(crowded):
+            if self.sample_later:
+                self.sample_later(lambda seen: self.sample.add(seen, _ONES))
             values, counts = self._divided(values, counts, crowded)
         # Rows can be cut only between two values, so a tie is cut at its nearer end.
         below = np.cumsum(counts)[:-1]
@@ -108,7 +117,7 @@ class Quantiles(Summary):
     def _count(self, values: Array, counts: Array, are_values: bool) -> None:
         while len(values):
             done, self.room = count_cells(readonly(values), counts, self.shift, self.room, self.cells)
-            if are_values and self.shift:
+            if are_values and self.shift and not self.sample_later:
                 self.sample.add(values[:done], counts[:done])
             if self.room < 0:
                 self._coarsen(self._least_shift())
@@ -118,7 +127,7 @@ class Quantiles(Summary):
         if shift <= self.shift:
             return
         cells, counts = self._cells()
-        if not self.shift:
+        if not self.shift and not self.sample_later:
             self.sample.add(cells, counts)
         self.shift, self.room, self.cells[:] = shift, 2 * _CELLS, 0
         self._count(cells, counts, are_values=False)
