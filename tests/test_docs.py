@@ -47,3 +47,34 @@ def run_commands(session):
         command = command.replace("sparsefeed ", f"{shlex.quote(sys.executable)} -m sparsefeed ", 1)
         output = subprocess.check_output(command, shell=True, text=True)
         assert output.splitlines()[: len(shown)] == shown
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose(page))):
+        yield (page.parent / target).resolve() if target else page, anchor
+
+
+def test_links_lead_somewhere():
+    broken = [
+        (page.name, target.name, anchor)
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert not broken
+
+
+def test_the_index_lists_every_page_and_program():
+    index = ROOT / "docs" / "README.md"
+    listed = {target for target, _ in links(index)}
+    assert {*(ROOT / "docs").rglob("*.md"), *ROOT.glob("examples/*.py")} - listed == {index}
