@@ -24,6 +24,9 @@ def numbers_at(table: Array, cells: pa.DictionaryArray) -> Array:
 
 def id_table(offsets: Array, ids: Array) -> Array | None:
     """For `ids_at`, if no entry's row has several ids."""
+    if len(ids) >= len(offsets):
+        return None
+    offsets = offsets.astype(INT32, copy=False)
     table = empty(len(offsets), ids.dtype)
     none = -1 << 8 * ids.itemsize - 1
     return table if fill_id_table(readonly(offsets), readonly(ids), none, table) else None
