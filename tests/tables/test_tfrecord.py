@@ -311,3 +311,14 @@ def test_the_commands():
     prices = sf.Spec.load("a.spec").transform(name)["price"].tolist()
     assert sf.read_tfrecord("out.*")["price"].to_pylist() == [[price] for price in prices]
     assert "TFRecord" in str(failure(sf.read_libsvm, put("b", DATA)))
+
+
+@pytest.mark.parametrize("options", [{"if_empty": "1"}, {"keep_padding": True}])
+def test_a_lone_marker_is_read_alike_whatever_its_neighbours(options, tmp_path):
+    kinds = [sf.Hashed(9, **options), sf.Vocabulary(["1"], **options), sf.Identity(9, 0, **options)]
+    for kind in *kinds, sf.Crossed([sf.Column("x", **options), sf.Column("y")], 9):
+        spec = sf.Spec({"x": kind.replace({"missing": ["?"]})})
+        rows = [{"x": ["?"], "y": ["a"]}, {"x": ["1", "2"], "y": ["b"]}]
+        for some in rows[:1], rows:
+            sf.write_tfrecord(tmp_path / "a.tfrecord", some)
+            assert spec.transform(tmp_path / "a.tfrecord").to_arrow() == spec.transform(some).to_arrow()

@@ -155,7 +155,7 @@ class Wanted(NamedTuple):
     ids: Collection[str] = ()  # columns that a feature with no stated `dtype` reads as ids
     group: str | None = None  # the shards of a stream keep the rows together that are alike in it
     kept: Collection[str] | None = ()  # columns that are given as they are stored; `None` for all
-    sequences: Collection[str] = ()  # columns in which a list of one missing item is no missing cell
+    lists: Collection[str] = ()  # columns in which a list of one missing item is no missing cell
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""

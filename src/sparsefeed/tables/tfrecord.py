@@ -152,7 +152,7 @@ class Reader(TableReader):
 
     def _block(self, records: Spans, kinds: Kinds, own: SplitRecords, first_row: int) -> TableBlock:
         absent = [name for name in dict.fromkeys(self.wanted.optional) if name not in self.names]
-        lists = {*(self.names if self.wanted.kept is None else self.wanted.kept), *self.wanted.sequences}
+        lists = {*(self.names if self.wanted.kept is None else self.wanted.kept), *self.wanted.lists}
 
         def first_record() -> int:
             return records_before(own.file, own.start) + first_row

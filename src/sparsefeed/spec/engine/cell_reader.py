@@ -53,6 +53,8 @@ class Reader:
 
     if_empty: Sequence[str] | None = None  # what a null gives, which no dictionary holds
 
+    minds_lists = False  # whether a list of one marker gives another result than the marker alone
+
     def __init__(self, missing: Sequence[str] = (), delimiter: Delimiter = None, strip: bool = False) -> None:
         self.missing = missing
         self.markers = Markers(missing, strip)

@@ -41,12 +41,14 @@ class Encoder(Generic[Value]):
     """The simplest is `Encoder(columns, compute)`. Kinds that are more than that derive from it.
 
     A reader of text files is told two things: the columns in which blanks around a cell count, and the
-    `ids`, which are read as text only because nothing else was stated.
+    `ids`, which are read as text only because nothing else was stated. A reader of TFRecord is told the
+    `lists`, in which a list of one missing item gives another result than a missing cell.
 
     Encoders of one class and one column each, whose `alike` is equal, may be run by one `compute_alike`.
     """
 
     alike: Hashable = None
+    lists: Sequence[str] = ()
 
     def __init__(
         self,

@@ -39,6 +39,7 @@ class FieldReader(Reader):
         super().__init__(missing, delimiter, strip or dtype == "int64")
         self.is_plain &= if_empty is None and not keep_padding
         self.alike = self.alike and (self.alike, dtype, if_empty and tuple(if_empty), keep_padding)
+        self.minds_lists = bool(missing and (if_empty or keep_padding))
         self.dtype = dtype
         self.if_empty = if_empty
         self.keep_padding = keep_padding

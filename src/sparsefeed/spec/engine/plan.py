@@ -15,7 +15,6 @@ from sparsefeed.spec.engine.encoder import Encoder, Encoders
 from sparsefeed.spec.engine.in_parts import InParts
 from sparsefeed.spec.engine.kept import kept_column
 from sparsefeed.spec.engine.rows import Result, Rows
-from sparsefeed.spec.steps import Steps
 from sparsefeed.spec.tokens import Tokens
 from sparsefeed.tables.any_table import read_table
 from sparsefeed.tables.csv_layout import Csv
@@ -78,9 +77,6 @@ class Plan:
     def wanted(self) -> Wanted:
         unstripped = {column for encoder in self.encoders.values() for column in encoder.unstripped}
         first = {part: targets.column_list(columns)[0] for part, columns in self.layout.targets.items()}
-        sequences = [
-            one for name, one in self.encoders.items() if isinstance(self.layout.outputs[name], Steps)
-        ]
         return Wanted(
             self.required,
             self.optional,
@@ -89,7 +85,7 @@ class Plan:
             ids={column for encoder in self.encoders.values() for column in encoder.ids},
             group=first.get("qid"),
             kept=self.keep,
-            sequences={column for encoder in sequences for column in encoder.columns},
+            lists={column for encoder in self.encoders.values() for column in encoder.lists},
         )
 
     @functools.cached_property

@@ -157,6 +157,7 @@ class _Encoder(Encoder[Sparse]):
         ]
         self.unstripped = [column for one in inputs for column in one.unstripped]
         self.ids = [column for one in inputs for column in one.ids]
+        self.lists = [column for one in inputs for column in one.lists]
 
     def cross_keys(self) -> list[Keys]:
         return self.keys
@@ -194,4 +195,6 @@ def _column_encoder(column: Column, missing: Sequence[str]) -> Encoder[Sparse]:
 
     present = column_reader(column.name, reader, functools.partial(reader.keys, dtype=dtype))
     compute = with_missing if column.keep_missing else present
-    return Encoder([column.name], compute, reader.strip, column.dtype is None)
+    encoder = Encoder([column.name], compute, reader.strip, column.dtype is None)
+    encoder.lists = encoder.columns if reader.minds_lists else ()
+    return encoder

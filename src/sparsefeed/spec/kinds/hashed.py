@@ -75,6 +75,7 @@ class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: Hashed, reader: Reader) -> None:
         super().__init__([feature.source_column], self._ids, reader.strip, feature.dtype is None)
         self.feature = feature
+        self.lists = self.columns if reader.minds_lists else ()
         self.reader = reader
         self.hasher = feature.hasher
         self.is_plain = reader.is_plain and self.hasher.is_plain

@@ -56,6 +56,7 @@ class _Encoder(Encoder[Sparse]):
         columns = [feature.source_column]
         super().__init__(columns, lambda rows: cut(feature, read(rows), rows, columns), strips=True)
         self.feature = feature
+        self.lists = self.columns if reader.minds_lists else ()
         self.reader = reader
 
     def survey(self, rows: Rows, computed: Sparse) -> Survey:

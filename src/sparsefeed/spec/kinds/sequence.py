@@ -144,6 +144,7 @@ class _Encoder(Encoder[Padded]):
         super().__init__([reader.column, *(partner.columns if partner else ())], self._steps)
         self.unstripped = each.unstripped
         self.ids = each.ids
+        self.lists = self.columns
         self.feature = feature
         self.reader = reader
         self.each = each

@@ -271,6 +271,7 @@ class _Encoder(Encoder[Sparse]):
     def __init__(self, feature: Vocabulary, lookup: Lookup, reader: Reader) -> None:
         super().__init__([feature.source_column], self._ids, reader.strip, lookup.dtype is None)
         self.feature = feature
+        self.lists = self.columns if reader.minds_lists else ()
         self.reader = reader
         self.width = feature.output.width
         self.table = Tokens.of("tokens", feature.tokens).table
