@@ -337,7 +337,7 @@ def _from_polars(frame: Table, wanted: Wanted, is_whole: bool) -> TableBlock:
     if names and len(frame) <= _SMALL_FRAME:
         own = frame if names == found else frame[names]
         if not any(map(is_polars_own, own.dtypes)):
-            ready = dict(zip(names, pa.RecordBatchReader.from_stream(own).read_all().columns, strict=True))
+            ready = dict(zip(names, pa.chunked_array(own).flatten(), strict=True))
     return _from_columns(wanted, found, lambda name: ready.get(name) or frame[name], len(frame), is_whole)
 
 

@@ -38,7 +38,7 @@ def whole_batch(plan: Plan, table: TableBlock, threads: int | None) -> Batch | N
 def _cell_bytes(plan: Plan, table: TableBlock) -> dict[str, float]:
     """The cost of a cell in each column. To measure a few single values would take longer than their work."""
     are_few = table.rows * _SINGLE_BYTES < BLOCK_BYTES / 2
-    singles = {one.columns[0] for one in plan.encoders.values() if one.alike and are_few}
+    singles = plan.single_valued if are_few else ()
     return {
         name: _SINGLE_BYTES if name in singles and _is_flat(cells) else mean_bytes(cells) + ROW_BYTES
         for name, cells in table.columns.items()

@@ -102,6 +102,11 @@ class Plan:
         return [*(Plan(group, features_only) for group in distinct), dataclasses.replace(self, encoders={})]
 
     @functools.cached_property
+    def single_valued(self) -> set[str]:
+        """The columns that some feature reads without splitting their cells."""
+        return {encoder.columns[0] for encoder in self.encoders.values() if encoder.alike}
+
+    @functools.cached_property
     def _alike(self) -> list[Group]:
         return alike_groups(self.encoders)
 
