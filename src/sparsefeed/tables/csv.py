@@ -57,7 +57,7 @@ class Reader(TableReader):
         if lines.by_bytes or is_large:
             layout, has_breaks, cell_bytes = self._look_at_start(split.file)
             if layout and is_large:
-                texts.buffer.block_bytes *= _widening(len(layout.numbers), cell_bytes)
+                texts.buffer.block_bytes *= _widening(len(layout.numbers), cell_bytes, split.file.size or 0)
         if lines.by_bytes:
             if layout is None:
                 return
@@ -87,10 +87,11 @@ class Reader(TableReader):
         return None, False, 0
 
 
-def _widening(columns: int, cell_bytes: float) -> int:
-    """Python runs for each column of a block, so wide tables get larger blocks, as far as their cells fit."""
+def _widening(columns: int, cell_bytes: float, file_bytes: int) -> int:
+    """Python runs for each block and column, so long or wide tables get larger blocks, if their cells fit."""
+    wanted = max(1 + columns // _COLUMNS_PER_BLOCK, 2 if file_bytes > 2 * _LARGE_FILE else 1)
     fitting = int(0.8 * BLOCK_CELLS * cell_bytes / BLOCK_BYTES)
-    return max(1, min(1 + columns // _COLUMNS_PER_BLOCK, fitting, _MOST_WIDENING))
+    return max(1, min(wanted, fitting, _MOST_WIDENING))
 
 
 class _Examined(NamedTuple):
