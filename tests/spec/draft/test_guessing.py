@@ -166,6 +166,12 @@ def test_a_time_has_the_parts_that_it_shows():
         ("x", [f'[{{"id": {i % 4}, "name": "Jazz"}}]' for i in ROWS], "JSON"),
         ("x", [f"${i}.50" for i in ROWS], "have a unit"),
         ("x", [f"{i * 37:,}" for i in ROWS], "thousands"),
+        *(("x", [f"{i * 37:,}".replace(",", mark) for i in ROWS], "thousands") for mark in " \u202f'"),
+        ("x", [f"{i * 37.5:,}".replace(",", " ").replace(".", ",") for i in ROWS], "thousands"),
+        ("x", [f"({i}.5)" if i % 3 else f"{i}.5" for i in ROWS], "a sign"),
+        ("x", [f"\u2212{i}.5" if i % 3 else f"{i}.5" for i in ROWS], "a sign"),
+        ("x", [f"{i}.5 kg" for i in ROWS], "plain number"),
+        ("user_id", ["1.23457E+11", "9.8E+11", "12345"], "lost digits"),
         ("x", [None, ""], "empty"),
         ("x", ["NULL", ""], "only 'NULL'"),
         ("x", [datetime.timedelta(1)], "timedelta"),
@@ -177,6 +183,30 @@ def test_a_time_has_the_parts_that_it_shows():
 def test_what_is_left_out_gets_its_reason(name, cells, reason):
     spec = drafted(cells, name)
     assert list(spec.features) == ["other"] and reason in spec.comments[0].text
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind", "doubt"),
+    [
+        ("x", [f"{i % 90},5 kg" for i in ROWS], "vocabulary", "plain number"),
+        ("x", [f"EUR {i % 90}.50" for i in ROWS], "vocabulary", "plain number"),
+        ("x", [f"{i % 90}:05" for i in ROWS], "vocabulary", "plain number"),
+        ("x", [f"{i % 90}.99" if i % 3 else "Free" for i in ROWS], "vocabulary", 'numeric="x"'),
+        ("x", [f"{i * 37:,}".replace(",", ".") for i in ROWS], "numeric", "thousands"),
+        ("app_version", ["1.1", "1.10", "2.3"], "numeric", 'categorical="app_version"'),
+    ],
+)
+def test_numbers_that_may_be_something_else_get_the_other_reading(name, cells, kind, doubt):
+    spec = drafted(cells, name)
+    assert spec.features[name].kind == kind and doubt in comments(spec)
+
+
+def test_decimal_commas_are_found_beside_a_word_and_separators_of_thousands(tmp_path):
+    rows = [f"{f'{i},25' if i % 50 else 'k.A.'};{i * 37:_}".replace("_", ".") for i in ROWS]
+    (tmp_path / "t.csv").write_text("\n".join(["price;views", *rows]))
+    spec = sf.draft(tmp_path / "t.csv")
+    assert spec.csv.decimal == "," and spec.features["price"].missing == ("k.A.",)
+    assert list(spec.features) == ["price"] and "thousands" in comments(spec)
 
 
 def test_only_doubts_get_a_comment():

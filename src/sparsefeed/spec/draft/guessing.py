@@ -9,7 +9,7 @@ from sparsefeed.remedies import option
 from sparsefeed.spec.draft import lists, names, times
 from sparsefeed.spec.draft.guess import Guess
 from sparsefeed.spec.draft.names import Hint
-from sparsefeed.spec.draft.numbers import MANY, RARE, Numbers, decorated
+from sparsefeed.spec.draft.numbers import MANY, RARE, Numbers, decorated, may_be_measures
 from sparsefeed.spec.draft.sample import NO_TEXT, Sample, markers_among, trimmed
 from sparsefeed.spec.kinds.key_value import KeyValue
 from sparsefeed.spec.kinds.numeric import Numeric
@@ -50,16 +50,21 @@ def guess_column(sample: Sample, stated: str | None) -> Guess:
         return Guess(None, f"it has only {', '.join(map(quoted, sample.texts))}, for no value.")
     if not numbers.texts and not numbers.strays and stated != NUMERIC:  # such as + and -
         return _tokens(sample)
-    return _tokens(sample) if own_type == "token" and stated == CATEGORICAL else _from_texts(sample, stated)
+    if own_type == "token" and stated == CATEGORICAL:
+        return _tokens(sample)
+    return _from_texts(sample, numbers, stated)
 
 
-def _from_texts(sample: Sample, stated: str | None) -> Guess:
+def _from_texts(sample: Sample, numbers: Numbers, stated: str | None) -> Guess:
     cells = lists.some_cells(sample)
     guess = times.from_texts(sample)
     if not guess and (reason := _JSON if lists.are_json(cells) else decorated(sample.texts)):
         guess = Guess(None, reason)
     if guess:
         return _tokens(sample) if stated == CATEGORICAL else guess
+    if not stated and may_be_measures(cells):
+        doubt = f"Taken for tokens; if {quoted(cells[0])} is a quantity, save it as a plain number."
+        return _tokens(sample)._replace(comment=doubt)
     if stated != CATEGORICAL and (pairs := lists.find_pairs(cells)):
         return _key_value(pairs.keys, pairs.between, pairs.within, markers_among(sample.texts))
     delimiter = lists.brackets(cells) or lists.find_delimiter(sample, cells)
@@ -68,6 +73,9 @@ def _from_texts(sample: Sample, stated: str | None) -> Guess:
     if stated == NUMERIC:
         example = next(iter(cells or sample.texts))
         return Guess(None, f"it is to be numeric, but has cells such as {quoted(example)}.")
+    if not stated and len(numbers.texts) > MANY and numbers.stray_share < 0.5 and numbers.unusual_markers:
+        doubt = f"Taken for tokens, because of {quoted(numbers.strays[0])}; to take that for no value, pass "
+        return _tokens(sample)._replace(comment=doubt + option(NUMERIC, sample.name) + ".")
     return _tokens(sample)
 
 
@@ -91,6 +99,12 @@ def _ids_or_quantities(sample: Sample, numbers: Numbers) -> Guess:
     or_numeric = "; for quantities, pass " + option(NUMERIC, name) + "."
     if is_named_id and all(map(WHOLE_FLOAT.fullmatch, numbers.texts)):  # also those that have lost digits
         return _codes(sample, numbers)
+    if is_named_id and numbers.rounded:
+        reason = f"ids such as {quoted(numbers.rounded)} have lost digits; export them again, as text."
+        return Guess(None, reason)
+    or_codes = "Taken for quantities; for codes, pass " + option(CATEGORICAL, name) + "."
+    if hint is Hint.ID and not numbers.are_whole and not numbers.are_flags:  # such as version 1.10
+        return _quantities(numbers, or_codes)
     if not numbers.are_whole or hint is Hint.QUANTITY or (numbers.are_flags and hint is not Hint.ID):
         return _quantities(numbers)
     if hint is Hint.THING and numbers.fall_off:
@@ -100,12 +114,13 @@ def _ids_or_quantities(sample: Sample, numbers: Numbers) -> Guess:
         return _codes(sample, numbers)
     if sign := numbers.sign_of_ids():
         return _codes(sample, numbers)._replace(comment=f"Taken for ids, as {sign}" + or_numeric)
-    doubt = "Taken for quantities; for codes, pass " + option(CATEGORICAL, name) + "."
-    return _quantities(numbers, doubt if numbers.may_be_codes else "")
+    return _quantities(numbers, or_codes if numbers.may_be_codes else "")
 
 
 def _quantities(numbers: Numbers, doubt: str = "") -> Guess:
     unusual = numbers.unusual_markers
+    if numbers.may_have_thousands:
+        doubt = "Its points are taken for decimal points; if they separate thousands, save it without."
     doubt = f"Taken for no value: {', '.join(map(quoted, unusual))}." if unusual else doubt
     return Guess(Numeric(missing=sorted(numbers.markers + unusual)), doubt, numbers.has_long_tail)
 
@@ -183,7 +198,7 @@ def _measures(
 def _doubt_on_commas(sample: Sample, delimiter: Delimiter) -> str:
     if delimiter != "," or names.names_a_history(sample.name):
         return ""
-    if Numbers.of(Sample(sample.name, ",", sample.texts)).strays:
+    if not Numbers.of(Sample(sample.name, ",", sample.texts)).are_alone:
         return ""
     return "If these are numbers and not lists, pass " + option("decimal", ",", of="Csv") + "."
 

@@ -17,7 +17,7 @@ class Hint(enum.Enum):
 
 
 _ID_WORDS = """id ids uid iid uuid guid idx code codes zip zipcode postcode postal hash sku token key isbn
-    asin ean upc ip phone type category categories categorical cat cate sparse enum class status"""
+    asin ean upc ip phone type category categories categorical cat cate sparse enum class status version"""
 _THINGS = """user item movie product article song track artist album book video author ad advertiser adgroup
     campaign creative publisher site app device os browser channel slot shop store seller merchant brand
     customer member account session query doc document genre tag topic city country region state province

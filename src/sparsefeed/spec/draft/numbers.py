@@ -23,6 +23,14 @@ _WHOLE = re.compile(r"[+-]?[0-9]+([.,]0)?")  # as pandas saves ids with gaps
 _NO_QUANTITY = re.compile(r"0[0-9]+|[+-]?[0-9]{16,}([.,]0)?")
 _SENTINEL = re.compile(r"-99+([.,]0+)?")
 _WITH_UNIT = re.compile(r"-?[$€£¥₹] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]* ?[%$€£]")
+_AMOUNT = re.compile(r"[-\u2212]?[0-9][0-9.,]*|\([0-9][0-9.,]*\)")
+_WITH_WORD = re.compile(r"([A-Z]{3} )?-?[0-9]+[.,][0-9]+ ?[^\W\d]*|-?[0-9]+ [^\W\d]+|[0-9]+(:[0-5][0-9])+")
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]{1,5})?E\+[0-9]{2}")  # as spreadsheets show and save long numbers
+_GROUPINGS = [
+    (".", ","),
+    (",", "."),
+    (" \xa0\u202f'\u2019", ".,"),
+]  # between thousands, and before a fraction
 _EXACT = 2**24  # up to here, float32 has every whole number
 _YEARS = range(1800, 2100)
 
@@ -62,6 +70,21 @@ class Numbers(NamedTuple):
         are_strays_faults = len(self.texts) > MANY and self.stray_share <= RARE
         are_measures = len(self.texts) > MANY and self.stray_share < 0.2 and not self.are_whole
         return bool(self.texts) and (not self.strays or are_strays_faults or are_measures)
+
+    @property
+    def are_alone(self) -> bool:
+        """Whether there is nothing else but a few words."""
+        return len(self.strays) <= _FEW_STRAYS and not any(map(str.isdigit, "".join(self.strays)))
+
+    @property
+    def rounded(self) -> str | None:
+        return next(filter(_ROUNDED.fullmatch, self.texts), None)
+
+    @property
+    def may_have_thousands(self) -> bool:
+        """As in `487` and `1.250`: fractions would have three digits always, or not only."""
+        plain = sum(map(str.isdecimal, self.texts))
+        return min(plain, len(self.texts) - plain) > MANY and bool(_grouped(self.texts, ".", ","))
 
     @property
     def are_whole(self) -> bool:
@@ -156,7 +179,8 @@ def has_decimal_commas(samples: Iterable[Sample]) -> bool:
     for sample, mark in itertools.product(samples, ",."):
         if any(mark in text for text in sample.texts):
             numbers = Numbers.of(replace(sample, decimal=mark))
-            if not numbers.strays and any(mark in text for text in numbers.texts):
+            has_mark = any(mark in text for text in numbers.texts)
+            if has_mark and numbers.are_alone and not numbers.may_have_thousands:
                 marks.add(mark)
     return marks == {","}
 
@@ -166,12 +190,26 @@ def decorated(texts: Collection[str]) -> str | None:
     bare = [trimmed(text) for text in texts if not is_marker(text)]
     if len(bare) > MANY and all(map(_WITH_UNIT.fullmatch, bare)):
         return f"numbers such as {quoted(bare[0])} have a unit; save them without."
-    for between, decimal in ".,", ",.":
-        number = re.compile(rf"[+-]?([1-9][0-9]{{0,2}}([{between}][0-9]{{3}})+|[0-9]+)([{decimal}][0-9]+)?")
-        grouped = [text for text in bare if between in text]
-        if not grouped or not all(map(number.fullmatch, bare)):
-            continue
-        are_no_lists = between == "," and len(grouped) > MANY and any(text.find(",") < 3 for text in grouped)
-        if are_no_lists or any(decimal in text for text in bare):
+    negative = [text for text in bare if text[0] in "(\u2212"]
+    if negative and len(bare) > max(MANY, len(negative)) and all(map(_AMOUNT.fullmatch, bare)):
+        return f"numbers such as {quoted(negative[0])} have a sign that is not read; save them with '-'."
+    for between, decimal in _GROUPINGS:
+        grouped = _grouped(bare, between, decimal)
+        are_no_lists = len(grouped) > MANY and not all(text[:3].isdecimal() for text in grouped)
+        if grouped and (are_no_lists or not set(decimal).isdisjoint("".join(bare))):
             return f"numbers such as {quoted(min(grouped))} have separators of thousands; save them without."
     return None
+
+
+def _grouped(texts: Collection[str], between: str, decimal: str) -> list[str]:
+    """Those with one of `between` after their thousands, if all can be read so."""
+    number = re.compile(rf"[+-]?([1-9][0-9]{{0,2}}([{between}][0-9]{{3}})+|[0-9]+)([{decimal}][0-9]+)?")
+    if not all(map(number.fullmatch, texts)):
+        return []
+    return [text for text in texts if not set(between).isdisjoint(text)]
+
+
+def may_be_measures(cells: Collection[str]) -> bool:
+    """As `12.5 kg`, `EUR 3.20` and `93:05` are. Sizes and versions look the same, and are tokens."""
+    marked = sum(not _AMOUNT.fullmatch(cell) for cell in cells)
+    return marked > MANY and all(map(_WITH_WORD.fullmatch, cells))

@@ -68,7 +68,8 @@ class _Tokens(Tally):
             own = f"{'each' if distinct == total else 'nearly each'} row has a value of its own"
             if not is_wanted and not (self.rows < _SMALL_TABLE and names.names_a_thing(self.name)):
                 remedy = option(CATEGORICAL, self.name) + " makes it a feature, and "
-                return Guess(None, f"{own}, like a row id. " + remedy + option("keep") + " carries it along.")
+                reason = f"{own}, like a row id. " + remedy + option("keep") + " carries it along."
+                return Guess(None, reason + " " + guess.comment if guess.comment else reason)
             guess = guess._replace(comment=f"Here {own}; if that is so in all your data, drop it.")
         if distinct == 1 and total == self.rows > MANY:
             guess = guess._replace(comment=_CONSTANT)
