@@ -24,7 +24,7 @@ LISTS = {
     "f": [[0.5], None, [-1.0]],
     "i": [[1], [-(2**63)], [300]],
     "l": [[1, 2], [], None],
-    "s": [[b""], ["\u00e9".encode() * 99], None],
+    "s": [None, ["\u00e9".encode() * 99], None],
 }
 
 
@@ -52,6 +52,54 @@ def test_every_container_gives_the_same_bytes():
     for other in table, with_nan, coded, sliced, [table[:1], table[1:]], *others:
         assert written(other) == written(CELLS)
     assert read_back(CELLS) == read_back(LISTS) == LISTS
+
+
+COLUMNS = {
+    "text": ["1", "", None, "2"],
+    "bytes": [b"1", b"", None, b"2"],
+    "lists": [["1", ""], [""], [], None],
+    "lists and text": [["1", "2"], "", None, "2"],
+    "integers": [1, -1, None, 0],
+    "booleans": [True, False, None, True],
+    "floats": [1.0, math.nan, None, 2.0],
+    "lists of floats": [[1.0, None], [math.nan], [], None],
+    "delimited": ["1|2", "", None, "|"],
+    "pairs": ["1:2,3:4", "", None, "0:1"],
+    "times": ["2024-03-01T07:00", "", None, "2024-03-01"],
+}
+ID_OPTIONS = {}, {"if_empty": "2"}, {"keep_padding": True}, {"if_empty": "", "keep_padding": True}
+KINDS = [
+    *(sf.Hashed(99, **options) for options in ID_OPTIONS),
+    *(sf.Vocabulary(["1", "2"], **options) for options in ID_OPTIONS[:3]),
+    *(sf.Identity(9, 0, **options) for options in ID_OPTIONS[:3]),
+    *(sf.Crossed([sf.Column("x", **options), sf.Column("y")], 99) for options in ID_OPTIONS),
+    sf.Crossed([sf.Column("x", keep_missing=True), sf.Column("y")], 99),
+    sf.Hashed(99, "|", if_empty="2"),
+    sf.KeyValue(9),
+    sf.Numeric(fill_missing=7),
+    sf.Numeric(fill_missing=7, length=2, delimiter="|"),
+    sf.Bucketized([1.5]),
+    sf.Time("hour"),
+    sf.Sequence(sf.Hashed(99), 3),
+    sf.Sequence(sf.Hashed(99, if_empty="2"), 3, delimiter="|"),
+    sf.Sequence(sf.Numeric(fill_missing=7), 3),
+]
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_a_table_and_its_records_give_one_result(name):
+    table = {"x": COLUMNS[name], "y": ["a"] * 4}
+    sf.write_tfrecord("a.tfrecord", table)
+    compared = 0
+    for kind in KINDS:
+        spec = sf.Spec({"x": kind})
+        try:
+            expected = spec.transform(table).to_arrow().to_pylist()
+        except sf.ParseError:
+            continue
+        assert spec.transform("a.tfrecord").to_arrow().to_pylist() == expected, kind
+        compared += 1
+    assert compared >= 4
 
 
 def test_narrow_types_grids_and_structs():

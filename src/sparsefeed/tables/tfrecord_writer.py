@@ -34,7 +34,7 @@ def write_tfrecord(target: object, table: object, *, threads: int | None = None)
     """Write each row of a table as a `tf.train.Example`. A name that ends in `.gz` or `.zlib` compresses.
 
     Integers and booleans become an `int64_list`, floats a `float_list`, and text a `bytes_list`. A cell may
-    be one value or a list of them, and a missing one is left out of its record.
+    be one value or a list of them, and a missing one, be it null, NaN or `""`, is left out of its record.
 
     >>> sf.write_tfrecord("clicks.tfrecord", {"city": ["oslo", None], "seen": [[3, 5], []]})
     >>> sf.read_tfrecord("clicks.tfrecord").to_pydict()
@@ -79,8 +79,15 @@ def _cut(blocks: Iterable[TableBlock]) -> Iterator[TableBlock]:
 
 def _from_python(cells: list[Cell]) -> pa.ChunkedArray:
     if Form.LIST in forms_of(cells):
-        cells = [cell if form_of(cell) in (Form.LIST, Form.MISSING) else [cell] for cell in cells]
+        cells = list(map(_as_list, cells))
     return from_objects(cells, _only_text)
+
+
+def _as_list(cell: Cell) -> Cell:
+    form = form_of(cell)
+    if form in (Form.TEXT, Form.BYTES) and not text_of(cell):
+        return None
+    return cell if form in (Form.LIST, Form.MISSING) else [cell]
 
 
 def _only_text(item: Cell) -> bytes | None:
@@ -126,6 +133,8 @@ def _feature(name: str, array: pa.Array) -> Feature:
         values = values.cast(pa.float32())
     if offsets is None and pa.types.is_floating(values.type):
         present = present & ~np.isnan(stored_numbers(values))
+    elif offsets is None and is_plain_text(values.type):  # in a list, `""` would be no missing cell
+        present = present & (np.diff(stored_text(values)[0]) > 0)
     with faults_by_row(offsets):
         items = _items(values)
         if offsets is not None and values.null_count and not pa.types.is_floating(values.type):
