@@ -117,6 +117,11 @@ def by_first_bytes(start: bytes) -> Format | None:
     return next((format for format in FORMATS.values() if start.startswith(format.first_bytes)), None)
 
 
+def by_binary_start(start: bytes) -> Format | None:
+    """For bytes that are known not to be text."""
+    return next((format for format in FORMATS.values() if start.startswith(format.binary_starts)), None)
+
+
 def wrapper_of(start: bytes) -> Format | None:
     """The compression of a TFRecord file, which TensorFlow writes under any name."""
     if start.startswith(b"\x1f\x8b"):

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather, orc
 
 import sparsefeed as sf
 from sparsefeed.cli import app
@@ -47,7 +48,10 @@ def test_a_draft_from_any_source(container):
     number = sf.Numeric(fill_missing="mean", normalize="standard")
     features = {"n": number, "city": sf.Vocabulary(), "seen": sf.Vocabulary()}
     assert spec == sf.Spec(features, label="y", label_values=["no", "yes"])
-    assert spec.comments == ((None, "Spec.fit learns the vocabularies and the statistics."),)
+    assert spec.comments == (
+        ("seen", 'Taken for ids; for quantities, pass numeric="seen".'),
+        (None, "Spec.fit learns the vocabularies and the statistics."),
+    )
 
 
 def test_remarks_name_options_and_init_spells_them(run):
@@ -168,3 +172,21 @@ def test_dictionaries_and_null_lists_in_parquet(run):
     labels = pa.array(["a", "b"]).dictionary_encode()
     pq.write_table(pa.table({"label": labels, "indices": [None, [3]]}), "a.parquet")
     assert run("convert a.parquet -").out == "a\nb 3\n"
+
+
+@pytest.mark.parametrize("flags", ["", "--labels text", "--on-error skip"])
+def test_a_table_without_a_spec_is_named_for_what_it_is(run, flags):
+    table = pa.table(TABLE)
+    orc.write_table(table, "a.orc")
+    orc.write_table(table, "part-0", compression="zlib")
+    feather.write_feather(table, "a.feather")
+    sf.write_tfrecord("a.tfrecord", table)
+    for name, title in {
+        "a.orc": "ORC",
+        "part-0": "ORC",
+        "a.feather": "Arrow",
+        "a.tfrecord": "TFRecord",
+    }.items():
+        message = run(f"inspect {name} {flags}", 1).err
+        assert f"this looks like {title}" in message and "inspect --spec" in message
+    run("inspect a.svm --labels text", a_svm="ORCA 1:2\n")

@@ -1,3 +1,4 @@
+import datetime
 import gzip
 import io
 
@@ -85,3 +86,11 @@ def test_errors_give_the_file_and_the_row(name, tmp_path):
     path.write_bytes(stored(name)[:-200])
     with pytest.raises(sf.ParseError, match=f"{name}.*cut off or damaged"):
         SPEC.transform(path)
+
+
+def test_a_time_that_orc_cannot_give_is_no_damage(tmp_path):
+    path = tmp_path / "t.orc"
+    orc.write_table(pa.table({"n": [1], "until": [datetime.datetime(9999, 12, 31)]}), path)
+    assert sf.Spec({"n": sf.Numeric()}).transform(path)["n"].tolist() == [1]
+    with pytest.raises(sf.ParseError, match=r"t\.orc, column 'until': a timestamp is outside the years"):
+        sf.Spec({"n": sf.Numeric(), "until": sf.Time("month")}).transform(path)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsefeed.errors import ParseError
-from sparsefeed.formats import by_first_bytes
+from sparsefeed.formats import by_binary_start, by_first_bytes
 from sparsefeed.io.lines import LineBuffer
 from sparsefeed.io.sources import Source
 from sparsefeed.io.split_lines import LINE_END, SAMPLE_BYTES, SplitLines, line_start
@@ -30,6 +30,7 @@ _LONG_LINE_BYTES = 4 << 20
 _SAMPLE_STEP = 4093  # a prime, so that lines of one length do not fool it
 _BLANK = re.compile(rb"[ \t]")
 _FIRST_BYTES = 16
+_CONTROL = re.compile(rb"[\x00-\x08]")
 _NO_DATA = re.compile(rb"(?:\s|#[^\r\n]*+)*+")
 # Extreme-classification files begin with "rows features labels".
 _HEADER = re.compile(_NO_DATA.pattern + rb"(\d{1,18})[ \t]+(\d{1,18})[ \t]+(\d{1,18})[ \t]*[\r\n#]")
@@ -172,9 +173,10 @@ def _other_format(
     """Where a file begins that is not text. Skipping its bad lines would leave those good by chance."""
     data = text[:-MARGIN].data
     for at, lines in {at: lines for lines, at in begun}.items():  # an empty file gives way to the next
-        format = by_first_bytes(data[at : at + _FIRST_BYTES].tobytes())
+        start = data[at : at + _FIRST_BYTES].tobytes()
+        format = by_first_bytes(start) or (by_binary_start(start) if _CONTROL.search(start) else None)
         if format and not format.is_text and not lines.start:
-            may_be_label = dialect.labels == "text" and format.first_bytes[0].strip().isalnum()
+            may_be_label = dialect.labels == "text" and any(one.isalnum() for one in format.first_bytes)
             if not may_be_label:
                 return at, ParseError(format_hint(format), source=lines.file.name, line=1)
     return None

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 
 from sparsefeed.arguments import check_choice
 from sparsefeed.errors import ParseError
-from sparsefeed.formats import COMPRESSIONS, FIRST_BYTES, FORMATS, Format, by_first_bytes, by_suffix
+from sparsefeed.formats import (
+    COMPRESSIONS,
+    FIRST_BYTES,
+    FORMATS,
+    Format,
+    by_binary_start,
+    by_first_bytes,
+    by_suffix,
+)
 from sparsefeed.io.splits import WHOLE, Split
 from sparsefeed.remedies import option
 from sparsefeed.tables.csv_layout import Csv
@@ -76,8 +84,7 @@ def _is_binary(start: bytes) -> bool:
 
 
 def _binary_format(start: bytes, named: Format | None) -> Format:
-    marked = next((one for one in FORMATS.values() if start.startswith(one.binary_starts)), None)
-    if marked:
+    if marked := by_binary_start(start):
         return marked
     if named and not named.is_text and named.libsvm != FORMATS["libsvm"].libsvm:
         return named
