@@ -187,6 +187,19 @@ def test_a_column_in_both_is_refused(on_error, tmp_path):
             nested.transform([{"a": 1, "b": 2} | row] * 20, context={"user": {"age": 1}}, on_error=on_error)
 
 
+def test_an_unread_candidate_column_is_no_misspelling_of_the_context(tmp_path):
+    table = pa.table({"item": [1, 2] * 10, "Age": [3, 4] * 10})
+    pq.write_table(table, tmp_path / "rows.parquet")
+    sf.write_tfrecord(tmp_path / "rows.tfrecord", table)
+    table.to_pandas().to_csv(tmp_path / "rows.csv", index=False)
+    table.to_pandas().to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
+    expected = SMALL.transform([row | USER for row in table.to_pylist()])
+    for source in table, table.to_pydict(), table.to_pylist(), *tmp_path.iterdir():
+        assert_same(SMALL.transform(source, context=USER), expected)
+    with pytest.raises(sf.ParseError, match="there is no column 'item', but 'Item'"):
+        SMALL.transform([{"Item": 1}], context=USER)
+
+
 def test_keys_of_the_context():
     rows = [{"item": 1, "note": "a"}]
     assert_same(SMALL.transform(rows, context=USER | {"note": "b"}), SMALL.transform([rows[0] | USER]))

@@ -95,6 +95,27 @@ def test_a_request_may_have_nothing_but_gaps(user, seen):
         assert spec.transform(request).to_arrow() == spec.transform([row]).to_arrow()
 
 
+def containers(rows, folder):
+    columns = {name: [row.get(name) for row in rows] for name in rows[0]}
+    return rows, columns, pd.DataFrame(rows), json_lines(folder, rows)
+
+
+@pytest.mark.parametrize("gap", [[], None, [None]])
+def test_gaps_alone_do_not_show_that_a_field_is_missing(gap, tmp_path):
+    rows = [{"n": 1, "history": gap}, {"n": 2, "history": []}, {"n": 3}]
+    spec = sf.Spec({"history.item": sf.Vocabulary(), "n": sf.Numeric()}).fit({"history.item": ["a"]})
+    expected = spec.transform(pa.Table.from_pylist(rows)).to_arrow()
+    for source in containers(rows, tmp_path):
+        assert spec.extend(source).features["history.item"].tokens == spec.features["history.item"].tokens
+        assert spec.transform(source).to_arrow() == expected
+        assert sum(len(batch) for n in range(3) for batch in spec.scan(source, shard=(n, 3))) == 3
+    for source in containers([*rows, {"n": 4, "history": [{"items": 1}]}], tmp_path):
+        with pytest.raises(sf.ParseError, match=r"there is no column 'history\.item'"):
+            spec.extend(source)
+    with pytest.raises(sf.ParseError, match=r"there is no column 'history\.item'"):
+        [batch for n in range(3) for batch in spec.scan(tmp_path / "t.jsonl", shard=(n, 3))]
+
+
 def test_maps_are_read_by_key():
     cells = [[("age", 3), ("a.b", 4)], None, [("size", 5)]]
     table = pa.table({"user": pa.array(cells, pa.map_(pa.string(), pa.int64()))})
@@ -102,6 +123,8 @@ def test_maps_are_read_by_key():
     large = table.cast(pa.schema({"user": pa.map_(pa.large_string(), pa.int64())}))
     for source in table, large, pl.from_arrow(table), table.to_pandas(), table.to_pylist():
         assert spec.transform(source).dense().tolist() == [[3, 4], [0, 0], [0, 0]]
+    for source in table, {"user": table["user"]}, {"user": table["user"].chunk(0)}:
+        assert list(sf.Spec({"user.age": sf.Vocabulary()}).fit(source).features["user.age"].tokens) == ["3"]
 
 
 @pytest.mark.parametrize("kind", [sf.Numeric(), sf.Hashed(9), sf.Identity(9), sf.KeyValue(9)])

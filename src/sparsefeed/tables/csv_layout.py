@@ -145,7 +145,7 @@ def _find_columns(
         names = [name or f"column_{number + 1}" for number, name in enumerate(names)]
     asked = [*(names if wanted.required is None else wanted.required), *wanted.optional]
     exact = {*asked, *wanted.others}
-    alike = {loose(name): name for name in set(asked).difference(names)}
+    alike = {loose(name): name for name in set(asked).difference(names, wanted.given)}
     names = [name if name in exact else alike.get(loose(name), name) for name in names]
     numbers = {name: number for number, name in enumerate(names)}
     absent = [name for name in wanted.required or () if name not in numbers]

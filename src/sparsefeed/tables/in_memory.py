@@ -24,7 +24,7 @@ from sparsefeed.tables.arrow_streams import (
     stream_blocks,
 )
 from sparsefeed.tables.letter_case import check_letter_case, in_other_case
-from sparsefeed.tables.nested import field_of, first_step, has_field, paths_in, wanted_columns
+from sparsefeed.tables.nested import field_of, first_step, has_field, only_gaps, paths_in, wanted_columns
 from sparsefeed.tables.table_block import TableBlock, Wanted, missing_columns, no_rows
 
 _FEW_RECORDS = 8
@@ -248,7 +248,7 @@ def _from_records(records: Records, wanted: Wanted, first_row: int = 0) -> Table
         _check_dicts(records, first_row)
         raise
     if not keys <= columns.keys():
-        check_letter_case(records, (*names, *wanted.optional), keys, first_row)
+        check_letter_case(records, (*names, *wanted.expected), keys, first_row)
     return TableBlock(columns, len(records))
 
 
@@ -289,7 +289,7 @@ def check_keys(source: object, names: Sequence[str]) -> None:
     if isinstance(records, list | tuple) and records and isinstance(records[0], Mapping):
         dicts = functools.partial(filter, lambda record: isinstance(record, Mapping), records)
         absent = [name for name in names if not any(has_field(record, name) for record in dicts())]
-        if absent:
+        if absent := [name for name in absent if not only_gaps(dicts(), name)]:
             raise missing_columns(absent, {key: None for record in dicts() for key in paths_in(record)}, None)
 
 

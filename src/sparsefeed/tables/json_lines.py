@@ -24,7 +24,7 @@ from sparsefeed.runtime.memory import readonly
 from sparsefeed.tables.csv_layout import Csv
 from sparsefeed.tables.json_columns import json_columns
 from sparsefeed.tables.letter_case import check_letter_case
-from sparsefeed.tables.nested import field_of, has_field
+from sparsefeed.tables.nested import field_of, has_field, only_gaps
 from sparsefeed.tables.table_block import (
     HastyBlock,
     TableBlock,
@@ -51,6 +51,7 @@ class Reader(TableReader):
     def __init__(self, wanted: Wanted, csv: Csv, skip: bool) -> None:
         super().__init__(wanted, csv, skip)
         self.seen: dict[str, None] = {}
+        self.only_gaps: dict[str, bool] = {}  # of unseen fields: whether all on their way is null or empty
         self.names: list[str] | None = None  # settled by the input's first rows
         self.all_files: list[Source] = []  # of this format, if the input is shared
 
@@ -80,7 +81,8 @@ class Reader(TableReader):
                     )
                     line = texts.lines.lines_before() + int(lines[row])
                     raise ParseError(reason, source=split.file.name, line=line)
-            absent = [name for name in self.wanted.optional if name not in self.names]
+            self._note_gaps(spans)
+            absent = [name for name in self.wanted.expected if name not in self.names]
             step = max(1, min(_MAX_ROWS, _MAX_CELLS // (len(self.names) or 1)))
             for start in range(own.start, own.stop, step) or [own.start]:
                 rows = np.arange(start, min(start + step, own.stop))
@@ -93,18 +95,35 @@ class Reader(TableReader):
     def finish(self, source: str | None) -> None:
         if self.names is None:
             return
-        absent = dict.fromkeys(name for name in self.wanted.required or () if name not in self.seen)
         has_rows = not self.all_files
-        for file in self.all_files if absent else ():  # a rare field may be only in other readers' rows
+        for file in self.all_files if self._lacking() else ():  # a rare field may be only in others' rows
             for spans in _sampled(file):
                 if not has_rows:
                     self._learn_fields(spans, _HEAD_ROWS)  # for the message
                     has_rows = True
                 self._new_fields(spans)
-                if self.seen.keys() >= absent.keys():
+                self._note_gaps(spans)
+                if not self._lacking():
                     return
-        if absent and has_rows:
-            raise missing_columns([name for name in absent if name not in self.seen], self.seen, source)
+        if has_rows and (lacking := self._lacking()):
+            raise missing_columns(lacking, self.seen, source)
+
+    def _unseen(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.wanted.required or ()) if name not in self.seen]
+
+    def _lacking(self) -> list[str]:
+        return [name for name in self._unseen() if not self.only_gaps.get(name)]
+
+    def _note_gaps(self, spans: Spans) -> None:
+        """Lines are decoded only until one shows the field, or something else in its place."""
+        for name in self._unseen():
+            if "." not in name or self.only_gaps.get(name) is False:
+                continue
+            start = f'"{name.partition(".")[0]}'.encode() if _PLAIN.fullmatch(name) else b""
+            if start in spans.text[MARGIN:-MARGIN].tobytes():
+                records = (_record(line) or {} for line in _texts(spans) if start in line)
+                if (verdict := only_gaps(records, name)) is not None:
+                    self.only_gaps[name] = verdict
 
     def _look_at_start(self) -> None:
         """Settle the names as a reader of the whole input does."""
@@ -133,10 +152,9 @@ class Reader(TableReader):
 
     def _settled_names(self, source: str | None) -> list[str]:
         required = self.wanted.required
-        optional = self.wanted.optional
-        present = [name for name in optional if name in self.seen]
+        present = [name for name in self.wanted.optional if name in self.seen]
         names = list(dict.fromkeys([*(self.seen if required is None else required), *present]))
-        for name in set(optional).difference(names):
+        for name in set(self.wanted.expected).difference(names):
             refuse_other_case(name, self.seen.keys() - names, source)
         return names
 

@@ -3,7 +3,7 @@
 A column or key with exactly the name comes first. The field of a list is the list of its items' fields.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -108,6 +108,17 @@ def has_field(cell: Cell, path: str | None) -> bool:
         return False
     pairs = map_pairs(cell)
     return has_field(dict(pairs), path) if pairs else any(has_field(item, path) for item in cell)
+
+
+def only_gaps(records: Iterable[Mapping[str, Cell]], path: str) -> bool | None:
+    """Whether the records that have the field's column hold only gaps there. `None` if none has it."""
+    verdict = None
+    for record in records:
+        if first_step(path, record):
+            if not _ends_early(record, path):
+                return False
+            verdict = True
+    return verdict
 
 
 def _ends_early(cell: Cell, path: str | None) -> bool:

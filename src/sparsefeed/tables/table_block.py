@@ -156,6 +156,12 @@ class Wanted(NamedTuple):
     group: str | None = None  # the shards of a stream keep the rows together that are alike in it
     kept: Collection[str] | None = ()  # columns that are given as they are stored; `None` for all
     lists: Collection[str] = ()  # columns in which a list of one missing item is no missing cell
+    given: Collection[str] = ()  # optional columns that the caller has already, and asks for to refuse them
+
+    @property
+    def expected(self) -> Sequence[str]:
+        """The optional columns that a name in another letter case may have been meant for."""
+        return [name for name in self.optional if name not in self.given] if self.given else self.optional
 
     def among(self, found: Sequence[str], source: str | None = None) -> list[str]:
         """The names to read of a table that has these."""
@@ -166,7 +172,7 @@ class Wanted(NamedTuple):
             if absent := [name for name in self.required if name not in present]:
                 raise missing_columns(absent, found, source)
             names = list(dict.fromkeys([*self.required, *filter(present.__contains__, self.optional)]))
-            for name in self.optional:
+            for name in self.expected:
                 if name not in present:
                     refuse_other_case(name, present.difference(names), source)
         if len(present) < len(found):

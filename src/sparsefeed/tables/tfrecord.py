@@ -127,7 +127,7 @@ class Reader(TableReader):
         self.head_kinds = first_kinds(head, self.names + optional, framed=True)
         self.seen.update(self.head_kinds)
         self.names += [name for name in optional if name in self.seen]
-        for name in set(optional).difference(self.names):
+        for name in set(self.wanted.expected).difference(self.names):
             refuse_other_case(name, set(_shown_names(head)).difference(self.names), file.name)
 
     def _learn_names(self, records: Spans, file: Source) -> None:

@@ -112,6 +112,7 @@ class _Division(NamedTuple):
         wanted = rest.wanted._replace(
             required=[name for name in rest.required if name not in given],
             optional=list(dict.fromkeys([*rest.optional, *given])),
+            given=given,
         )
         mixed = [name for name in (*rest.required, *rest.optional) if name in given]
         return cls(part(are_given), rest, wanted, mixed)
