@@ -16,7 +16,7 @@ from sparsefeed.spec.learn.extending import extenders
 from sparsefeed.spec.learn.learner import Learner
 from sparsefeed.spec.tokens import NOT_LEARNED
 from sparsefeed.tables.any_table import read_table
-from sparsefeed.tables.in_memory import check_keys
+from sparsefeed.tables.frames import check_keys
 from sparsefeed.tables.table_block import TableBlock
 
 if TYPE_CHECKING:
