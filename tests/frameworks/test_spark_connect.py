@@ -1,6 +1,8 @@
 """Over Spark Connect, to a server in the tests' own cluster, every result equals the local one."""
 
+import importlib
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -78,3 +80,19 @@ def test_libsvm(remote, tmp_path):
     frame = read_libsvm(remote, tmp_path, 30, index_base=1, on_error="skip")
     assert len(assert_same_as_local(frame, tmp_path, on_error="skip")) == 50
     assert skipped(frame).count == 1
+
+
+def test_connect_is_refused_where_spark_has_no_arrow_tables(remote, monkeypatch):
+    monkeypatch.setattr(sessions, "_HAS_ARROW", False)  # as in 3.5
+    spec = sf.Spec({"id": sf.Numeric()})
+    for call in fit, transform:
+        with pytest.raises(TypeError, match=r"Connect needs PySpark 4 .* with 3\.5, use a classic session"):
+            call(spec, remote.range(3))
+
+
+@pytest.mark.parametrize("version", ["2.4.8", "3.4.4"])
+def test_an_older_spark_is_refused_at_import(version, monkeypatch):
+    monkeypatch.setattr("pyspark.__version__", version)
+    monkeypatch.delitem(sys.modules, "sparsefeed.spark")
+    with pytest.raises(ImportError, match=f"needs Spark 3.5 or later, and this is PySpark {version}"):
+        importlib.import_module("sparsefeed.spark")

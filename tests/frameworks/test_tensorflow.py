@@ -352,3 +352,33 @@ def test_features_of_every_type_and_density_share_their_arrays(padded):
                 np.testing.assert_array_equal(found[name].numpy(), x, strict=True)
             else:
                 assert_same(found[name], x.to_id_coo() if x.values is None else triple(to_sparse_tensor(x)))
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_dataset_has_times_vectors_and_learned_numbers(padded):
+    table = {
+        "at": ["2024-07-01T10:30:00Z", None, "2024-12-31 23:59"] * 3,
+        "vector": [[1.0, 10.0], None, [3.0, 30.0]] * 3,
+        "age": [20, None, 60] * 3,
+    }
+    features = {
+        "at": sf.Time("hour", time_zone="Europe/Oslo"),
+        "vector": sf.Numeric(length=2, fill_missing="mean", normalize="standard"),
+        "age": sf.Numeric(fill_missing="mean", normalize="minmax"),
+        "band": sf.Bucketized(num_bins=2, column="age"),
+    }
+    spec = sf.Spec(features).fit(table)
+    batches = dataset(spec, table, 4, padded=padded)
+    assert [batches.element_spec[name].shape.as_list() for name in ("vector", "age")] == [
+        [None, 2],
+        [None, 1],
+    ]
+    first = next(iter(batches))
+    assert first["age"].numpy().tolist() == [[0], [0.5], [1], [0]]
+    assert first["vector"].numpy().tolist() == [[-1, -1], [0, 0], [1, 1], [-1, -1]]
+    for found, batch in zip(batches, spec.scan(table, 4), strict=True):
+        for name, x in batch.to_padded().items():
+            if padded or name in ("vector", "age"):
+                np.testing.assert_array_equal(found[name].numpy(), x, strict=True)
+        for name in () if padded else ("at", "band"):
+            assert_same(found[name], batch[name].to_id_coo())

@@ -249,3 +249,27 @@ def test_items_that_are_cut_from_a_round_equal_those_made_alone():
         alone = to_item(whole[item.labels.int().tolist()], "mean")
         torch.testing.assert_close(tree_leaves(item), tree_leaves(alone), rtol=0, atol=0)
         assert item.kept["city"].to_pylist() == alone.kept["city"].to_pylist()
+
+
+@pytest.mark.parametrize("shuffle_buffer", [0, 32])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_an_error_has_its_line_after_resuming(tmp_path, suffix, shuffle_buffer):
+    for name in "abc":
+        lines = [str(n) if suffix == "csv" else f'{{"y": {n}}}' for n in range(ROWS)]
+        lines = ["y", *lines] if suffix == "csv" else lines
+        (tmp_path / f"{name}.{suffix}").write_text("\n".join(lines) + "\n")
+    dataset = Dataset(SPEC, tmp_path, 16, shuffle_buffer=shuffle_buffer)
+    states = [dataset.state_dict() for _ in dataset]
+    path = tmp_path / f"c.{suffix}"
+    good = path.read_text()
+    errors = 0
+    for row in 130, 340, 590:
+        path.write_text(good.replace(str(row), '"x"'))  # of the same size
+        for state in states[20], states[80]:
+            dataset.load_state_dict(state)
+            try:
+                list(dataset)
+            except sf.ParseError as error:
+                assert (error.source, error.line) == (str(path), row + 1 + (suffix == "csv"))
+                errors += 1
+    assert errors >= 3
