@@ -1,6 +1,7 @@
 """What one column becomes. Each draft must also fit and read the rows that it was made from."""
 
 import datetime
+import json
 import random
 
 import numpy as np
@@ -45,7 +46,7 @@ def some(pool, most, between):
         (["NA", "NO", "?"], sf.Vocabulary(missing=["?"])),
         (["a,b", "c"], sf.Vocabulary(delimiter=",")),
         (["a | b", "c"], sf.Vocabulary(delimiter="|", strip=True)),
-        (["['a b', 'c']", "[]"], sf.Vocabulary(delimiter=["[", "]", ",", "'"], strip=True)),
+        (["['a b', 'c']", "[]"], sf.Vocabulary(delimiter=["[", "]", ",", "'", '"'], strip=True)),
         (["1", "0", "#DIV/0!"], sf.Numeric("mean", missing=["#DIV/0!"])),
         (["True", "False"], sf.Numeric()),
         (["-1.5e3", " 2 ", "—"], sf.Numeric("mean", normalize="standard", missing=["—"])),
@@ -199,6 +200,15 @@ def test_what_is_left_out_gets_its_reason(name, cells, reason):
 def test_numbers_that_may_be_something_else_get_the_other_reading(name, cells, kind, doubt):
     spec = drafted(cells, name)
     assert spec.features[name].kind == kind and doubt in comments(spec)
+
+
+def test_a_printed_list_has_the_ids_of_the_list_itself_and_of_its_json():
+    lists = [["Drama", "Children's"], ["Noir", "Drama"]]
+    table = {"x": list(map(str, lists))}
+    spec = sf.draft(table).fit(table)
+    forms = [table, {"x": lists}, {"x": list(map(json.dumps, lists))}]
+    trained, *served = (spec.transform(form).to_arrow() for form in forms)
+    assert served == [trained, trained]
 
 
 def test_decimal_commas_are_found_beside_a_word_and_separators_of_thousands(tmp_path):

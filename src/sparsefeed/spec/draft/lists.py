@@ -66,6 +66,8 @@ def brackets(cells: Sequence[str]) -> list[str] | None:
         if cells and all(cell.startswith(start) and cell.endswith(end) for cell in cells):
             everything = "".join(cells)
             quotes = [quote for quote in "'\"" if start + quote in everything]
+            if "'" in quotes:  # Python turns to the other for an item with an apostrophe
+                quotes = ["'", '"']
             blanks = [] if quotes or "," in everything else [" ", *"\n" * ("\n" in everything)]
             return [start, end, ",", *quotes, *blanks]
     return None
