@@ -59,7 +59,7 @@ _HOMES = {
     "Batch": "spec.batch",
     "draft": "spec.draft.drafting",
 }
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
