@@ -2,6 +2,7 @@
 
 import typer
 
+from sparsefeed import __version__
 from sparsefeed.cli import check, convert, fit, init, inspect, transform
 from sparsefeed.cli.running import Command
 
@@ -29,9 +30,7 @@ for _command in inspect.inspect, check.check, convert.convert, init.init, fit.fi
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"sparsefeed {version('sparsefeed')}")
+        print(f"sparsefeed {__version__}")
         raise typer.Exit
 
 
