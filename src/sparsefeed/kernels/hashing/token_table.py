@@ -138,12 +138,12 @@ def _fill_hashes(
     for i in range(len(starts)):
         at, end = wide(starts[i]), wide(ends[i])
         state = keys[1] * np.uint64(2 * (end - at) + 1)
-        while end - at > 16:
+        while end - at > 32:
             a, b = load_word(text, at, np.uint64), load_word(text, at + 8, np.uint64)
             state = _folded(a ^ keys[0], b ^ state)
             at += 16
-        a, b = _short_words(text, at, end - at)
-        hashes[i] = _folded(a ^ keys[0], b ^ state)
+        a, b, c, d = _short_words(text, at, end - at)
+        hashes[i] = _folded(c ^ keys[0], d ^ _folded(a ^ keys[0], b ^ state))
 
 
 @inline
@@ -167,17 +167,21 @@ def _next_slot(slots: Array, at: np.uint64) -> np.uint64:
 
 
 @inline
-def _short_words(text: Array, at: int, length: int) -> tuple[np.uint64, np.uint64]:
-    """A token of up to 16 bytes, filled up with zeros."""
-    masks = _MASKS[np.uint64(length)]
-    return load_word(text, at, np.uint64) & masks[0], load_word(text, at + 8, np.uint64) & masks[1]
+def _short_words(text: Array, at: int, length: int) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
+    """The first and the last 16 of up to 32 bytes, filled up with zeros. No branch depends on the length."""
+    size = min(length, 16)
+    masks = _MASKS[np.uint64(size)]
+    last = at + length - size
+    return (
+        load_word(text, at, np.uint64) & masks[0],
+        load_word(text, at + 8, np.uint64) & masks[1],
+        load_word(text, last, np.uint64) & masks[0],
+        load_word(text, last + 8, np.uint64) & masks[1],
+    )
 
 
 @inline
 def _same(text: Array, at: int, stored: Array, other: int, length: int) -> bool:
-    if length <= 16:  # a wider load would have to wait for the next record's count to be stored
-        (a, b), (c, d) = _short_words(text, at, length), _short_words(stored, other, length)
-        return not a ^ c | b ^ d
     while True:
         differences = bits(load_unchecked(text, at, 32) != load_unchecked(stored, other, 32))
         if length <= 32 or differences:
