@@ -38,7 +38,7 @@ def main(groups):
     print("| Work | sparsefeed | Against | Its time | Ratio | Target |\n|---|--:|---|--:|--:|--:|")
     for group in groups:
         for row in import_module(f"benchmarks.{group}").rows():
-            target = f"{row.target:g}x{' missed' * (row.ratio < row.target)}" if row.target else ""
+            target = f"{row.target:g}x{' missed' if row.ratio < row.target else ''}" if row.target else ""
             cells = row.work, duration(row.seconds), row.peer, duration(row.peer_seconds)
             print("|", " | ".join([*cells, f"{row.ratio:.2f}x", target]), "|", flush=True)
 
