@@ -20,7 +20,7 @@ ParseSpec = Mapping[str, object]
 _WRAPPERS = "IndicatorColumn", "EmbeddingColumn", "SharedEmbeddingColumn"
 _REMEDIES = {
     "WeightedCategoricalColumn": "its weights are in another column; pass its categorical_column, and keep=",
-    "SequenceCategoricalColumn": "a Sequence needs a length; pass its categorical_column, and wrap that",
+    "SequenceCategoricalColumn": "a sequence needs a length; pass its categorical_column, for a Sequence",
 }
 
 
